@@ -1,0 +1,1 @@
+"""Reinforcement learning that never steps backwards."""

@@ -1,0 +1,24 @@
+"""The errors that are the user's to fix."""
+
+from typing import Any
+
+
+class SurefootError(Exception):
+    """The base of every error that is the user's to fix.
+
+    When one ends a run part-way, `result` holds what had been certified until then.
+    """
+
+    result: Any = None
+
+
+class SimulatorError(SurefootError):
+    """The simulator raised, or gave a value that cannot be used."""
+
+
+class PolicyError(SurefootError):
+    """A policy raised, gave an action that cannot be used, or was called wrongly."""
+
+
+class StoredRunError(SurefootError):
+    """A run's folder is in use, damaged, foreign, too new, or cannot be written."""

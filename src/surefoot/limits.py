@@ -1,0 +1,15 @@
+"""The sizes past which input is refused, before any work is done on it."""
+
+from surefoot.errors import SurefootError
+
+MAX_ACTIONS = 10_000
+MAX_OBSERVATION_SIZE = 10_000
+MAX_HORIZON = 1_000_000
+MAX_TABLE_PAIRS = 100_000_000  # states times actions
+MAX_TABLE_TRANSITIONS = 500_000_000
+
+
+def require_at_most(size: int, limit: int, what: str, advice: str) -> None:
+    """Refuse `size` of `what` (a plural noun phrase) if it is past `limit`."""
+    if size > limit:
+        raise SurefootError(f"{size:,} {what} are more than the limit of {limit:,}. {advice}")
