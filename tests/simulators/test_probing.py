@@ -1,0 +1,115 @@
+import gymnasium as gym
+import planted
+import pytest
+from gymnasium import wrappers
+from planted import Meter, pick
+
+from surefoot.simulators.probing import Probe, interleaves, probe, witness
+
+
+@pytest.fixture(autouse=True)
+def _fixed_entropy(monkeypatch):
+    planted.fix_entropy(monkeypatch)
+
+
+def probed(env, make=None, steps=400):
+    return probe(env, pick, make=make, seed=0, spend=Meter(), steps=steps)
+
+
+def frozen_normaliser():
+    env = wrappers.NormalizeObservation(planted.Shop())
+    env.update_running_mean = False
+    return env
+
+
+@pytest.mark.parametrize(
+    ("make", "repeats", "varies", "global_noise"),
+    [
+        (lambda: gym.make("Taxi-v4"), True, True, False),
+        (lambda: gym.make("Blackjack-v1"), True, True, False),
+        (lambda: wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1")), True, True, False),
+        (lambda: wrappers.FrameStackObservation(planted.Shop(), 3), True, True, False),
+        (frozen_normaliser, True, True, False),
+        (planted.ReusedArray, True, True, False),
+        (planted.KeepsLog, True, True, False),
+        (planted.StateBehindHandle, True, True, False),
+        (planted.Deterministic, True, False, False),
+        (planted.SameNoise, True, False, False),
+        (planted.IgnoresSeed, False, True, False),
+        (planted.FreshEntropy, False, True, False),
+        (planted.NoiseBuffer, False, True, False),
+        (planted.GlobalNoise, False, True, True),
+        (planted.SeedsGlobal, True, True, True),
+    ],
+)
+def test_envs_without_memory_are_described_and_not_blamed(make, repeats, varies, global_noise):
+    assert probed(make()) == Probe(repeats, varies, global_noise, None)
+
+
+@pytest.mark.parametrize("can_make", [False, True])
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: wrappers.NormalizeObservation(gym.make("CartPole-v1")), "NormalizeObservation.obs_rms"),
+        (lambda: wrappers.NormalizeReward(planted.Shop()), "NormalizeReward.return_rms"),
+        (lambda: wrappers.NormalizeReward(gym.make("LunarLander-v3")), "NormalizeReward.return_rms"),
+        (planted.KeepsStock, "KeepsStock.stock"),
+        (planted.Curriculum, "Curriculum.episodes"),
+        (planted.DriftingDemand, "DriftingDemand.level"),
+        (planted.DriftsAndIgnoresSeed, "DriftsAndIgnoresSeed.level"),
+        (planted.DriftsWithFreshEntropy, "DriftsWithFreshEntropy.level"),
+        (planted.KeepsStockWithFreshEntropy, "KeepsStockWithFreshEntropy.stock"),
+        (planted.LoopsOverHistory, "LoopsOverHistory.cursor"),
+        (planted.SeasonIterator, "SeasonIterator.seasons"),
+    ],
+)
+def test_memory_is_named(make, name, can_make):
+    assert name in probed(make(), make if can_make else None).memory
+
+
+def test_a_probe_keeps_to_its_steps_and_leaves_counters_true():
+    env, meter = planted.KeepsLog(), Meter()
+    probe(env, pick, make=None, seed=0, spend=meter, steps=300)
+    assert env.steps == meter.steps <= 330
+
+
+@pytest.mark.parametrize("seeding", [planted.Shop, planted.IgnoresSeed])
+def test_a_witness_catches_memory_that_shows_late(seeding):
+    env = type("Late", (planted.Curriculum, seeding), {})()
+    recorded = witness(env, pick, seed=0, spend=Meter())
+    assert recorded.holds(env, Meter())
+    for _ in range(env.after):
+        env.reset()
+    assert not recorded.holds(env, Meter())
+
+
+def test_a_witness_does_not_blame_noise():
+    env = planted.FreshEntropy()
+    assert witness(env, pick, seed=0, spend=Meter()).holds(env, Meter())
+
+
+def test_a_witness_does_not_make_later_episodes_repeat():
+    env = planted.IgnoresSeed()
+    recorded = witness(env, pick, seed=0, spend=Meter())
+    draws = [recorded.holds(env, Meter()) and env.demand() for _ in range(2)]
+    assert draws[0] != draws[1]
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: gym.make("Blackjack-v1"), True),
+        (planted.ReusedArray, True),
+        (planted.StateInClosure, True),
+        (planted.StateInClass, False),
+        (planted.StateInGlobal, False),
+        (planted.SeedsGlobal, False),
+    ],
+)
+def test_envs_interleave_unless_they_share_state(make, expected):
+    assert interleaves(make(), make(), pick, seed=0, spend=Meter()) == expected
+
+
+def test_an_env_does_not_interleave_with_itself():
+    env = planted.Shop()
+    assert not interleaves(env, wrappers.TimeLimit(env, 5), pick, seed=0, spend=Meter())
