@@ -15,6 +15,8 @@ from gymnasium.spaces import Space
 from surefoot.simulators.generators import is_generator_type, is_global
 
 _DESCRIPTIONS = (Space, EnvSpec, type, FunctionType, ModuleType, Enum, logging.Logger)
+# A trained model may hold gigabytes of past experience, which a search of its variables must not copy.
+_LARGEST_SEARCHED_ARRAY = 2**22
 
 
 class _Access(NamedTuple):
@@ -45,7 +47,7 @@ class Contents:
 def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: bool = True) -> Contents:
     """Save all that `roots` reach, but for the objects whose ids are in `skip`.
 
-    Without `open_objects` only containers and arrays are saved, and other objects are listed as unopened.
+    Without `open_objects` only containers and modest arrays are saved, and the rest is listed as unopened.
     """
     contents, seen, queue = Contents(), set(skip), list(roots)
     for value in queue:
@@ -54,7 +56,7 @@ def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: boo
         seen.add(id(value))
         kind = type(value)
         opener = _OPENERS.get(kind) or _learn(kind)
-        if not open_objects and opener not in _DATA_OPENERS:
+        if not open_objects and (opener not in _DATA_OPENERS or _is_huge(value)):
             contents.unopened.append(value)
             continue
         for item in opener(value, contents):
@@ -66,6 +68,10 @@ def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: boo
 def slot_names(kind: type) -> list[str]:
     declared = (base for base in kind.__mro__ if "__slots__" in vars(base))
     return [name for base in declared for name, slot in vars(base).items() if isinstance(slot, MemberDescriptorType)]
+
+
+def _is_huge(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.nbytes > _LARGEST_SEARCHED_ARRAY
 
 
 def _refill(container: Any, held: Any) -> None:
