@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from surefoot.errors import SurefootError
 from surefoot.tabular.distributions import state_distribution
 from surefoot.tabular.from_arrays import read_action_matrices, read_arrays
+from surefoot.tabular.from_csv import read_csv
 from surefoot.tabular.from_gymnasium import read_gymnasium
 from surefoot.tabular.from_transitions import read_transitions
-from surefoot.tabular.table import Table
+from surefoot.tabular.table import Labels, Names, Table
 
 
 class MDP:
@@ -34,7 +37,21 @@ class MDP:
         legal: (S, A) whether the state has the action.
         ending: (S,) whether every legal action stays put and pays 0.
         state_names, action_names: tuples of text, or None.
+        labels: words a state or a pair for a message.
     """
+
+    states: int
+    actions: int
+    gamma: float
+    start: np.ndarray
+    transitions: sparse.csr_array
+    rewards: np.ndarray
+    transition_rewards: np.ndarray | None
+    legal: np.ndarray
+    ending: np.ndarray
+    state_names: Names
+    action_names: Names
+    labels: Labels
 
     def __init__(self, transitions: Any, rewards: Any, *, gamma: float, start: Any = None) -> None:
         self._adopt(read_arrays(transitions, rewards), gamma, start)
@@ -71,6 +88,15 @@ class MDP:
         """From a toy-text env or its id, without its time limit. Episodes end in one added last state."""
         table, own_start = read_gymnasium(env)
         return cls._of(table, gamma, own_start if start is None else start)
+
+    @classmethod
+    def from_csv(cls, path: str | Path, *, gamma: float, start: Any = None) -> Self:
+        """From a file with the columns state, action, next state, probability and reward.
+
+        `start` may also be the path of a file with the columns state and probability.
+        """
+        table, start = read_csv(path, start)
+        return cls._of(table, gamma, start)
 
     def distribution(self, given: Any = None) -> np.ndarray:
         """(S,) probabilities from anything that `start` accepts. `None` gives the start distribution."""
