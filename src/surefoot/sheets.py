@@ -10,15 +10,14 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 
 from surefoot.errors import SurefootError
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_ROWS = 100
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": " ", "'": " ", "\u00a0": " ", "\u202f": " ", "\u2009": " "})
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
 _DECIMALS = {
     mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group} ]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?")
@@ -135,13 +134,14 @@ def _row_error(path: Path, row: int, cause: str) -> SurefootError:
 
 
 def _read_text(path: Path) -> str:
+    # Only UTF-8: a guess at another encoding can garble names without a sign.
     try:
-        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        return unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SurefootError(f"Cannot read {path}: {error.strerror}.") from None
-    if decoded is None or "\0" in str(decoded):
-        raise SurefootError(f"{path} is not a CSV file in a known encoding. Save it as CSV UTF-8.")
-    return unicodedata.normalize("NFC", str(decoded))
+    except UnicodeDecodeError as error:
+        row = len(error.object[: error.start + 1].splitlines())
+        raise _row_error(path, row, "this is not UTF-8 text. Save the file as CSV UTF-8.") from None
 
 
 def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -179,8 +179,8 @@ def _find_header(path: Path, text: str, required: Sequence[str], known: dict[str
 
 
 def _is_blank(cells: list[str], needed: int) -> bool:
-    """Empty, or a comment. A row with enough cells is data even if its first one starts with #."""
-    return not any(cells) or (cells[0].startswith("#") and sum(map(bool, cells)) < needed)
+    """Empty, a comment or a Markdown fence. A row with enough cells is data even if its first one starts with #."""
+    return not any(cells) or (cells[0].startswith(("#", "```")) and sum(map(bool, cells)) < needed)
 
 
 def _fit(path: Path, row: int, cells: list[str], names: list[str]) -> list[str]:
@@ -208,7 +208,7 @@ def _plain_numbers(columns: list[list[str]]) -> list[np.ndarray] | None:
 
 def _readings(cell: str) -> dict[str, float]:
     """What the cell means under each decimal mark that can read it."""
-    text = _CURRENCY.sub("", cell.translate(_SIGNS)).strip()
+    text = _CURRENCY.sub("", cell.translate(_FULL_WIDTH).translate(_SIGNS)).strip()
     text = re.sub(r"^\((.*)\)$|^([^-]*)-$", r"-\1\2", text)  # accountants' negatives
     top, slash, bottom = (part.strip() for part in re.sub("%$", "/100", text).partition("/"))
     readings = {}

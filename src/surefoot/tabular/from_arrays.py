@@ -70,7 +70,7 @@ def _interleave(matrices: Any, what: str) -> sparse.csr_array:
     """Row s of matrix a goes to row s·A + a. Filled in place, since stacking and reordering would copy twice."""
     if _dimensions(matrices) != 3:
         raise SurefootError(f"The {what} must be one (states, states) matrix for each action.")
-    parts = [part if sparse.issparse(part) else as_numbers(part, what) for part in matrices]
+    parts: list[Any] = [part if sparse.issparse(part) else as_numbers(part, what) for part in matrices]
     states, actions = parts[0].shape[0], len(parts)
     for action, part in enumerate(parts):
         if part.shape != (states, states):

@@ -26,7 +26,7 @@ def read_gymnasium(env: Any) -> tuple[Table, np.ndarray]:
         for probability, next_state, reward, terminated in outcomes
     ]
     start = as_numbers(getattr(inner, "initial_state_distrib", np.full(sink, 1 / sink)), "start distribution")
-    if any(entry[2] == sink for entry in entries):
+    if any(outcome[3] for _, _, outcomes in _pairs(inner.P) for outcome in outcomes):
         entries += [(sink, action, sink, 1.0, 0.0) for action in sorted({entry[1] for entry in entries})]
         start = np.append(start, 0.0)
     return read_transitions(*zip(*entries, strict=True)), start

@@ -7,8 +7,8 @@ from scipy.sparse import linalg
 from surefoot.errors import SurefootError
 
 _DENSE_SIZE = 100
-_FACTOR_SIZE = 600
-_FACTOR_BANDWIDTH = 30
+_FACTOR_SIZE = 400
+_FACTOR_ENTRIES = 4e7
 _KRYLOV_STEPS = 400
 _KRYLOV_RESTARTS = 4
 _RESIDUAL = 1e-14
@@ -24,8 +24,9 @@ def fixed_point(matrix: sparse.csr_array, discount: float, constant: np.ndarray)
             return np.linalg.solve(np.eye(size) - discount * matrix.toarray(), constant)
         system = sparse.eye_array(size, format="csr") - discount * matrix
         # Chains that mix fast fill their LU factors but suit Krylov methods; those that mix slowly are the reverse.
-        solution = None if _is_cheap_to_factor(system) else _krylov(system, constant)
-        return linalg.splu(system.tocsc()).solve(constant) if solution is None else solution
+        thin = size <= _FACTOR_SIZE or factor_width(matrix) <= min(2 * size**0.5, _FACTOR_ENTRIES / size)
+        solution = None if thin else _krylov(system, constant)
+        return _factor_and_solve(system, constant) if solution is None else solution
     except (np.linalg.LinAlgError, RuntimeError):
         raise too_slow_to_end() from None
 
@@ -34,11 +35,20 @@ def too_slow_to_end() -> SurefootError:
     return SurefootError("Episodes last too long for their values to be computed in 64-bit floats. Use a lower gamma.")
 
 
-def _is_cheap_to_factor(system: sparse.csr_array) -> bool:
-    if system.shape[0] <= _FACTOR_SIZE:
-        return True
-    entries = system.tocoo()
-    return bool(np.abs(entries.row - entries.col).max(initial=0) <= _FACTOR_BANDWIDTH)
+def factor_width(matrix: sparse.csr_array) -> float:
+    """About how many entries a row of the LU factors needs: the mean width of the matrix's envelope."""
+    size = matrix.shape[0]
+    if matrix.nnz <= size:
+        return 1.0  # a deterministic chain, which hardly fills in once it is reordered
+    entries, diagonal = matrix.tocoo(), np.arange(size, dtype=matrix.indices.dtype)
+    reach = diagonal.copy()
+    np.minimum.at(reach, np.maximum(entries.row, entries.col), np.minimum(entries.row, entries.col))
+    return float((diagonal - reach).mean())
+
+
+def _factor_and_solve(system: sparse.csr_array, constant: np.ndarray) -> np.ndarray:
+    # The transpose is CSC without a copy. Narrow panels save most of SuperLU's work space, and suit thin factors.
+    return linalg.splu(system.T, panel_size=1, relax=1).solve(constant, trans="T")
 
 
 def _krylov(system: sparse.csr_array, constant: np.ndarray) -> np.ndarray | None:

@@ -132,4 +132,4 @@ def _endings(table: Table) -> np.ndarray:
     rows = np.flatnonzero((np.diff(matrix.indptr) == 1) & (table.rewards.ravel() == 0))
     idle = ~table.legal
     idle.flat[rows] = matrix.indices[matrix.indptr[rows]] == rows // actions
-    return idle.all(axis=1)
+    return np.asarray(idle.all(axis=1))

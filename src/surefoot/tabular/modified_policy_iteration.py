@@ -8,6 +8,7 @@ import numpy as np
 
 from surefoot.tabular import sweeps
 from surefoot.tabular.chains import Chain, chain_of_actions, chain_values
+from surefoot.tabular.linear import factor_width
 from surefoot.tabular.mdp import MDP
 
 _SWEEPS = 40
@@ -15,6 +16,9 @@ _RELAXATIONS = 8
 _SLOW_MIXING = 0.9  # the share of the span that one sweep leaves
 _STALLED = 0.98  # the share of the change that one relaxation leaves
 _ROUNDS_PER_LINEAR_SOLVE = 8
+_FAST_ROUNDS = 25  # a policy still changing after these is spreading along a long path
+_SETTLED = 0.01  # the share of states that changed action
+_THIN_FACTORS = 20
 
 
 def modified_policy_iteration(mdp: MDP, tolerance: float, max_iterations: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -23,7 +27,7 @@ def modified_policy_iteration(mdp: MDP, tolerance: float, max_iterations: int) -
     problem = (matrix.indptr, matrix.indices, matrix.data, mdp.rewards, gamma)
     future = gamma / (1 - gamma)
     rounding = np.finfo(float).eps * (8 + 2 * np.sqrt(np.diff(matrix.indptr).max()))
-    values, held, mixes_fast = np.zeros(mdp.states), np.full(mdp.states, -1), True
+    values, held, slow_rounds = np.zeros(mdp.states), np.full(mdp.states, -1), 0
     for iteration in range(1, max_iterations + 1):
         updated, policy = sweeps.backup(*problem, values)
         change = updated - values
@@ -34,10 +38,14 @@ def modified_policy_iteration(mdp: MDP, tolerance: float, max_iterations: int) -
             return estimate, policy
         if switched := np.mean(policy != held):
             chain, held = chain_of_actions(mdp, policy), policy
-        if mixes_fast:
+        if slow_rounds < 2 and iteration <= _FAST_ROUNDS:
             # Precise values are wasted on a policy that is still changing.
             goal = max(enough / 2, (high - low) * min(0.03, float(switched)))
             values, mixes_fast = _follow(chain, gamma, updated, goal)
+            slow_rounds += not mixes_fast
+        elif switched < _SETTLED and factor_width(chain.transitions) <= _THIN_FACTORS:
+            values = chain_values(chain, gamma)
+            sweeps.relax(*problem, values)
         else:
             values = _relax(chain, gamma, updated, may_solve=iteration % _ROUNDS_PER_LINEAR_SOLVE == 0)
             sweeps.relax(*problem, values)

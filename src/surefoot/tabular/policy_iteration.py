@@ -43,7 +43,7 @@ def _ending_policy(mdp: MDP) -> np.ndarray:
     Strict improvements keep it so, unless they find a loop that gains, which is then a true divergence.
     """
     resting = _resting_actions(mdp)
-    rests = resting.any(axis=1)
+    rests = np.asarray(resting.any(axis=1))
     distance = _distance_to(mdp, rests)
     if np.isinf(distance).any():
         raise SurefootError(
