@@ -1,0 +1,1 @@
+"""Confidence from bounded samples: numbers in, numbers out."""

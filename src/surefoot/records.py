@@ -1,0 +1,199 @@
+"""What a run reports as it goes. The journal stores these records, and a callback receives them.
+
+Returns are in the objective's units. Gains are always positive when the new policy is better.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from surefoot.objective import Objective
+
+StopReason = Literal["no_gain_found", "too_noisy", "target_reached", "out_of_budget", "interrupted", "error"]
+Verdict = Literal["confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified"]
+
+
+@dataclass(frozen=True)
+class StepTest:
+    """The test of one step against the policy before it. It gives a verdict and no bound."""
+
+    accepted: bool
+    stake: float  # the share of δ that it risked
+    cap: float
+    episodes: int  # pairs played
+    log_wealth: float  # the step passes at log(1 / stake)
+    estimate: float  # the mean difference; biased upward, because the test stops on success
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """The gain of one policy over another: `lower` and `upper` hold it with probability 1 − `delta`.
+
+    Each pair's difference counts up to ±`cap`. Unless `range_known`, an outcome rarer than about 3 in `episodes` may
+    have been missed.
+    """
+
+    verdict: Verdict
+    lower: float
+    estimate: float
+    upper: float
+    delta: float
+    episodes: int  # pairs played
+    objective: Objective
+    cap: float
+    range_known: bool
+    exceeded: int = 0  # differences beyond the cap
+    worst: float = 0.0  # the least difference
+    baseline_mean: float | None = None
+    policy_mean: float | None = None
+    notes: tuple[str, ...] = ()
+    discarded: "Certificate | None" = None  # when reverted: the audit of the policy that was thrown away
+
+    def __str__(self) -> str:
+        return "\n".join([*self.findings(), *self.assumptions()])
+
+    def findings(self) -> list[str]:
+        if self.verdict == "uncertified":
+            inside = [f"Inside the model, the {self.gain_in_words()}"] if self.episodes else []
+            return ["No certificate: this result holds only for a learned model, not for the real system.", *inside]
+        if self.discarded is not None:
+            return [
+                "Reverted: the audit did not bear out the accepted steps, so the baseline comes back.",
+                f"The discarded policy's {self.discarded.gain_in_words()}",
+            ]
+        if self.verdict == "unaudited":
+            if self.lower == self.upper:
+                return ["Unchanged: the baseline comes back, so the gain is 0."]
+            return ["Unaudited: there was no final audit, so the gain over the baseline has no interval."]
+        lines = [f"{self.verdict.capitalize()}: {self.gain_in_words()}"]
+        if self.baseline_mean is not None and self.policy_mean is not None:
+            lines.append(f"Mean {self.objective.unit}: {self.baseline_mean:.5g} before, {self.policy_mean:.5g} after.")
+        return lines
+
+    def gain_in_words(self) -> str:
+        return (
+            f"{'saving' if self.objective.costs else 'gain'} is {self.estimate:.4g}, between {self.lower:.4g} and "
+            f"{self.upper:.4g} with {100 * (1 - self.delta):.6g}% confidence ({self.episodes:,} pairs of episodes)."
+        )
+
+    def assumptions(self) -> list[str]:
+        lines = [f"Objective: {self.objective}."]
+        if self.episodes and self.range_known:
+            lines.append(f"Assumes: returns stay in their known range, {self.cap:.4g} wide, so nothing is capped.")
+        elif self.episodes:
+            lines.append(
+                f"Assumes: each pair's difference counts up to a cap of {self.cap:.4g}; {self.exceeded:,} went past it "
+                f"and the worst was {self.worst:.4g}. An outcome rarer than about 3 in {self.episodes:,} may have been "
+                "missed and could reverse the gain; return_range closes that hole."
+            )
+        return [*lines, *(f"Note: {note}" for note in self.notes)]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A policy's mean return, in the objective's units, with an interval that holds with probability 1 − `delta`."""
+
+    lower: float
+    estimate: float
+    upper: float
+    delta: float
+    episodes: int
+    objective: Objective
+    range_known: bool
+    notes: tuple[str, ...] = ()
+
+    @property
+    def mean(self) -> float:
+        return self.estimate
+
+    def __str__(self) -> str:
+        lines = [
+            f"Mean {self.objective.unit} is {self.estimate:.5g}, between {self.lower:.5g} and {self.upper:.5g} with "
+            f"{100 * (1 - self.delta):.6g}% confidence ({self.episodes:,} episodes).",
+            f"Objective: {self.objective}.",
+        ]
+        if not self.range_known:
+            lines.append(
+                f"Assumes: returns stay in the range seen. An outcome rarer than about 3 in {self.episodes:,} may have "
+                "been missed; return_range closes that hole."
+            )
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+
+@dataclass(frozen=True)
+class Optimality:
+    """The answer to "is it near optimal?". Figures are in the objective's units, and None where unknown."""
+
+    summary: str = "unknown. A chooser that finds no gain does not show that there is none."
+    gap: float | None = None  # the true distance from optimal
+    bound: float | None = None  # the paper's bound on it, through d_{π,μ}
+    loose_bound: float | None = None  # the paper's bound through μ alone
+    headroom: float | None = None  # an upper bound on OPT, the largest policy advantage
+    delta: float | None = None  # the risk of the bounds, where they come from samples
+
+
+class Record(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+    """When something happened: seconds and simulator steps since the run began, and the share of budget left."""
+
+    seconds: float = 0.0
+    simulator_steps: int = 0
+    budget_left: float = 1.0
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__.lower()
+
+
+class Started(Record, frozen=True):
+    """The run began, or was resumed."""
+
+    attempt: int
+    objective: Objective
+
+
+class Proposed(Record, frozen=True):
+    """A chooser offered a candidate, and the step rule weighed it."""
+
+    round: int
+    method: str
+    advantage: float | None
+    alpha: float | None  # None when the candidate was refused without a test
+    reason: str
+    pilot_gain: float | None
+    current_return: float | None
+
+
+class Staked(Record, frozen=True):
+    """A share of δ was put on a test or an audit. It is stored before the first pair is played."""
+
+    purpose: Literal["step", "audit"]
+    stake: float
+
+
+class Accepted(Record, frozen=True):
+    """The policy moved. `test` is None under a rule that does not certify its steps."""
+
+    alpha: float
+    advantage: float | None
+    test: StepTest | None
+    current_return: float | None
+
+
+class Refused(Record, frozen=True):
+    """A step failed its test."""
+
+    alpha: float
+    test: StepTest
+
+
+class Stopped(Record, frozen=True):
+    reason: StopReason
+
+
+class Finished(Record, frozen=True):
+    certificate: Certificate
+    optimality: Optimality
+
+
+AnyRecord = Started | Proposed | Staked | Accepted | Refused | Stopped | Finished
