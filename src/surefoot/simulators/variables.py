@@ -17,7 +17,18 @@ from surefoot.simulators.generators import global_generators, is_generator_type
 # The search goes outward from the root, so in a huge graph it is the remote variables that are left out.
 _MOST_VARIABLES = 5000
 # Objects of these packages are searched, but their code is not: it keeps nothing of the user's.
-_LIBRARIES = sys.stdlib_module_names | {"gymnasium", "numba", "numpy", "pandas", "scipy", "sklearn", "torch"}
+_LIBRARIES = sys.stdlib_module_names | {
+    "gymnasium",
+    "numba",
+    "numpy",
+    "pandas",
+    "scipy",
+    "sklearn",
+    "torch",
+    "surefoot",
+}
+# Objects of these hold no state of the user's, and setting theirs would do harm.
+_SEALED = ("llvmlite.", "numba.")
 _MISSING = object()
 
 
@@ -103,6 +114,8 @@ def _is_log(value: Any) -> bool:
 
 def _places(owner: Any, name: str) -> Iterator[Place]:
     if _is_log(owner) or isinstance(owner, ModuleType) or is_generator_type(type(owner)):
+        return
+    if str(type(owner).__module__).startswith(_SEALED) or hasattr(type(owner), "sealed_for_surefoot"):
         return
     if isinstance(owner, FunctionType):
         yield from _function_places(owner)

@@ -1,0 +1,1 @@
+"""Supervised learners: arrays in, scores out."""

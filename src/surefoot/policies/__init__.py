@@ -1,0 +1,1 @@
+"""Policies: per-step mixtures of components, each of which scores (state, action)."""

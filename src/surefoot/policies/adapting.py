@@ -1,0 +1,76 @@
+"""Whatever a user offers as a policy, as a `Policy` for one simulator."""
+
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import SurefootError
+from surefoot.policies import kernels
+from surefoot.policies.components import Component, Table, Uniform, one_hot
+from surefoot.policies.policy import Missing, Policy
+from surefoot.policies.rules import Heuristic, Rule
+from surefoot.simulators.compiled import CompiledSimulator
+from surefoot.simulators.interface import Interface
+from surefoot.simulators.protocol import Simulator
+
+
+def uniform_policy(interface: Interface) -> Policy:
+    return Policy(interface, [Uniform()])
+
+
+def table_policy(interface: Interface, table: Any) -> Policy:
+    """From an action for each state, or from (states, actions) probabilities."""
+    states, actions = interface.observations.count, interface.actions.count
+    if not states:
+        raise SurefootError("An array can be a policy only where observations are finite. Pass a function.")
+    table = np.asarray(table)
+    one_each = table.shape == (states,) and table.dtype.kind in "iuf" and interface.actions.size == 1
+    if one_each and not interface.actions.invalid(table[:, None]).any():
+        table = one_hot(interface.actions.indices(table[:, None]), actions)
+    is_distribution = table.shape == (states, actions) and table.dtype.kind in "biuf" and (table >= 0).all()
+    if not is_distribution or not np.allclose(table.sum(axis=1), 1):
+        raise SurefootError(
+            f"A policy's table needs one of the {actions} actions for each of {states} states, or a row of "
+            f"probabilities for each; got {table!r}."
+        )
+    return Policy(interface, [Table(interface.observations, table)])
+
+
+def as_policy(given: Any, simulator: Simulator) -> Policy:
+    """None is the problem's own heuristic if it has one, and else uniform over the legal actions."""
+    interface = simulator.interface
+    if isinstance(given, Policy):
+        _require_fit(given, interface)
+        return Policy(interface, given.components, given.weights)
+    if isinstance(given, np.ndarray | list | tuple):
+        return table_policy(interface, given)
+    if given is None:
+        given = "uniform" if getattr(simulator, "heuristic", None) is None else "heuristic"
+    return Policy(interface, [_named(given, simulator) if isinstance(given, str) else Rule.of(interface, given)])
+
+
+def _named(name: str, simulator: Simulator) -> Component:
+    if name in ("uniform", "random"):
+        return Uniform()
+    if name != "heuristic":
+        raise SurefootError(f"Unknown policy {name!r}. The named ones are 'uniform' and 'heuristic'.")
+    if getattr(simulator, "heuristic", None) is None:
+        raise SurefootError(f"{simulator.name} has no heuristic of its own.")
+    compiled = isinstance(simulator, CompiledSimulator)
+    return Heuristic(simulator.interface, simulator, np.array([kernels.HEURISTIC], np.float32) if compiled else None)
+
+
+def _require_fit(policy: Policy, interface: Interface) -> None:
+    theirs = policy.interface
+    for component in policy.components:
+        if isinstance(component, Missing):
+            raise component.error()
+    for what in ("observations", "actions"):
+        made_for, here = getattr(theirs, what), getattr(interface, what)
+        same_columns = np.array_equal(made_for.categories, here.categories) and np.array_equal(made_for.lows, here.lows)
+        if not same_columns:
+            raise SurefootError(f"The policy was made for other {what} than this problem has: {made_for}, not {here}.")
+    if theirs.timed and not interface.timed:
+        raise SurefootError("The policy reads the time left, so this run needs use_time=True.")
+    if theirs.masked and not interface.masked:
+        raise SurefootError("The policy was trained with action masks, but this problem gives none.")

@@ -1,0 +1,127 @@
+"""Components that call someone else's code: the user's baseline, or a problem's heuristic."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import PolicyError, SurefootError
+from surefoot.policies.components import View, one_hot
+from surefoot.simulators.interface import Interface
+
+
+class ActionError(PolicyError):
+    """A rule failed on one row of a batch. The rollout adds which episode and step that was."""
+
+    row = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A function of the env's own observation, or an object with `predict`.
+
+    It is also given the mask if it has a parameter named `mask` or `action_masks`.
+    """
+
+    interface: Interface
+    owner: Any
+    name: str
+    call: Callable[..., Any]
+    options: dict[str, Any]
+    mask_parameter: str | None
+
+    program = None
+
+    @classmethod
+    def of(cls, interface: Interface, owner: Any) -> "Rule":
+        call = getattr(owner, "predict", owner)
+        if not callable(call) or isinstance(owner, type):
+            raise SurefootError(
+                "A policy must be a function of the observation, an object with a predict method, a Surefoot policy, "
+                f"or for a finite problem an array with an action for each state; got {owner!r}."
+            )
+        try:
+            parameters = set(inspect.signature(call).parameters)
+        except (TypeError, ValueError):  # built-in functions have no signature
+            parameters = set()
+        options = {"deterministic": True} if call is not owner and "deterministic" in parameters else {}
+        mask_parameter = min(parameters & {"mask", "action_masks"}, default=None)
+        return cls(interface, owner, getattr(owner, "__name__", type(owner).__name__), call, options, mask_parameter)
+
+    def act(self, observation: Any, mask: np.ndarray) -> int:
+        options = self.options if self.mask_parameter is None else {**self.options, self.mask_parameter: mask.copy()}
+        try:
+            action = self.call(observation, **options)
+        except Exception as error:
+            raise ActionError(f"The policy {self.name} raised {error!r} on the observation {observation!r}") from error
+        if type(action) is tuple and len(action) == 2 and (action[1] is None or self.call is not self.owner):
+            action = self._without_state(action)
+        return _legal_index(self.interface, self.name, action, mask)
+
+    def _without_state(self, pair: tuple[Any, Any]) -> Any:
+        if pair[1] is None:
+            return pair[0]
+        if self.interface.actions.size == 2 and np.isscalar(pair[0]):
+            return pair
+        raise ActionError(
+            f"The policy {self.name} returned a recurrent state beside its action. A policy with memory cannot be "
+            "mixed step by step: put what it remembers in the observation"
+        )
+
+    def actions(self, view: View) -> np.ndarray:
+        observations = view.observations
+        if observations is None:
+            observations = list(map(self.interface.observations.decode, view.codes))
+        actions = np.empty(len(view), np.int64)
+        for row, (observation, mask) in enumerate(zip(observations, view.masks, strict=True)):
+            try:
+                actions[row] = self.act(observation, mask)
+            except ActionError as error:
+                error.row = row
+                raise
+        return actions
+
+    def probabilities(self, view: View) -> np.ndarray:
+        return one_hot(self.actions(view), view.masks.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Heuristic:
+    """An array simulator's own rule, which takes a batch of observations. `program` is set if it is compiled."""
+
+    interface: Interface
+    simulator: Any
+    program: np.ndarray | None
+
+    @property
+    def name(self) -> str:
+        return f"heuristic of {self.simulator.name}"
+
+    def actions(self, view: View) -> np.ndarray:
+        encoding = self.interface.observations
+        observations = view.codes[:, : encoding.size].astype(encoding.dtype).reshape(len(view), *encoding.shape)
+        try:
+            given = np.asarray(self.simulator.heuristic(observations), np.float64).reshape(len(view))
+        except Exception as error:
+            raise ActionError(f"The {self.name} raised {error!r}") from error
+        actions = np.clip(np.nan_to_num(given), 0, view.masks.shape[1] - 1).astype(np.int64)
+        for row in np.flatnonzero((actions != given) | ~view.masks[np.arange(len(view)), actions]):
+            _legal_index(self.interface, self.name, float(given[row]), view.masks[row], int(row))
+        return actions
+
+    def probabilities(self, view: View) -> np.ndarray:
+        return one_hot(self.actions(view), view.masks.shape[1])
+
+
+def _legal_index(interface: Interface, name: str, action: Any, mask: np.ndarray, row: int = 0) -> int:
+    try:
+        index = interface.action_index(action)
+        if not mask[index]:
+            raise ValueError(f"{action!r}, which the mask forbids")
+    except ValueError as cause:
+        error = ActionError(f"The policy {name} returned {cause}")
+        error.row = row
+        raise error from None
+    return index

@@ -1,0 +1,146 @@
+"""Lost-sales inventory control: the test bed of Zipkin, Operations Research 56(5), 2008.
+
+The state is the stock on hand after this period's arrival, then the orders in transit, oldest first. The action is the
+order. Then comes demand: each unit left over costs 1, and each unit of demand that is lost costs the penalty.
+"""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numba
+import numpy as np
+
+from surefoot.errors import SurefootError
+from surefoot.objective import Objective
+from surefoot.simulators.compiled import CompiledSimulator
+
+# The parameters: these three, and then the distribution function of demand.
+_PENALTY, _LEVEL, _POSITION_BOUND, _DEMAND = range(4)
+
+
+class LostSales(CompiledSimulator):
+    """`demand` is "poisson" or "geometric" (from 0). The default baseline is the best base-stock rule.
+
+    Orders run from 0 to `max_order`, by default well above any level that a good rule orders up to.
+    """
+
+    penalty: float
+    lead_time: int
+    max_order: int
+    demand_probabilities: np.ndarray
+
+    def __init__(
+        self,
+        penalty: float = 4,
+        lead_time: int = 2,
+        demand: str = "poisson",
+        mean: float = 5,
+        max_order: int | None = None,
+    ) -> None:
+        if not isinstance(lead_time, Integral) or not 1 <= lead_time <= 100:
+            raise SurefootError(f"lead_time must be a whole number of periods from 1 to 100; got {lead_time!r}.")
+        for name, value, most in (("penalty", penalty, 10**6), ("mean", mean, 500)):
+            if not isinstance(value, Real) or not 0 < value <= most:
+                raise SurefootError(f"{name} must be a number above 0 and at most {most:,}; got {value!r}.")
+        self.arguments = {"penalty": penalty, "lead_time": lead_time, "demand": demand, "mean": mean}
+        self.penalty, self.lead_time = float(penalty), int(lead_time)
+        self.demand_probabilities = _demand_probabilities(demand, mean)
+        # No optimal rule lets stock and orders pass this fractile of the demand over the lead time and one period.
+        over_lead_time = np.ones(1)
+        for _ in range(lead_time + 1):
+            over_lead_time = np.convolve(over_lead_time, self.demand_probabilities)
+        bound = int(np.searchsorted(np.cumsum(over_lead_time), penalty / (penalty + 1)))
+        self.max_order = self.arguments["max_order"] = bound + math.ceil(2 * mean) if max_order is None else max_order
+        parameters = np.concatenate([[penalty, 0, bound], np.cumsum(self.demand_probabilities)[:-1], [1]])
+        parameters[_LEVEL] = self.base_stock_level = _best_level(parameters, self.lead_time)
+        if not isinstance(self.max_order, Integral) or self.max_order < self.base_stock_level:
+            raise SurefootError(f"max_order must be at least the base-stock level, {self.base_stock_level}.")
+        super().__init__(
+            step=_step,
+            start=_start_empty,
+            sample_state=_sample_state,
+            heuristic=_base_stock,
+            state_size=self.lead_time,
+            actions=self.max_order + 1,
+            parameters=parameters,
+            objective=Objective.average(500, warmup=100, costs=True),
+            name=f"LostSales(penalty={penalty}, lead_time={lead_time}, demand={demand!r}, mean={mean})",
+        )
+
+
+def _demand_probabilities(demand: str, mean: float) -> np.ndarray:
+    """The chance of each demand from 0, cut where the rest is below what a float can add to 1."""
+    units = np.arange(int(40 * (mean + 1)))
+    if demand == "poisson":
+        chances = np.exp(units * math.log(mean) - mean - np.array([math.lgamma(unit + 1) for unit in units]))
+    elif demand == "geometric":
+        chances = (mean / (mean + 1)) ** units / (mean + 1)
+    else:
+        raise SurefootError(f"demand must be 'poisson' or 'geometric'; got {demand!r}.")
+    chances = chances[: np.flatnonzero(chances > 1e-17)[-1] + 1]
+    return np.asarray(chances / chances.sum())
+
+
+@numba.njit(cache=True, nogil=True)
+def _step(state: Any, order: int, noise: Any, parameters: Any) -> tuple[float, bool]:
+    return -_period(state, order, noise.random(), parameters), False
+
+
+@numba.njit(inline="always")
+def _period(state: Any, order: float, draw: float, parameters: Any) -> float:
+    demand = 0
+    while parameters[_DEMAND + demand] <= draw:
+        demand += 1
+    left, lost = (state[0] - demand, 0.0) if state[0] > demand else (0.0, demand - state[0])
+    for place in range(len(state) - 1):
+        state[place] = state[place + 1]
+    state[-1] = order
+    state[0] += left
+    return left + parameters[_PENALTY] * lost
+
+
+@numba.njit(cache=True, nogil=True)
+def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
+    pass
+
+
+@numba.njit(cache=True, nogil=True)
+def _sample_state(state: Any, noise: Any, parameters: Any) -> None:
+    """Each unit of a position up to its bound, in any place of the pipeline."""
+    for _ in range(int(noise.random() * (parameters[_POSITION_BOUND] + 1))):
+        state[int(noise.random() * len(state))] += 1
+
+
+@numba.njit(cache=True, nogil=True)
+def _base_stock(observation: Any, parameters: Any) -> float:
+    order = parameters[_LEVEL]
+    for units in observation:
+        order -= units
+    return order if order > 0 else 0.0
+
+
+def _best_level(parameters: np.ndarray, lead_time: int) -> int:
+    """The base-stock level with the least cost, on one long run of demand. The cost is convex in the level."""
+
+    draws = np.random.default_rng(0).random(500_000)
+
+    def cost(level: int) -> float:
+        return _base_stock_cost(level, np.zeros(lead_time), draws, parameters)
+
+    low, high = 0, int(parameters[_POSITION_BOUND])
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if cost(middle) <= cost(middle + 1) else (middle + 1, high)
+    return low
+
+
+@numba.njit(cache=True, nogil=True)
+def _base_stock_cost(level: int, state: Any, draws: Any, parameters: Any) -> float:
+    total = 0.0
+    for draw in draws:
+        order = float(level)
+        for units in state:
+            order -= units
+        total += _period(state, order, draw, parameters)
+    return total

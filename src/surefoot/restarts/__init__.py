@@ -1,0 +1,1 @@
+"""Restart distributions: where training episodes start. Certificates always start from D."""

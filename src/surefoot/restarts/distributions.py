@@ -1,0 +1,92 @@
+"""μ as a part of the loop, and the distributions that need no exploring."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from surefoot.errors import SurefootError
+from surefoot.seeding import Stream
+from surefoot.simulators.environment import Environment
+from surefoot.simulators.protocol import Simulator
+
+
+@runtime_checkable
+class Restarts(Protocol):
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        """`count` states to start episodes from, in the simulator's own form."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """D itself."""
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        return simulator.start_states(stream.keys(count))
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """The whole state space, as the simulator samples it."""
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        return simulator.sample_states(stream.keys(count))
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """The user's own: a function from a NumPy Generator to one state.
+
+    For a Gymnasium env a state is what the user's `set_state` takes, and `set_state` returns its observation.
+    """
+
+    sample: Callable[[np.random.Generator], Any]
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        generator = stream.generator()
+        try:
+            states = [self.sample(generator) for _ in range(count)]
+        except Exception as error:
+            raise SurefootError(f"The restart sampler raised {error!r}.") from error
+        return own_states(simulator, states, stream)
+
+
+@dataclass(frozen=True, eq=False)
+class States:
+    """The user's own list of states, each as likely as the next."""
+
+    states: Sequence[Any]
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        places = stream.generator().integers(len(self.states), size=count)
+        return own_states(simulator, [self.states[place] for place in places], stream)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    parts: tuple[Restarts, ...]
+    weights: tuple[float, ...]  # positive; they need not sum to 1
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        generator = stream.generator()
+        # Evenly spaced picks give each part its share even in a small batch.
+        spots = (generator.random() + generator.permutation(count)) / count * sum(self.weights)
+        picked = np.searchsorted(np.cumsum(self.weights)[:-1], spots, side="right")
+        counts = np.bincount(picked, minlength=len(self.parts))
+        drawn = [part.draw(simulator, int(n), stream) for part, n in zip(self.parts, counts, strict=True) if n]
+        return np.concatenate(drawn)[np.argsort(np.argsort(picked, kind="stable"))]
+
+
+def own_states(simulator: Simulator, states: list[Any], stream: Stream) -> np.ndarray:
+    """The user's states in the simulator's form."""
+    if isinstance(simulator, Environment):
+        return np.fromiter(map(simulator.snapshot_at, states), object)
+    width = simulator.start_states(stream.keys(1)).shape[1]
+    try:
+        rows = np.array(states, np.float64).reshape(len(states), width)
+    except (TypeError, ValueError):
+        raise SurefootError(f"A restart state must be {width} numbers; got {states[0]!r}.") from None
+    for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+        raise SurefootError(f"The restart state {states[row]!r} is not finite.")
+    return rows

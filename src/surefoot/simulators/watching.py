@@ -1,0 +1,71 @@
+"""A wrapper that names the episode, step and action at which an env misbehaves under the checks' random play."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from surefoot.errors import SimulatorError
+from surefoot.simulators.environment import Environment
+
+
+def watched(simulator: Environment, env: gym.Env) -> gym.Env:
+    return Watched(env, _Watch(simulator))
+
+
+class Watched(gym.Wrapper):
+    def __init__(self, env: gym.Env, watch: "_Watch") -> None:
+        super().__init__(env)
+        self._watch = watch
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self._watch.reset(self.env, seed)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        return self._watch.step(self.env, action)
+
+
+class _Watch:
+    """Apart from the wrapper, and sealed, so that the search for an env's memory does not take it for the env's."""
+
+    sealed_for_surefoot = True
+
+    def __init__(self, simulator: Environment) -> None:
+        self.simulator, self.episode, self.steps = simulator, 0, 0
+
+    def reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
+        self.episode, self.steps = self.episode + 1, 0
+        observation, info = self.simulator.reset(env, seed)
+        self._examine(env, observation, info, None)
+        return observation, info
+
+    def step(self, env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        self.steps += 1
+        try:
+            observation, reward, terminated, truncated, info = env.step(action)
+            finite = math.isfinite(np.asarray(reward, float).item())
+        except Exception as error:
+            raise self._fault(f"raised {error!r}", action) from error
+        if not finite:
+            raise self._fault(f"gave the reward {reward}, which is not finite", action)
+        if not (terminated or truncated):
+            self._examine(env, observation, info, action)
+        return observation, reward, terminated, truncated, info
+
+    def _examine(self, env: gym.Env, observation: Any, info: dict[str, Any], action: Any) -> None:
+        encoding = self.simulator.interface.observations
+        try:
+            usable = not encoding.invalid(encoding.flatten(observation)[None].astype(np.float64))[0]
+        except (TypeError, ValueError, LookupError):
+            usable = False
+        if not usable:
+            raise self._fault(f"gave the observation {observation!r}, which is not finite or not in its space", action)
+        try:
+            self.simulator.mask(env, info)
+        except ValueError as error:
+            raise self._fault(f"gave {error}", action) from None
+
+    def _fault(self, what: str, action: Any) -> SimulatorError:
+        after = "" if action is None else f", action {action}"
+        return SimulatorError(f"The environment {what} (episode {self.episode}, step {max(self.steps, 1)}{after}).")
