@@ -1,0 +1,1 @@
+"""The loop of Conservative Policy Iteration, and the parts that plug into it."""

@@ -1,0 +1,122 @@
+"""Directed exploration for large state spaces: return to rarely seen cells, walk on from there, and serve as μ."""
+
+import numpy as np
+
+from surefoot.algorithms.cells import Grid, fit_grid
+from surefoot.algorithms.parts import Round
+from surefoot.errors import SurefootError
+from surefoot.policies.adapting import uniform_policy
+from surefoot.restarts.distributions import Mixture, Start, Uniform
+from surefoot.rollouts.episodes import Episodes
+from surefoot.seeding import Stream
+from surefoot.simulators.protocol import Simulator
+
+WALKS, WALK_STEPS = 32, 32
+# Until there are this many, each distinct observation is a cell. Past it, a grid merges them down to a quarter.
+MOST_CELLS = 1_024
+STEPS_AN_EXPEDITION = 32_768
+
+
+class Archive:
+    """One state for each cell. Memory is bounded by `MOST_CELLS`, and a resumed run explores afresh."""
+
+    def __init__(self) -> None:
+        self.states: np.ndarray = np.zeros(0)
+        self.codes = self.visits = self._changes = self.states[:]
+        self._grid: Grid | None = None
+        self._stalls = -1
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        """Uniform over the cells."""
+        if not len(self):
+            return Start().draw(simulator, count, stream)
+        return np.asarray(self.states[stream.generator().integers(len(self), size=count)])
+
+    def explore(self, round: Round) -> None:
+        """An expedition at the start, and another whenever the run has stalled further than before."""
+        if not round.runner.simulator.abilities.restore:
+            raise SurefootError(
+                f"The archive must restore states, and no way to do so in {round.runner.simulator.name} is faithful."
+            )
+        if round.stalls > self._stalls or not len(self):
+            self._stalls = round.stalls
+            self._expedition(round)
+
+    def _expedition(self, round: Round) -> None:
+        """Walk until the steps run out, or new cells stop turning up."""
+        runner, stream, wanderer = round.runner, round.stream, uniform_policy(round.policy.interface)
+        steps = min(STEPS_AN_EXPEDITION * 2 ** (round.stalls / 2), round.affordable_steps() / 2)
+        last_step, generator, idle = runner.budget.steps + steps, stream.generator(), 0
+        walks = int(np.clip(steps / WALK_STEPS / 8, 1, WALKS))
+        # The held policy may reach places that no random walk does.
+        reach = int(min(runner.objective.steps, max(WALK_STEPS, steps / 16)))
+        self._add(round, runner.play(round.policy, stream.keys(2), limits=reach, keep_states=True))
+        while runner.budget.steps < last_step and idle < 6:
+            weights = self.visits**-2.0
+            chosen = generator.choice(len(self), walks, p=weights / weights.sum())
+            limit = min(WALK_STEPS, runner.objective.steps)
+            episodes = runner.play(
+                wanderer, stream.keys(walks), starts=self.states[chosen], limits=limit, keep_states=True
+            )
+            idle = 0 if self._add(round, episodes) else idle + 1
+
+    def _add(self, round: Round, episodes: Episodes) -> bool:
+        """Count the episodes' visits, and keep the first state seen in each cell. Says whether any cell was new."""
+        trace, known = episodes.recorded, len(self)
+        assert trace.states is not None
+        codes = trace.codes[:, : round.policy.interface.observations.size]
+        changes = np.diff(codes, axis=0)[episodes.times[1:] > 0]
+        self._changes = changes if len(changes) else np.zeros_like(codes[:1])
+        self.states = np.concatenate([self.states, trace.states]) if known else trace.states
+        self.codes = np.concatenate([self.codes, codes]) if known else codes
+        self.visits = np.concatenate([self.visits, np.ones(len(codes))])
+        self._merge()
+        grew = len(self) > known
+        if len(self) > MOST_CELLS:
+            self._grid = fit_grid(self.codes, self._changes, MOST_CELLS // 4)
+            self._merge()
+        return grew
+
+    def _merge(self) -> None:
+        cells = self.codes if self._grid is None else self._grid.cells(self.codes)
+        _, firsts, places = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        self.states, self.codes = self.states[firsts], self.codes[firsts]
+        self.visits = np.bincount(places.ravel(), self.visits).astype(np.float64)
+
+
+class Automatic:
+    """Half D, half something broad: the whole space if the simulator can sample it, and else the archive.
+
+    The archive costs steps, so it waits until D is seen to teach nothing, or until learning from D has stalled.
+    """
+
+    def __init__(self) -> None:
+        self.archive = Archive()
+        self._looked = self._wanted = False
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        if not len(self.archive) and not simulator.abilities.branch:
+            return Start().draw(simulator, count, stream)
+        broad = Uniform() if simulator.abilities.sample_states else self.archive
+        return Mixture((Start(), broad), (1, 1)).draw(simulator, count, stream)
+
+    def explore(self, round: Round) -> None:
+        if round.runner.objective.steps == 1 or round.runner.mean_length == 1:
+            return
+        if not self._looked:
+            self._looked, self._wanted = True, _flat(round)
+        self._wanted = self._wanted or round.stalls >= 2
+        if self._wanted and (able := round.runner.simulator.abilities).restore and not able.sample_states:
+            self.archive.explore(round)
+
+
+def _flat(round: Round) -> bool:
+    """Whether the held policy gets the very same return every time, so that D gives no hint of what is better."""
+    runner = round.runner
+    values = runner.returns(round.policy, round.stream.keys(2)).values
+    if np.ptp(values) == 0 and 4 * runner.mean_length < round.affordable_steps() / 4:
+        values = np.concatenate([values, runner.returns(round.policy, round.stream.keys(4)).values])
+    return bool(np.ptp(values) == 0)

@@ -1,0 +1,89 @@
+"""Labelled data for a supervised learner: states from d_{π,μ}, each with estimates of its actions' advantages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefoot.algorithms import learning
+from surefoot.algorithms.parts import Round
+from surefoot.estimation.advantages import Visits, branch_returns, draw_visits, lookahead
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.episodes import join
+
+# A branch never looks further ahead than this.
+LONGEST_LOOKAHEAD = 1_024
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: np.ndarray  # (states, width)
+    known: np.ndarray  # (states, actions) which actions have an estimate
+    advantages: np.ndarray  # (states, actions) float32; 0 where not known
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+def visit(round: Round, count: int) -> Visits:
+    """States from d_{π,μ}. Neighbours in an episode say much the same, so only a few are kept."""
+    pace = round.runner.pace(round.policy)
+    length = round.runner.mean_length
+    steps = min(max(4 * count, min(pace.grain * length, pace.quantum / 8)), max(round.affordable_steps() / 4, 1))
+    episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
+    return draw_visits(round.runner, episodes, count, round.stream.generator())
+
+
+def find_lookahead(round: Round) -> int:
+    """How far branches must look for this problem and policy."""
+    runner = round.runner
+    steps = min(runner.pace(round.policy).quantum * round.effort / 2, round.affordable_steps() / 4)
+    longest = min(runner.objective.steps, LONGEST_LOOKAHEAD)
+    if runner.objective.kind != "total":
+        longest = min(longest, 128 << round.stalls // 2)
+    count = int(min(steps / (16 * min(longest, runner.mean_length)), 1_024))
+    if count < 16 or longest <= 8:
+        return longest
+    visits = visit(round, count)
+    # Against one other action, drawn at random.
+    other = (round.stream.generator().random(visits.masks.shape) * (visits.masks & ~_taken(visits))).argmax(axis=1)
+    tried = _taken(visits) | (visits.masks & (other[:, None] == np.arange(visits.masks.shape[1])))
+    return lookahead(runner, round.policy, visits, tried, longest, round.stream.child("lookahead"))
+
+
+def by_branching(
+    round: Round, steps: float, horizon: int, repeats: int, contenders: Callable[[Visits], np.ndarray] | None = None
+) -> Labels:
+    """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
+    runner, interface = round.runner, round.policy.interface
+    most_states = learning.MOST_NUMBERS // (interface.width + interface.actions.count)
+    last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
+    cost, parts, states = float(horizon * repeats * interface.actions.count), list[Labels](), 0
+    until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
+    while not parts or (last_step - runner.budget.steps > cost and states < most_states and runner.budget.used < until):
+        began = runner.budget.steps
+        room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
+        visits = visit(round, int(np.clip(room / cost, 1, min(most_states, 2**19 / repeats / 8) if parts else 512)))
+        tried = visits.masks if contenders is None else contenders(visits) | _taken(visits)
+        tried = tried & (tried.sum(axis=1, keepdims=True) > 1)
+        returns = branch_returns(runner, round.policy, visits, tried, repeats, horizon, round.stream).mean(axis=2)
+        advantages = (returns - returns[_taken(visits)][:, None]) * tried
+        parts.append(Labels(visits.codes, tried, advantages.astype(np.float32)))
+        cost, states = (runner.budget.steps - began) / len(visits), states + len(visits)
+    labels: Labels = join(parts)
+    return labels
+
+
+def branched_advantage(round: Round, candidate: Policy, horizon: int, steps: float) -> float:
+    """𝔸 from fresh states, so that fitting has not flattered it. Only the lookahead biases it."""
+    steps = min(steps, round.runner.affordable_steps(0.03))
+    visits = visit(round, int(np.clip(steps / (2 * horizon), 1, 4_096)))
+    theirs = candidate.choose(visits.view, *round.stream.generator().random((2, len(visits))))
+    tried = _taken(visits) | (theirs[:, None] == np.arange(visits.masks.shape[1]))
+    tried &= (theirs != visits.actions)[:, None]
+    returns = branch_returns(round.runner, round.policy, visits, tried, 1, horizon, round.stream)[:, :, 0]
+    return float((returns[np.arange(len(visits)), theirs] - returns[_taken(visits)]).mean())
+
+
+def _taken(visits: Visits) -> np.ndarray:
+    return np.asarray(visits.actions[:, None] == np.arange(visits.masks.shape[1]))

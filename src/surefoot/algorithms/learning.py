@@ -1,0 +1,101 @@
+"""What the choosers share: episodes from μ, and networks shaped for a problem and trained within the budget."""
+
+import numpy as np
+
+from surefoot.algorithms.parts import Round
+from surefoot.learners.losses import imitation
+from surefoot.learners.network import LossGradient, Network
+from surefoot.policies.components import Neural, Uniform
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.episodes import Episodes, join
+from surefoot.rollouts.runner import RESET_COST
+
+HIDDEN = (64, 64)
+# Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
+INNER_GAMMA = 0.99
+# Recorded steps are held to about this many numbers at a time.
+MOST_NUMBERS = 2**24
+
+
+def collect(round: Round, policy: Policy, steps: float, *, length: float, keep_states: bool = False) -> Episodes:
+    """About `steps` recorded steps of whole episodes from μ, which are expected to last `length` steps each."""
+    runner, interface, objective = round.runner, round.policy.interface, round.runner.objective
+    steps = min(steps, MOST_NUMBERS / (interface.width + interface.actions.count))
+    # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
+    limit = objective.steps if objective.kind == "total" else int(min(objective.steps, max(steps / 2, 200)))
+    warmup, parts, spent = objective.warmup if limit == objective.steps else 0, list[Episodes](), 0
+    while spent < 0.75 * steps or not parts:
+        count = max(1, int((steps - spent) / (min(length, limit) + RESET_COST)))
+        keys, starts = round.stream.keys(count), round.starts(count)
+        parts.append(
+            runner.play(policy, keys, starts=starts, limits=limit, warmup=warmup, record=True, keep_states=keep_states)
+        )
+        spent, length = spent + parts[-1].steps + RESET_COST * count, parts[-1].steps / count
+    episodes: Episodes = join(parts)
+    return episodes
+
+
+def new_scorer(round: Round, hidden: tuple[int, ...] = HIDDEN) -> Network:
+    """A network that scores each action."""
+    interface, generator = round.policy.interface, round.stream.generator()
+    actions, encoding = interface.actions.count, interface.observations
+    if interface.per_action:
+        plain = np.zeros(encoding.size // actions, np.int64)
+        return Network.new(plain, plain, (*hidden, 1), generator, repeats=actions)
+    return Network.new(*columns(round, int(interface.timed)), (*hidden, actions), generator)
+
+
+def columns(round: Round, extra: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lows and categories of the observation's columns and of `extra` plain numbers after them."""
+    encoding = round.policy.interface.observations
+    return np.pad(encoding.lows, (0, extra)), np.pad(encoding.categories, (0, extra))
+
+
+def train(
+    round: Round, network: Network, codes: np.ndarray, loss: LossGradient, rates: list[float], batch: int = 256
+) -> None:
+    for _ in network.train(codes, loss, rates, batch, round.stream.generator()):
+        round.runner.budget.spend()
+
+
+def annealed(rate: float, rows: int, updates: int, batch: int = 256) -> list[float]:
+    """A learning rate for each of the passes that make about `updates` updates, falling towards zero."""
+    passes = int(np.clip(updates * batch / max(rows, batch), 3, 300))
+    return [rate * (1 - done / passes) for done in range(passes)]
+
+
+def imitate(round: Round, softening: float, hidden: tuple[int, ...] = HIDDEN) -> Network:
+    """A network whose softmax is the held policy, with `softening` of its weight spread over all legal actions."""
+    network, held = new_scorer(round, hidden), round.policy
+    if held.components == (Uniform(),):
+        return network
+    steps = min(4_096, round.affordable_steps() / 4)
+    view = collect(round, soften(held, softening), steps, length=round.runner.mean_length).recorded.view
+    network.standardise(view.codes)
+    targets = soften(held, softening).distribution(view).astype(np.float32)
+    train(round, network, view.codes, imitation(targets, view.masks), annealed(0.01, len(view), 600))
+    return network
+
+
+def soften(policy: Policy, share: float) -> Policy:
+    return policy.mix(Policy(policy.interface, [Uniform()]), share)
+
+
+def as_neural(round: Round, network: Network, soft: bool = False) -> Policy:
+    return Policy(round.policy.interface, [Neural(network.frozen(), soft)])
+
+
+def with_clock(round: Round, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """What a value function sees at each step, and after the last: the observation, and two measures of time left.
+
+    The value of a total depends on the time left even when the policy cannot see it. Other objectives have no clock.
+    """
+    objective, size = round.runner.objective, round.policy.interface.observations.size
+
+    def timed(codes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        left = (objective.steps - times) * (objective.kind == "total")
+        return np.column_stack([codes[:, :size], left / objective.steps, INNER_GAMMA**left])
+
+    trace = episodes.recorded
+    final_codes = np.where(episodes.ended[:, None], trace.codes[0], trace.final_codes)
+    return timed(trace.codes, episodes.times), timed(final_codes, episodes.lengths)

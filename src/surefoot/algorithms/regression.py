@@ -1,0 +1,130 @@
+"""The paper's own chooser: regress rollout estimates of Q on (state, action), afresh each round, and act greedily.
+
+A value of the state alone is taken off every estimate first. That leaves the greedy action as it is, and spares the
+learner from fitting V.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from surefoot.algorithms import labelling, learning
+from surefoot.algorithms.labelling import Labels
+from surefoot.algorithms.parts import Proposal, Round
+from surefoot.errors import SurefootError
+from surefoot.estimation.advantages import lambda_returns
+from surefoot.learners.losses import squared_error
+from surefoot.learners.network import Network
+from surefoot.limits import MAX_TABLE_PAIRS
+from surefoot.policies import regressors
+from surefoot.policies.components import Table, View, greedy
+from surefoot.policies.policy import Policy
+
+# The share of random actions along plain episodes, without which only the held policy's own would get labels.
+EXPLORATION = 0.3
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`regressor` is any scikit-learn-style regressor. The default is a table of means where observations are finite,
+    and else the built-in network.
+
+    `labels` come from "branching" every action, or along plain "episodes"; "auto" branches if the simulator can.
+    Along episodes, a `trace_decay` below 1 trades noise for bias. `steps` fixes the data of a round, which otherwise
+    doubles at each stall.
+    """
+
+    regressor: Any = None
+    labels: Literal["auto", "branching", "episodes"] = "auto"
+    trace_decay: float = 1.0
+    steps: int | None = None
+
+    def propose(self, round: Round) -> Proposal:
+        simulator, quantum = round.runner.simulator, round.runner.pace(round.policy).quantum
+        if self.labels == "episodes" or (self.labels == "auto" and not simulator.abilities.branch):
+            return self._along_episodes(round, self.steps or min(2 * quantum, 32_768) * round.effort)
+        if not simulator.abilities.restore:
+            raise SurefootError(
+                f"Branching needs to restore states, and no faithful way was found for {simulator.name}."
+            )
+        steps, horizon = self.steps or 2 * quantum * round.effort, labelling.find_lookahead(round)
+        # Short branches would make more labels than any learner needs or has time for.
+        steps = min(steps, 16_384 * round.effort * horizon * simulator.interface.actions.count)
+        candidate = self._fit(round, labelling.by_branching(round, steps, horizon, 2))
+        return Proposal(candidate, labelling.branched_advantage(round, candidate, horizon, steps / 10), "regression")
+
+    def _along_episodes(self, round: Round, steps: float) -> Proposal:
+        objective, explorer = round.runner.objective, learning.soften(round.policy, EXPLORATION)
+        steps = min(steps, round.affordable_steps() * 0.8)
+        episodes = learning.collect(round, explorer, steps, length=round.runner.mean_length)
+        trace, gamma = episodes.recorded, min(objective.gamma, learning.INNER_GAMMA)
+        codes, final_codes = learning.with_clock(round, episodes)
+        plain = lambda_returns(episodes, np.zeros(len(codes)), np.zeros(len(episodes)), gamma, 1.0)
+        values, final_values = np.split(self._values(round, codes, plain, final_codes), [len(codes)])
+        final_values = final_values * (objective.kind != "total")
+        advantages = lambda_returns(episodes, values, final_values, gamma, self.trace_decay) - values
+        known = trace.actions[:, None] == np.arange(trace.masks.shape[1])
+        candidate = self._fit(round, Labels(trace.codes, known, (known * advantages[:, None]).astype(np.float32)))
+        rows = np.unique(np.linspace(0, len(codes) - 1, 8_192).astype(np.int64))
+        view, taken = trace.view.rows(rows), known[rows]
+        weights = candidate.distribution(view)[taken] / np.maximum(explorer.distribution(view)[taken], 1e-9)
+        return Proposal(candidate, float(((weights - 1) * advantages[rows]).mean()), "regression")
+
+    def _values(self, round: Round, codes: np.ndarray, returns: np.ndarray, final_codes: np.ndarray) -> np.ndarray:
+        """V, fitted to `returns`, at `codes` and then at `final_codes`."""
+        everywhere = np.concatenate([codes, final_codes])
+        if self.regressor is not None:
+            inputs = np.hstack([regressors.features(round.policy.interface, everywhere), everywhere[:, -2:]])
+            model = regressors.fit_copy(self.regressor, inputs[: len(codes)], returns, round.stream.seed())
+            return regressors.predict(model, inputs)
+        critic = Network.new(*learning.columns(round, 2), (*learning.HIDDEN, 1), round.stream.generator())
+        centre, scale = returns.mean(), returns.std() or 1.0
+        _regress(round, critic, codes, (returns[:, None] - centre) / scale, np.ones((len(codes), 1), bool))
+        return np.asarray(centre + scale * critic.outputs(everywhere)[:, 0])
+
+    def _fit(self, round: Round, labels: Labels) -> Policy:
+        interface = round.policy.interface
+        if not labels.known.any():
+            return round.policy
+        if self.regressor is not None:
+            arguments = (labels.codes, labels.advantages, labels.known, round.stream.seed())
+            return Policy(interface, [regressors.Regressors.fit(interface, self.regressor, *arguments)])
+        if 0 < interface.observations.count * interface.actions.count <= MAX_TABLE_PAIRS and not interface.timed:
+            return Policy(interface, [_table_of_means(round, labels)])
+        scorer = learning.new_scorer(round)
+        scale = np.abs(labels.advantages[labels.known]).mean() or 1.0
+        _regress(round, scorer, labels.codes, labels.advantages / scale, labels.known)
+        return learning.as_neural(round, scorer)
+
+
+def _regress(round: Round, network: Network, codes: np.ndarray, targets: np.ndarray, known: np.ndarray) -> None:
+    network.standardise(codes)
+    rates = learning.annealed(0.005, len(codes), min(1_000 * round.effort, len(codes) // 8))
+    learning.train(round, network, codes, squared_error(targets.astype(np.float32), known), rates)
+
+
+def _table_of_means(round: Round, labels: Labels) -> Table:
+    """Greedy on each state's mean labels. A state without any keeps what the held policy does, if that is a table."""
+    encoding, actions = round.policy.interface.observations, labels.known.shape[1]
+    states, places = np.unique(encoding.indices(labels.codes), return_inverse=True)
+    totals, counts = np.zeros((2, len(states), actions))
+    np.add.at(totals, places, labels.advantages)
+    np.add.at(counts, places, labels.known)
+    weights = held_table(round.policy)
+    tried = counts.any(axis=1)
+    weights[states[tried]] = greedy(totals / np.maximum(counts, 1), counts > 0)[tried]
+    return Table(encoding, weights)
+
+
+def held_table(policy: Policy) -> np.ndarray:
+    """(states, actions) weights for a finite problem. Only our own components are asked about states never met."""
+    encoding, actions = policy.interface.observations, policy.interface.actions.count
+    weights = np.zeros((encoding.count, actions), np.float32)
+    for component, weight in zip(policy.components, policy.weights, strict=True):
+        if isinstance(component, Table):
+            weights += weight * component.weights
+        elif component.program is not None and not hasattr(component, "simulator"):
+            view = View(encoding.codes_at(np.arange(encoding.count)), np.ones(weights.shape, bool))
+            weights += weight * component.probabilities(view)
+    return weights

@@ -1,0 +1,34 @@
+"""Several choosers by turns. One keeps the turn while it gains, so a run halts only when all of them have stalled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surefoot.algorithms.parts import Chooser, Proposal, Round
+
+
+@dataclass(frozen=True)
+class Relay:
+    choosers: tuple[Chooser, ...]
+
+    def propose(self, round: Round) -> Proposal:
+        memory = dict(round.memory)
+        turn, leader, accepted, progress = (int(value) for value in memory.pop("relay", (0, 0, 0, 1)))
+        if round.accepted > accepted:
+            # The held policy has moved, so the other choosers start again from it.
+            leader = turn
+            memory = {name: array for name, array in memory.items() if name.startswith(f"{turn}.")}
+        elif not progress:
+            turn = self._next_turn(leader, round)
+        prefix = f"{turn}."
+        own = {name.removeprefix(prefix): memory.pop(name) for name in list(memory) if name.startswith(prefix)}
+        proposal = self.choosers[turn].propose(replace(round, memory=own))
+        memory |= {prefix + name: array for name, array in proposal.memory.items()}
+        return replace(proposal, memory=memory | {"relay": np.array([turn, leader, round.accepted, proposal.progress])})
+
+    def _next_turn(self, leader: int, round: Round) -> int:
+        """The rounds with the most data go to the chooser that made the last step; the others get those between."""
+        if round.stalls % 2 == 0:
+            return leader
+        others = [index for index in range(len(self.choosers)) if index != leader] or [leader]
+        return others[round.stalls // 2 % len(others)]

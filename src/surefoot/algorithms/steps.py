@@ -1,0 +1,103 @@
+"""Step rules: how far to move towards a candidate."""
+
+import math
+from dataclasses import dataclass, replace
+
+from surefoot.algorithms.parts import PATIENCE, Decision, Round
+from surefoot.confidence.betting import samples_needed
+from surefoot.estimation.paired import Pairs
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.runner import RESET_COST
+
+MOST_HALVINGS = 10
+
+
+@dataclass(frozen=True)
+class Certified:
+    """Search α by halving from 1 on paired pilot episodes, and ask for a test if the gain can pay for one.
+
+    Nothing here touches the test's strictness. It decides only which step is tested, and how long the test may run.
+    """
+
+    def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
+        pilot = _Pilot(round, candidate)
+        full = pilot.trial(1.0)
+        alpha, pairs = pilot.search(full)
+        pairs = pilot.sharpen(alpha, pairs)
+        full = pairs if alpha == 1 else full
+        refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
+        if pairs.mean <= round.epsilon or pairs.mean < 2 * pairs.error:
+            doubtful = full.mean + 2 * full.error > round.epsilon
+            return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful)
+
+        runner = round.runner
+        pace = runner.pace(round.policy, candidate)
+        needed = samples_needed(pairs.mean - pairs.error / 2, pairs.deviation, runner.cap, round.stake)
+        affordable = min(pace.most_pairs, runner.budget.affords(*pairs.cost))
+        if needed > affordable:
+            return replace(refusal, reason="too small a gain to prove on this budget", doubtful=True)
+        # A small gain waits for a larger one, until learning has cost as much as its test would.
+        last_call = round.stalls >= PATIENCE - 2 or runner.budget.left < 0.35 * runner.budget.ceiling
+        if not last_call and needed * pairs.cost[0] > max(2 * pace.quantum * round.effort, round.untested_steps):
+            return replace(refusal, reason="not yet worth a test", doubtful=True)
+        most_pairs = math.ceil(min(affordable, max(64, 4 * needed)))
+        return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=most_pairs)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Always step by `alpha`, with no test. At 1.0 this is approximate policy iteration."""
+
+    alpha: float
+
+    def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
+        pairs = _Pilot(round, candidate).trial(self.alpha)
+        stalled = pairs.mean <= max(self.alpha * round.epsilon, pairs.error)
+        return Decision(self.alpha, "fixed step", 0, pairs.mean, float(pairs.new.values.mean()), stalled=stalled)
+
+
+class _Pilot:
+    """Paired episodes that pick α. Every α meets the same noise, so the held policy is played only once."""
+
+    def __init__(self, round: Round, candidate: Policy) -> None:
+        self.round, self.candidate, self.runner = round, candidate, round.runner
+        runner, quantum = self.runner, round.runner.pace(round.policy, candidate).quantum
+        steps = min(quantum * round.effort, runner.affordable_steps(0.25))
+        self._last_step = runner.budget.steps + steps
+        count = int(min(max(4, steps / 4 / (runner.mean_length + RESET_COST)), quantum / 256 * round.effort))
+        self._keys = round.stream.keys(count)
+        self._held = runner.returns(round.policy, self._keys)
+
+    def trial(self, alpha: float) -> Pairs:
+        return Pairs(self.runner.returns(self.round.policy.mix(self.candidate, alpha), self._keys), self._held)
+
+    def search(self, full: Pairs) -> tuple[float, Pairs]:
+        """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search."""
+        best = 1.0, full
+        if full.mean > 3 * full.error or not full.differences.any():
+            return best
+        for halvings in range(1, MOST_HALVINGS + 1):
+            if not self._can_play(len(full)) and halvings > 2 * self.round.stalls:
+                break
+            pairs = self.trial(0.5**halvings)
+            # A larger step is kept unless this one is clearly ahead of it.
+            if pairs.mean > max(0.0, best[1].mean + Pairs(pairs.new, best[1].new).error):
+                best = 0.5**halvings, pairs
+            elif best[1].mean > 0 or not pairs.differences.any():
+                break
+        return best
+
+    def sharpen(self, alpha: float, pairs: Pairs) -> Pairs:
+        """Double the pairs while it is unclear whether the step gains more than ε."""
+        mixture, epsilon = self.round.policy.mix(self.candidate, alpha), self.round.epsilon
+        self._last_step += 4 * len(pairs) * pairs.cost[0]
+        for _ in range(6):
+            clear = pairs.mean > 3 * pairs.error or pairs.mean + 2 * pairs.error <= epsilon
+            if clear or pairs.mean <= 0 or not self._can_play(2 * len(pairs)):
+                break
+            pairs += Pairs.play(self.runner, mixture, self.round.policy, self.round.stream.keys(len(pairs)))
+        return pairs
+
+    def _can_play(self, episodes: int) -> bool:
+        steps = episodes * self._held.lengths.mean()
+        return bool(steps <= min(self._last_step - self.runner.budget.steps, self.runner.affordable_steps(0.25)))

@@ -1,0 +1,1 @@
+"""Estimates from rollouts: advantages, headroom, and the paired tests behind every certificate."""

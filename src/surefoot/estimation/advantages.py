@@ -1,0 +1,117 @@
+"""Two ways to label states with advantages: along plain episodes, and by branching every action from one state."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.episodes import Episodes
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+from surefoot.simulators.kernels import kernel
+
+
+def lambda_returns(
+    episodes: Episodes, values: np.ndarray, final_values: np.ndarray, gamma: float, trace_decay: float
+) -> np.ndarray:
+    """(steps,) estimates of Q for the actions taken, from V at each step (steps,) and after the last (episodes,).
+
+    With `trace_decay` 1 and zero values these are the plain discounted returns. A cut-off is not an ending: the final
+    value stands for what would have followed.
+    """
+    after = np.where(episodes.ended, 0.0, final_values).astype(np.float64)
+    arrays = (episodes.recorded.rewards, values.astype(np.float64), after, episodes.lengths)
+    return np.asarray(_lambda_returns(*arrays, float(gamma), float(trace_decay)))
+
+
+@kernel
+def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: float, trace_decay: float) -> Any:
+    returns, step = np.empty(len(rewards)), len(rewards)
+    for episode in range(len(lengths) - 1, -1, -1):
+        future = after[episode]
+        for _ in range(lengths[episode]):
+            step -= 1
+            returns[step] = rewards[step] + gamma * future
+            future = trace_decay * returns[step] + (1 - trace_decay) * values[step]
+    return returns
+
+
+@dataclass(frozen=True)
+class Visits:
+    """States drawn from d_{π,μ}."""
+
+    states: np.ndarray  # (visits, ...)
+    codes: np.ndarray  # (visits, width)
+    masks: np.ndarray  # (visits, actions)
+    actions: np.ndarray  # (visits,) what the policy did there
+    time_left: np.ndarray  # (visits,)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, rows: Any) -> "Visits":
+        return Visits(*(array[rows] for array in vars(self).values()))
+
+    @property
+    def view(self) -> View:
+        return View(self.codes, self.masks)
+
+
+def draw_visits(runner: Runner, episodes: Episodes, count: int, generator: np.random.Generator) -> Visits:
+    """`count` of the states that `episodes` kept, weighted by their discount."""
+    trace, times, objective = episodes.recorded, episodes.times, runner.objective
+    assert trace.states is not None
+    weights = objective.gamma**times
+    # Evenly spaced draws follow the weights as independent ones do, but repeat a state only when they must.
+    spots = (generator.random() + generator.permutation(count)) / count * weights.sum()
+    rows = np.minimum(np.searchsorted(np.cumsum(weights), spots), len(weights) - 1)
+    time_left = objective.steps - times[rows] * (objective.kind == "total")
+    return Visits(trace.states[rows], trace.codes[rows], trace.masks[rows], trace.actions[rows], time_left)
+
+
+def branch_returns(
+    runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray, repeats: int, horizon: int, stream: Stream
+) -> np.ndarray:
+    """(visits, actions, repeats) returns of each `tried` action followed by the policy, and 0 for the others.
+
+    Within one repeat, all of a state's actions meet the same noise.
+    """
+    returns = np.zeros((*tried.shape, repeats))
+    rows, actions = np.nonzero(tried)
+    if len(rows):
+        keys = stream.keys(len(visits) * repeats).reshape(len(visits), repeats)[rows].ravel()
+        time_left = np.repeat(visits.time_left[rows], repeats)
+        episodes = runner.play(
+            policy,
+            keys,
+            starts=np.repeat(visits.states[rows], repeats, axis=0),
+            limits=np.minimum(time_left, horizon),
+            time_left=time_left,
+            first_actions=np.repeat(actions, repeats),
+        )
+        returns[rows, actions] = episodes.totals.reshape(len(rows), repeats)
+    return returns
+
+
+def lookahead(runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray, longest: int, stream: Stream) -> int:
+    """The shortest of a doubling ladder of horizons by which a first action's effect has played out.
+
+    Steps after that add only noise. What a horizon leaves out is measured by the product of two independent halves of
+    the repeats, which has the squared effect as its mean, with no noise term.
+    """
+
+    def effects(horizon: int) -> np.ndarray:
+        returns = branch_returns(runner, policy, visits, tried, 4, horizon, stream.child("same for every horizon"))
+        returns -= returns[np.arange(len(visits)), visits.actions][:, None]
+        return np.asarray((returns * tried[:, :, None]).reshape(*tried.shape, 2, 2).mean(axis=3))
+
+    whole, horizon = effects(longest), 4
+    size = max(0.0, whole.prod(axis=2).sum(axis=1).mean())
+    while horizon < longest:
+        missed = (whole - effects(horizon)).prod(axis=2).sum(axis=1)
+        if missed.mean() <= max(0.01 * size, 2 * missed.std() / len(missed) ** 0.5):
+            break
+        horizon *= 2
+    return min(2 * horizon, longest)

@@ -1,0 +1,1 @@
+"""Playing episodes, and counting what they cost."""

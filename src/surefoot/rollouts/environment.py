@@ -1,0 +1,231 @@
+"""Episodes of a Gymnasium environment.
+
+They run one after another in one env, just as the user would run them. Only a policy that is slow to call one state at
+a time, such as a forest, has several envs stepped in turn.
+"""
+
+import math
+from collections.abc import Generator
+from copy import deepcopy
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surefoot.errors import PolicyError, SimulatorError, SurefootError
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import ActionError, Rule
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished
+from surefoot.seeding import DRAW, PICK, reset_seed
+from surefoot.simulators.environment import Environment, Snapshot
+from surefoot.simulators.kernels import derive, first_invalid, kernel, to_unit
+
+LANES = 32
+# Observations are checked a block at a time, which costs far less than a check at every step.
+_BLOCK = 64
+
+
+class _Outcome(NamedTuple):
+    rewards: list[float]
+    ended: bool
+    actions: list[int]
+    codes: list[np.ndarray]  # blocks, with one row more than there are steps
+    masks: list[np.ndarray]
+    states: list[Snapshot]
+    replayed: int
+
+
+# It yields the arguments of `Policy.act`, and is sent the action.
+_Walk = Generator[tuple[Any, np.ndarray, np.ndarray, float, float], int, _Outcome]
+
+
+def wants_batches(policy: Policy) -> bool:
+    return any(component.program is None and not isinstance(component, Rule) for component in policy.components)
+
+
+def play(simulator: Environment, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+    meter = _Meter(allowance)
+    restores = job.keep_states or (job.starts is not None and any(start is not None for start in job.starts))
+    if restores:
+        envs: list[Any] = [simulator.restoring.env]
+    else:
+        envs = simulator.lanes(min(LANES, len(job))) if wants_batches(policy) else [simulator.env]
+    if len(envs) > 1:
+        return _collect(job, _in_turn(simulator, envs, policy, job, meter))
+    outcomes, act = [], policy.act
+    for episode in range(len(job)):
+        walk = _walk(simulator, envs[0], restores, job, episode, meter)
+        try:
+            seen = next(walk)
+            while True:
+                try:
+                    action = act(*seen)
+                except Exception as error:
+                    walk.throw(error)
+                seen = walk.send(action)
+        except StopIteration as stop:
+            outcomes.append(stop.value)
+    return _collect(job, outcomes)
+
+
+def _in_turn(simulator: Environment, envs: list[Any], policy: Policy, job: Job, meter: "_Meter") -> list[_Outcome]:
+    outcomes: dict[int, _Outcome] = {}
+    waiting, free = iter(range(len(job))), list(envs)
+    running: list[tuple[int, Any, _Walk, Any]] = []
+    while len(outcomes) < len(job):
+        while free and (episode := next(waiting, None)) is not None:
+            walk = _walk(simulator, free[-1], False, job, episode, meter)
+            running.append((episode, free.pop(), walk, next(walk)))
+        observations, codes, masks, picks, draws = zip(*(lane[3] for lane in running), strict=True)
+        view = View(np.array(codes), np.array(masks), observations)
+        for row in np.flatnonzero(simulator.interface.observations.invalid(view.codes)):
+            running[row][2].throw(ValueError())
+        try:
+            actions = policy.choose(view, np.array(picks), np.array(draws))
+        except ActionError as error:
+            running[error.row][2].throw(error)
+        lanes, running = running, []
+        for (episode, env, walk, _), action in zip(lanes, actions.tolist(), strict=True):
+            try:
+                running.append((episode, env, walk, walk.send(action)))
+            except StopIteration as stop:
+                outcomes[episode] = stop.value
+                free.append(env)
+    return [outcomes[episode] for episode in range(len(job))]
+
+
+class _Meter:
+    def __init__(self, allowance: Allowance) -> None:
+        self.allowance, self.steps = allowance, 0
+
+
+def _walk(simulator: Environment, env: Any, restores: bool, job: Job, episode: int, meter: _Meter) -> _Walk:
+    interface, allowance, key = simulator.interface, meter.allowance, job.keys[episode]
+    size, flatten, to_env = interface.observations.size, interface.observations.flatten, interface.action
+    limit, forced, timed = int(job.limits[episode]), int(job.first_actions[episode]), allowance.deadline < math.inf
+    start = None if job.starts is None else job.starts[episode]
+    rewards: list[float] = []
+    actions: list[int] = []
+    blocks, masks, states = [], [], []
+    info: dict[str, Any] = {}
+    replayed, terminated, done = 0, False, False
+
+    if start is None:
+        observation, info = simulator.reset(env, reset_seed(int(key)))
+    else:
+        observation, replayed = start.observation, env.restore(start.saved, reset_seed(int(key)))
+        meter.steps += replayed
+    for first in range(0, limit + 1, _BLOCK):
+        block, noise = np.zeros((min(_BLOCK, limit + 1 - first), interface.width)), _policy_noise(key, first)
+        if interface.timed:
+            block[:, -1] = job.time_left[episode] - first - np.arange(len(block))
+        filled, failure = 0, None
+        try:
+            for codes in block:
+                if terminated:
+                    break
+                filled += 1
+                try:
+                    codes[:size] = flatten(observation)
+                except (TypeError, ValueError, LookupError):
+                    codes[:] = np.nan
+                    break
+                if done:
+                    break
+                mask = simulator.mask(env.env if restores else env, info) if actions or start is None else start.mask
+                if job.record:
+                    masks.append(mask)
+                if job.keep_states:
+                    states.append(Snapshot(env.save(), deepcopy(observation), mask))
+                action = yield observation, codes, mask, noise[0, filled - 1], noise[1, filled - 1]
+                if action < 0:
+                    break
+                if meter.steps >= allowance.steps or (timed and allowance.late()):
+                    raise Unfinished(meter.steps)
+                actions.append(action if actions or forced < 0 else forced)
+                meter.steps += 1
+                observation, reward, terminated, truncated, info = env.step(to_env(actions[-1]))
+                rewards.append(reward if type(reward) is float else np.asarray(reward, float).item())
+                done = truncated or len(rewards) == limit
+        except Unfinished:
+            raise
+        except Exception as error:
+            failure = error
+        _check(simulator, job, episode, first, block[:filled], actions, rewards, failure)
+        if job.record:
+            blocks.append(block)
+        if terminated or (done and first + filled > len(rewards)):
+            break
+    return _Outcome(rewards, bool(terminated), actions if job.record else [], blocks, masks, states, replayed)
+
+
+def _check(
+    simulator: Environment,
+    job: Job,
+    episode: int,
+    first: int,
+    codes: np.ndarray,
+    actions: list[int],
+    rewards: list[float],
+    failure: Exception | None,
+) -> None:
+    """Raise for the earliest fault in a block, since a bad value is often what caused a later exception."""
+    encoding = simulator.interface.observations
+    bad_row = first_invalid(codes, encoding.lows, encoding.categories)
+    if failure is None and bad_row < 0 and math.isfinite(sum(rewards[first:])):
+        return
+
+    def place(step: int) -> str:
+        return job.place(episode, max(step, 0), simulator.interface.action(actions[step]) if step >= 0 else None)
+
+    for step in range(first, len(rewards) if bad_row < 0 else first + bad_row):
+        if not math.isfinite(rewards[step]):
+            raise SimulatorError(
+                f"The environment gave the reward {rewards[step]}, which is not finite ({place(step)})."
+            )
+    if bad_row >= 0:
+        raise SimulatorError(
+            f"The environment gave an observation that is not finite or not in its space, read as "
+            f"{codes[bad_row, : encoding.size]} ({place(first + bad_row - 1)})."
+        )
+    if isinstance(failure, ActionError):
+        raise PolicyError(f"{failure} ({job.place(episode, len(actions))}).") from failure.__cause__
+    if isinstance(failure, SurefootError):
+        raise failure
+    if len(rewards) == len(actions) and isinstance(failure, ValueError):
+        raise SimulatorError(f"The environment gave {failure} ({place(len(actions) - 1)}).") from failure
+    if failure is not None:
+        raise SimulatorError(f"The environment raised {failure!r} ({place(len(actions) - 1)}).") from failure
+
+
+def _collect(job: Job, outcomes: list[_Outcome]) -> Episodes:
+    lengths = np.array([len(outcome.rewards) for outcome in outcomes])
+    rewards = np.fromiter(chain.from_iterable(outcome.rewards for outcome in outcomes), np.float64)
+    firsts = np.cumsum(lengths) - lengths
+    times = np.arange(len(rewards)) - np.repeat(firsts, lengths)
+    totals = np.add.reduceat(rewards * job.gamma**times * (times >= job.warmup), firsts)
+    trace = None
+    if job.record:
+        codes = [np.concatenate(outcome.codes) for outcome in outcomes]
+        states = np.fromiter(chain.from_iterable(outcome.states for outcome in outcomes), object)
+        trace = Trace(
+            np.concatenate([rows[:length] for rows, length in zip(codes, lengths, strict=True)]),
+            np.array([mask for outcome in outcomes for mask in outcome.masks]),
+            np.fromiter(chain.from_iterable(outcome.actions for outcome in outcomes), np.int64),
+            rewards,
+            np.array([rows[min(length, len(rows) - 1)] for rows, length in zip(codes, lengths, strict=True)]),
+            states if job.keep_states else None,
+        )
+    ended, replayed = np.array([outcome.ended for outcome in outcomes]), sum(outcome.replayed for outcome in outcomes)
+    return Episodes(totals, lengths, ended, np.array([[rewards.min(), rewards.max()]]), trace, replayed)
+
+
+@kernel
+def _policy_noise(key: Any, first: int) -> Any:
+    noise = np.empty((2, _BLOCK))
+    for row in range(_BLOCK):
+        step_key = derive(key, np.uint64(first + row))
+        noise[0, row] = to_unit(derive(step_key, np.uint64(PICK)))
+        noise[1, row] = to_unit(derive(step_key, np.uint64(DRAW)))
+    return noise

@@ -1,0 +1,117 @@
+"""What a rollout is asked to play, and what it gives back. Every array is batch first."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surefoot.policies.components import View
+
+
+@dataclass(frozen=True)
+class Job:
+    keys: np.ndarray  # (episodes,) the noise of each
+    limits: np.ndarray  # (episodes,) the most steps that each may take
+    time_left: np.ndarray  # (episodes,) what a policy that reads the time is told at the first step
+    first_actions: np.ndarray  # (episodes,) forced first actions; −1 leaves the choice to the policy
+    starts: np.ndarray | None  # states; None for the start distribution
+    gamma: float
+    warmup: int
+    record: bool = False
+    keep_states: bool = False
+    first_number: int = 0  # how many episodes the run had played before these, for messages
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def part(self, start: int, stop: int) -> "Job":
+        arrays = {name: value[start:stop] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, first_number=self.first_number + start, **arrays)  # type: ignore[arg-type]
+
+    def place(self, episode: int, step: int, action: Any = None) -> str:
+        """Where something went wrong, counting from 1."""
+        after = "" if action is None else f", action {action}"
+        return f"episode {self.first_number + episode + 1}, step {step + 1}{after}"
+
+
+class Allowance(NamedTuple):
+    """What a rollout may spend before it must give up."""
+
+    steps: float
+    deadline: float  # on the wall clock, which other processes share
+
+    def late(self) -> bool:
+        return time.time() > self.deadline
+
+
+class Unfinished(Exception):
+    """The allowance ran out. The argument is the number of steps that were taken."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Every step of some episodes, one episode after another."""
+
+    codes: np.ndarray  # (steps, width) before each action
+    masks: np.ndarray  # (steps, actions)
+    actions: np.ndarray  # (steps,)
+    rewards: np.ndarray  # (steps,)
+    final_codes: np.ndarray  # (episodes, width) after the last step; meaningless where the episode ended
+    states: np.ndarray | None = None  # (steps, ...) before each action
+
+    @property
+    def view(self) -> View:
+        return View(self.codes, self.masks)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    totals: np.ndarray  # (episodes,) the discounted sum of the rewards after the warm-up
+    lengths: np.ndarray  # (episodes,)
+    ended: np.ndarray  # (episodes,) True for an ending, False for a cut-off
+    reward_ranges: np.ndarray  # (parts, 2) the least and the greatest single reward
+    trace: Trace | None = None
+    replayed: int = 0  # steps spent on getting back to start states
+
+    def __len__(self) -> int:
+        return len(self.totals)
+
+    @property
+    def steps(self) -> int:
+        return int(self.lengths.sum()) + self.replayed
+
+    @property
+    def times(self) -> np.ndarray:
+        """(steps,) each step's number within its episode."""
+        return np.arange(self.lengths.sum()) - np.repeat(np.cumsum(self.lengths) - self.lengths, self.lengths)
+
+    @property
+    def recorded(self) -> Trace:
+        assert self.trace is not None, "these episodes were played without record=True"
+        return self.trace
+
+    def next_codes(self) -> np.ndarray:
+        """(steps, width) after each action."""
+        following = np.roll(self.recorded.codes, -1, axis=0)
+        following[np.cumsum(self.lengths) - 1] = self.recorded.final_codes
+        return following
+
+    def endings(self) -> np.ndarray:
+        """(steps,) whether each step ended its episode."""
+        flags = np.zeros(self.lengths.sum(), bool)
+        flags[np.cumsum(self.lengths) - 1] = self.ended
+        return flags
+
+
+def join(parts: Sequence[Any]) -> Any:
+    """Episodes, or traces, end to end."""
+    first = parts[0]
+    if len(parts) == 1 or first is None:
+        return first
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(first, int):
+        return sum(parts)
+    return type(first)(*(join([getattr(part, field.name) for part in parts]) for field in fields(first)))

@@ -1,0 +1,141 @@
+"""Episodes of a compiled simulator with policy and simulator together in native code, free of the GIL.
+
+It takes the same actions as the batched rollout, and leaves recording, and explaining a failure, to that one.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import SimulatorError
+from surefoot.policies.kernels import HEURISTIC, choose_rows, workspace
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic
+from surefoot.rollouts import batched
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
+from surefoot.seeding import DRAW, PICK
+from surefoot.simulators.compiled import CompiledSimulator
+from surefoot.simulators.kernels import derive, is_valid, kernel, new_noise, reseed, to_unit
+
+# Episodes stepped together: enough to fill the network's tiles, few enough to stay in the cache.
+LANES = 64
+# The loop returns to Python after about this many steps, to read the clock and to let Ctrl-C through.
+_BURST = 2**17
+
+
+def can_run(simulator: object, policy: Policy) -> bool:
+    return isinstance(simulator, CompiledSimulator) and all(
+        component.program is not None and (not isinstance(component, Heuristic) or component.simulator is simulator)
+        for component in policy.components
+    )
+
+
+def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+    interface, count, actions = simulator.interface, len(job), simulator.interface.actions.count
+    programs = [component.program for component in policy.components if component.program is not None]
+    packed = programs[0] if len(programs) == 1 else np.concatenate(programs)
+    space = max((workspace(program, actions) for program in programs), key=len)
+    mixture = (packed, np.cumsum([0, *map(len, programs)]), np.array(policy.edges, np.float64), space)
+    model = (simulator.parameters, *new_noise(), interface.observations.lows, interface.observations.categories)
+    orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
+    states = simulator.start_states(job.keys) if job.starts is None else job.starts.copy()
+    totals, lengths, ended, rewards = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(2)
+    lanes = (
+        np.zeros((LANES, interface.width)),
+        np.ones((LANES, actions), bool),
+        np.zeros((2, LANES)),
+        np.zeros((4, LANES), np.int64),
+    )
+    lanes[3][0], waiting, spent = -1, 0, 0
+    while waiting < count or (lanes[3][0] >= 0).any():
+        if spent >= allowance.steps or allowance.late():
+            raise Unfinished(spent)
+        burst, outcome = int(min(_BURST, allowance.steps - spent + 1)), (states, totals, lengths, ended, rewards)
+        try:
+            waiting = _play(simulator.functions, model, mixture, orders, outcome, lanes, waiting, burst)
+        except Exception as error:
+            batched.play(simulator, policy, job, allowance)
+            raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
+        spent = int(lengths.sum())
+    return Episodes(totals, lengths, ended, rewards[None])
+
+
+@kernel
+def _play(
+    functions: Any, model: Any, mixture: Any, orders: Any, outcome: Any, lanes: Any, waiting: int, burst: int
+) -> int:
+    """Go on for about `burst` steps. A free lane takes the first episode that is `waiting`; returns the next such."""
+    parameters, noise, words, lows, categories = model
+    packed, offsets, edges, space = mixture
+    keys, limits, time_left, first_actions, gamma, warmup = orders
+    states, totals, lengths, ended, reward_range = outcome
+    codes, masks, numbers, slots = lanes
+    draws, discounts = numbers[0], numbers[1]
+    episodes, picked, rows, actions = slots[0], slots[1], slots[2], slots[3]
+    observe = functions.observe
+    mask = functions.mask
+    heuristic = functions.heuristic
+    step = functions.step
+    size, busy = len(lows), 1
+    while burst > 0 and busy > 0:
+        busy = 0
+        for lane in range(LANES):
+            if episodes[lane] < 0 and waiting < len(keys):
+                episodes[lane], waiting = waiting, waiting + 1
+            episode, picked[lane] = episodes[lane], -1
+            if episode < 0:
+                continue
+            busy += 1
+            for column in range(size):
+                codes[lane, column] = 0.0
+            for action in range(masks.shape[1]):
+                masks[lane, action] = True
+            observe(states[episode], codes[lane, :size], parameters)
+            mask(states[episode], masks[lane], parameters)
+            if not is_valid(codes[lane], lows, categories):
+                raise ValueError("an observation outside its space")
+            if codes.shape[1] > size:
+                codes[lane, size] = time_left[episode] - lengths[episode]
+            step_key = derive(keys[episode], np.uint64(lengths[episode]))
+            draws[lane], pick = to_unit(derive(step_key, np.uint64(DRAW))), to_unit(derive(step_key, np.uint64(PICK)))
+            low, high = 0, len(edges)
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if edges[middle] <= pick else (low, middle)
+            picked[lane] = low
+
+        # Each component acts once, for all the lanes that picked it.
+        for lane in range(LANES):
+            index, sharing = picked[lane], 0
+            if index >= 0 and packed[offsets[index]] == HEURISTIC:
+                given = heuristic(codes[lane, :size], parameters)
+                actions[lane] = int(given) if given == math.floor(given) else -1
+            elif index >= 0:
+                for other in range(lane, LANES):
+                    if picked[other] == index:
+                        rows[sharing], picked[other], sharing = other, -1, sharing + 1
+                program = packed[offsets[index] : offsets[index + 1]]
+                choose_rows(program, codes, masks, draws, rows[:sharing], actions, space)
+
+        for lane in range(LANES):
+            episode = episodes[lane]
+            if episode < 0:
+                continue
+            time = lengths[episode]
+            action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else actions[lane]
+            if not (0 <= action < masks.shape[1] and masks[lane, action]):
+                raise ValueError("an illegal action")
+            reseed(words, keys[episode], time)
+            reward, ended[episode] = step(states[episode], action, noise, parameters)
+            if not math.isfinite(reward):
+                raise ValueError("a reward that is not finite")
+            reward_range[0] = reward if reward < reward_range[0] else reward_range[0]
+            reward_range[1] = reward if reward > reward_range[1] else reward_range[1]
+            discounts[lane] = 1.0 if time == 0 else discounts[lane] * gamma
+            totals[episode] += discounts[lane] * reward if time >= warmup else 0.0
+            lengths[episode] = time + 1
+            if ended[episode] or time + 1 == limits[episode]:
+                episodes[lane] = -1
+        burst -= busy
+    return waiting

@@ -1,0 +1,216 @@
+"""The one way that episodes get played: in fixed chunks, against the budget, under the objective."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import SimulatorError
+from surefoot.objective import Objective
+from surefoot.policies.policy import Policy
+from surefoot.rollouts import batched, environment, native
+from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.episodes import Episodes, Job, Unfinished, join
+from surefoot.simulators.environment import Environment
+from surefoot.simulators.protocol import Simulator
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The scale of work that suits one kind of rollout. It stands in for a clock, so that runs are repeatable."""
+
+    quantum: int  # steps that take roughly a tenth of a second
+    grain: int  # the fewest episodes worth playing at once
+    chunk_steps: int  # the most steps that a chunk is planned to take
+    most_pairs: int  # the longest test
+    default_steps: int  # the budget of a run that is given none
+
+
+ONE_BY_ONE = Pace(8_192, 1, 2**13, 50_000, 2_000_000)
+IN_TURN = Pace(8_192, environment.LANES, 2**16, 50_000, 2_000_000)
+BATCHED = Pace(200_000, 128, 2**20, 200_000, 100_000_000)
+NATIVE = Pace(1_000_000, 128, 2**16, 1_000_000, 2_000_000_000)
+
+# Starting an episode costs about as much as this many steps.
+RESET_COST = 4
+
+
+@dataclass
+class Seen:
+    """The extremes met so far: of returns under the objective, and of single rewards."""
+
+    least_return: float | None = None
+    greatest_return: float | None = None
+    least_reward: float = 0.0
+    greatest_reward: float = 0.0
+
+    @property
+    def span(self) -> float:
+        return (
+            0.0
+            if self.least_return is None or self.greatest_return is None
+            else self.greatest_return - self.least_return
+        )
+
+
+@dataclass(frozen=True)
+class Returns:
+    """Episodes from the start distribution, scored by the objective."""
+
+    values: np.ndarray  # (episodes,)
+    tails: np.ndarray  # (episodes,) the discount weight of all the steps after a cut-off; 0 unless discounted
+    at_horizon: np.ndarray  # (episodes,) whether the horizon cut the episode off
+    lengths: np.ndarray  # (episodes,)
+    seconds: np.ndarray  # (episodes,) an even share of the time taken
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+class Runner:
+    """`return_range` is in rewards, whatever the user's units. `workers` defaults to all cores."""
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        objective: Objective,
+        budget: Budget,
+        return_range: tuple[float, float] | None = None,
+        workers: int | None = None,
+    ) -> None:
+        self.simulator, self.objective, self.budget, self.return_range = simulator, objective, budget, return_range
+        self.seen = Seen(None, None, *getattr(simulator, "reward_range", (0.0, 0.0)))
+        self.episodes = 0
+        self.mean_length = float(objective.steps)  # of the latest episodes from the start distribution
+        self._seconds_per_step = 0.0
+        self._workers = workers or _cores()
+        self._threads: ThreadPoolExecutor | None = None
+
+    @property
+    def cap(self) -> float:
+        """w: the width of the known range of returns, or else the span of all returns seen so far."""
+        return self.seen.span if self.return_range is None else self.return_range[1] - self.return_range[0]
+
+    def pace(self, *policies: Policy) -> Pace:
+        """The pace of the slowest of these policies."""
+        if isinstance(self.simulator, Environment):
+            return IN_TURN if any(map(environment.wants_batches, policies)) else ONE_BY_ONE
+        return NATIVE if all(native.can_run(self.simulator, policy) for policy in policies) else BATCHED
+
+    def affordable_steps(self, share: float) -> float:
+        """The steps that `share` of the remaining budget buys, at the latest speed."""
+        return self.budget.affords(1, self._seconds_per_step, share)
+
+    def returns(self, policy: Policy, keys: np.ndarray) -> Returns:
+        """One whole episode for each key, always from a real start."""
+        objective, began = self.objective, time.monotonic()
+        episodes = self.play(policy, keys, gamma=objective.gamma, warmup=objective.warmup)
+        values = self.scores(episodes)
+        self._note(values)
+        self.mean_length = float(episodes.lengths.mean())
+        cut, tails = ~episodes.ended, np.zeros(len(keys))
+        if objective.kind == "discounted":
+            tails = cut * objective.gamma**episodes.lengths / (1 - objective.gamma)
+        if objective.kind == "average" and (cut & (episodes.lengths < objective.steps)).any():
+            objective.within(int(episodes.lengths[cut].min()))
+        seconds = np.full(len(keys), (time.monotonic() - began) / len(keys))
+        return Returns(values, tails, cut & (episodes.lengths == objective.steps), episodes.lengths, seconds)
+
+    def scores(self, episodes: Episodes) -> np.ndarray:
+        """The returns of episodes that were played with the objective's discount and warm-up."""
+        objective = self.objective
+        return (
+            episodes.totals / (objective.steps - objective.warmup) if objective.kind == "average" else episodes.totals
+        )
+
+    def play(
+        self,
+        policy: Policy,
+        keys: np.ndarray,
+        *,
+        starts: np.ndarray | None = None,
+        limits: Any = None,
+        time_left: Any = None,
+        first_actions: Any = -1,
+        gamma: float | None = None,
+        warmup: int = 0,
+        record: bool = False,
+        keep_states: bool = False,
+    ) -> Episodes:
+        """One episode for each key; see `Job`. By default from D to the horizon, at the objective's discount."""
+
+        def each(value: Any) -> np.ndarray:
+            return np.full(len(keys), self.objective.steps if value is None else value, np.int64)
+
+        gamma = self.objective.gamma if gamma is None else float(gamma)
+        orders = (np.ascontiguousarray(keys), each(limits), each(time_left), each(first_actions))
+        job = Job(*orders, starts, gamma, warmup, record or keep_states, keep_states, self.episodes)
+        began, parts = time.monotonic(), []
+        try:
+            for part in self._chunks(policy, job):
+                parts.append(part)
+                self.budget.steps += part.steps
+        except Unfinished as unfinished:
+            self.budget.steps += unfinished.args[0]
+            raise OutOfBudget from None
+        episodes: Episodes = join(parts)
+        self.episodes += len(job)
+        self._seconds_per_step = (time.monotonic() - began) / episodes.steps
+        self.seen.least_reward = min(self.seen.least_reward, float(episodes.reward_ranges.min()))
+        self.seen.greatest_reward = max(self.seen.greatest_reward, float(episodes.reward_ranges.max()))
+        return episodes
+
+    def close(self) -> None:
+        if self._threads is not None:
+            self._threads.shutdown(cancel_futures=True)
+
+    def _chunks(self, policy: Policy, job: Job) -> Iterator[Episodes]:
+        """The chunks' episodes in order. Their sizes never depend on the number of workers."""
+        simulator: Any = self.simulator
+        pace, play = self.pace(policy), _engine(simulator, policy, job)
+        if pace is NATIVE and job.record:
+            pace = BATCHED
+        longest = int(job.limits.max())
+        size = max(pace.grain, pace.chunk_steps // longest)
+        size = min(size, max(1, 2**22 // (simulator.interface.actions.count + simulator.interface.width)))
+        chunks = [job.part(start, start + size) for start in range(0, len(job), size)]
+        allowance = self.budget.allowance()
+        # Chunks run side by side only when the budget covers them all, so it runs out at the same step either way.
+        if pace is NATIVE and min(self._workers, len(chunks)) > 1 and job.limits.sum() < allowance.steps:
+            self._threads = self._threads or ThreadPoolExecutor(self._workers, "surefoot")
+            simulator.functions  # noqa: B018  (compiled once, before the threads ask for it)
+            yield from self._threads.map(lambda chunk: play(simulator, policy, chunk, allowance), chunks)
+        else:
+            for chunk in chunks:
+                yield play(simulator, policy, chunk, self.budget.allowance())
+
+    def _note(self, values: np.ndarray) -> None:
+        least, greatest, seen = float(values.min()), float(values.max()), self.seen
+        if not math.isfinite(greatest - least):
+            raise SimulatorError("An episode's rewards add up to more than a floating-point number can hold.")
+        if self.return_range is not None:
+            low, high = self.return_range
+            slack = 1e-9 * (high - low)
+            if least < low - slack or greatest > high + slack:
+                shown = self.objective.shown(least if least < low - slack else greatest)
+                raise SimulatorError(
+                    f"An episode's {self.objective.unit} was {shown:.6g}, outside the return_range "
+                    f"{self.objective.shown_range(low, high)}. Widen the range, or leave it out."
+                )
+        seen.least_return = least if seen.least_return is None else min(least, seen.least_return)
+        seen.greatest_return = greatest if seen.greatest_return is None else max(greatest, seen.greatest_return)
+
+
+def _engine(simulator: Simulator, policy: Policy, job: Job) -> Any:
+    if isinstance(simulator, Environment):
+        return environment.play
+    return native.play if native.can_run(simulator, policy) and not job.record else batched.play
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
