@@ -1,1 +1,71 @@
-"""Reinforcement learning that never steps backwards."""
+"""Reinforcement learning that never steps backwards: a better policy with a certificate, or your own rule back."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names load on first use, so that the command answers at once and a script pays only for what it touches.
+_HOMES = {
+    "improve": "api.improve",
+    "compare": "api.measure",
+    "evaluate": "api.measure",
+    "load": "api.stored",
+    "resume": "api.stored",
+    "solve": "tabular.solve",
+    "MDP": "tabular.mdp",
+    "BatchedSimulator": "simulators.batched",
+    "CompiledSimulator": "simulators.compiled",
+    "Objective": "objective",
+    "Policy": "policies.policy",
+    "Result": "runs.result",
+    "Step": "runs.result",
+    "Certificate": "records",
+    "Evaluation": "records",
+    "Chooser": "algorithms.parts",
+    "Proposal": "algorithms.parts",
+    "StepRule": "algorithms.parts",
+    "Decision": "algorithms.parts",
+    "Round": "algorithms.parts",
+    "Restarts": "restarts.distributions",
+    "SurefootError": "errors",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from surefoot import problems as problems
+    from surefoot import theory as theory
+    from surefoot.algorithms.parts import Chooser as Chooser
+    from surefoot.algorithms.parts import Decision as Decision
+    from surefoot.algorithms.parts import Proposal as Proposal
+    from surefoot.algorithms.parts import Round as Round
+    from surefoot.algorithms.parts import StepRule as StepRule
+    from surefoot.api.improve import improve as improve
+    from surefoot.api.measure import compare as compare
+    from surefoot.api.measure import evaluate as evaluate
+    from surefoot.api.stored import load as load
+    from surefoot.api.stored import resume as resume
+    from surefoot.errors import SurefootError as SurefootError
+    from surefoot.objective import Objective as Objective
+    from surefoot.policies.policy import Policy as Policy
+    from surefoot.records import Certificate as Certificate
+    from surefoot.records import Evaluation as Evaluation
+    from surefoot.restarts.distributions import Restarts as Restarts
+    from surefoot.runs.result import Result as Result
+    from surefoot.runs.result import Step as Step
+    from surefoot.simulators.batched import BatchedSimulator as BatchedSimulator
+    from surefoot.simulators.compiled import CompiledSimulator as CompiledSimulator
+    from surefoot.tabular.mdp import MDP as MDP
+    from surefoot.tabular.solve import solve as solve
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"surefoot.{_HOMES[name]}"), name)
+    if name in ("problems", "theory"):
+        return import_module(f"surefoot.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("surefoot")
+    raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "problems", "theory"]

@@ -1,0 +1,151 @@
+"""`improve`: the main job."""
+
+import math
+import os
+import platform
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from surefoot.algorithms.loop import State
+from surefoot.api.guard import Guard
+from surefoot.api.parts import parts_for
+from surefoot.api.problems import entry_for
+from surefoot.api.progress import shown
+from surefoot.api.run import Run, run_checks
+from surefoot.api.session import default_budget, session
+from surefoot.api.settings import Settings
+from surefoot.objective import Objective
+from surefoot.policies.adapting import as_policy
+from surefoot.records import AnyRecord
+from surefoot.rollouts.budget import Budget
+from surefoot.runs.format import FORMAT, VERSION, Grant, Manifest
+from surefoot.runs.result import History, Result
+from surefoot.runs.writing import Writer, require_unused
+
+_LIBRARIES = ("surefoot", "numpy", "scipy", "numba", "gymnasium", "scikit-learn", "skops", "lightgbm")
+# The settings that a manifest lists. The others have fields of their own, or do not change what a run does.
+STORED_SETTINGS = (
+    "regressor",
+    "chooser",
+    "restarts",
+    "step",
+    "epsilon",
+    "target",
+    "max_steps",
+    "max_seconds",
+    "seed",
+    "get_state",
+    "set_state",
+    "use_time",
+    "headroom",
+)
+
+
+def improve(
+    problem: Any,
+    *,
+    baseline: Any = None,
+    regressor: Any = None,
+    chooser: Any = "auto",
+    restarts: Any = "auto",
+    step: Any = "certified",
+    objective: Objective | str | None = None,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    warmup: int | None = None,
+    delta: float = 0.05,
+    epsilon: float | None = None,
+    return_range: tuple[float, float] | None = None,
+    target: float | None = None,
+    max_steps: float | None = None,
+    max_seconds: float | None = None,
+    seed: int = 0,
+    workers: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    callback: Callable[[AnyRecord], object] | None = None,
+    progress: bool = False,
+    env_kwargs: dict[str, Any] | None = None,
+    get_state: Callable[..., Any] | None = None,
+    set_state: Callable[..., Any] | None = None,
+    use_time: bool = False,
+    headroom: bool = False,
+) -> Result:
+    """A better policy than `baseline` with a certificate of the gain, or the baseline back.
+
+    Args:
+        problem: a Gymnasium id or env, a function that makes one, an `MDP`, a bundled problem, a `BatchedSimulator`
+            or a `CompiledSimulator`.
+        baseline: a function of the observation, an object with `predict`, a `Policy`, or a finite problem's table.
+            Default: the problem's own heuristic, or else uniform over the legal actions.
+        regressor: a scikit-learn-style regressor to learn with, in place of the built-in network.
+        chooser: how candidates are found: a name or a `Chooser`.
+        restarts: where training episodes start: "auto", "start", "uniform", "archive", a sampler, a list of states, or
+            a weighted mixture.
+        step: "certified", another name, a `StepRule`, or a fixed α that is taken without a test.
+        objective: what to maximise. `gamma`, `horizon` and `warmup` change single parts of it.
+        delta: the chance, over the whole run, that any of its claims is false.
+        epsilon: the smallest gain worth chasing. Default: 0.05% of the span of the returns seen.
+        return_range: (low, high) that no return can leave. It makes the certificate hold for rare outcomes too.
+        target: stop once the return is at least this, or the cost at most this.
+        max_steps, max_seconds: the budget, final audit included.
+        seed: without `max_seconds`, one seed gives one result, at any number of `workers`.
+        out: a new or empty folder in which to store the run as it goes.
+        callback: gets each record, once it is stored. `progress` prints them on standard error.
+        env_kwargs: arguments for making the problem.
+        get_state, set_state: save and restore a Gymnasium env, where Surefoot finds no way itself.
+        use_time: give the policy the steps left as an input.
+        headroom: also bound how much one more step could gain, where the simulator can branch.
+
+    Ctrl-C returns the last certified policy. A `SurefootError` part-way carries it in its `result`.
+    """
+    settings = Settings(**{name: value for name, value in locals().items() if name in Settings.__dataclass_fields__})
+    budget = Budget(max_steps, max_seconds)
+    folder = None if out is None else Path(out).expanduser().absolute()
+    if folder is not None:
+        require_unused(folder)
+    with ExitStack() as stack:
+        runner = stack.enter_context(session(problem, settings, budget))
+        policy = as_policy(baseline, runner.simulator)
+        default_budget(runner, settings, policy)
+        listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
+        steps, seconds = (None if math.isinf(x) else float(x) for x in (budget.max_steps, budget.max_seconds))
+        grant = Grant(steps, seconds)
+        history, guard = History(policy, State(policy)), Guard(runner)
+        run = Run(history, settings, parts_for(settings, runner, policy), runner, guard, grant, listeners)
+        checked = run_checks(guard, history)
+        if folder is not None:
+            run.writer = stack.enter_context(closing(Writer(folder)))
+            run.writer.create(_manifest(problem, run), history, run.checkpoint(), guard.rules)
+        return run.go(checked)
+
+
+def _manifest(problem: Any, run: Run) -> Manifest:
+    runner, settings, probes = run.runner, run.settings, []
+    with runner.budget.at_most(0.2):
+        probes = run.guard.fingerprint()
+    libraries = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            libraries[name] = metadata.version(name)
+    return Manifest(
+        FORMAT,
+        VERSION,
+        libraries,
+        entry_for(problem, runner.simulator, settings, probes),
+        runner.simulator.interface,
+        runner.objective,
+        float(settings.delta),
+        runner.return_range,
+        {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS},
+        baseline=[],
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+        return {"mixture": {name: float(weight) for name, weight in value.items()}}
+    value = value.item() if getattr(value, "shape", None) == () else value
+    return value if isinstance(value, str | int | float | None) else {"own": type(value).__name__}

@@ -1,0 +1,98 @@
+"""`compare` and `evaluate`: what given policies are worth, with no learning."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from surefoot.api.guard import Guard
+from surefoot.api.progress import shown
+from surefoot.api.session import default_budget, session
+from surefoot.api.settings import Settings, require_count
+from surefoot.errors import SurefootError
+from surefoot.estimation.audit import AUDIT_PAIRS, audit, measure
+from surefoot.objective import Objective
+from surefoot.policies.adapting import as_policy
+from surefoot.policies.policy import Policy
+from surefoot.records import Certificate, Evaluation
+from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.seeding import Stream
+
+
+def compare(
+    problem: Any,
+    baseline: Any,
+    candidate: Any,
+    *,
+    delta: float = 0.05,
+    return_range: tuple[float, float] | None = None,
+    seed: int = 0,
+    episodes: int = AUDIT_PAIRS,
+    objective: Objective | str | None = None,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    warmup: int | None = None,
+    max_steps: float | None = None,
+    max_seconds: float | None = None,
+    workers: Any = None,
+    env_kwargs: dict[str, Any] | None = None,
+    progress: bool = False,
+) -> Certificate:
+    """The gain of `candidate` over `baseline`, from `episodes` fresh pairs or as many as the budget buys.
+
+    The other arguments are as for `improve`. To choose among several candidates, divide `delta` among them.
+    """
+    with _prepared(locals(), baseline, candidate) as (guard, (old, new)):
+        certificate = audit(guard.runner, new, old, Stream(int(seed), "compare"), delta, delta, episodes)
+        if certificate is None:
+            raise OutOfBudget
+        return guard.qualify(certificate)
+
+
+def evaluate(
+    problem: Any,
+    policy: Any = None,
+    *,
+    delta: float = 0.05,
+    return_range: tuple[float, float] | None = None,
+    seed: int = 0,
+    episodes: int = 1_000,
+    objective: Objective | str | None = None,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    warmup: int | None = None,
+    max_steps: float | None = None,
+    max_seconds: float | None = None,
+    workers: Any = None,
+    env_kwargs: dict[str, Any] | None = None,
+    progress: bool = False,
+) -> Evaluation:
+    """The mean return of `policy`, by default the problem's baseline, with its interval. Costs come as costs."""
+    with _prepared(locals(), policy) as (guard, (held,)):
+        evaluation = measure(guard.runner, held, Stream(int(seed), "evaluate"), delta, episodes)
+        if evaluation is None:
+            raise OutOfBudget
+        return replace(evaluation, notes=evaluation.notes + guard.notes)
+
+
+@contextmanager
+def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, list[Policy]]]:
+    """The policies and a guarded runner. The guard has the last word, after the work inside."""
+    require_count("episodes", arguments["episodes"])
+    use_time = any(isinstance(policy, Policy) and policy.interface.timed for policy in given)
+    named = {name: value for name, value in arguments.items() if name in Settings.__dataclass_fields__}
+    settings = Settings(**named, use_time=use_time)
+    with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
+        policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner)
+        default_budget(runner, settings, *policies)
+        try:
+            with shown(runner, arguments["progress"]):
+                for policy in policies:
+                    guard.examine_rules(policy)
+                guard.examine_simulator()
+                yield guard, policies
+        except OutOfBudget:
+            raise SurefootError(
+                "The budget ran out before one whole episode. Raise max_steps or max_seconds."
+            ) from None
+        guard.verify()

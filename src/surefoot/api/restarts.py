@@ -1,0 +1,70 @@
+"""The forms that `restarts` accepts."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from surefoot.algorithms.archive import Archive, Automatic
+from surefoot.algorithms.parts import Explorer
+from surefoot.api.settings import look_up
+from surefoot.errors import SurefootError
+from surefoot.restarts.distributions import Mixture, Restarts, Sampler, Start, States, Uniform
+from surefoot.simulators.environment import Environment
+from surefoot.simulators.protocol import Simulator
+
+
+def as_restarts(given: Any, simulator: Simulator) -> Restarts:
+    """A name; a sampler; a list of states; or a mixture, as a dict or a list of (part, weight) pairs."""
+    if isinstance(given, Restarts):
+        return given
+    if isinstance(given, str):
+        named: dict[str, Callable[[], Restarts]] = {
+            "auto": Automatic,
+            "start": Start,
+            "uniform": Uniform,
+            "archive": Archive,
+        }
+        restarts = look_up("restarts", given, named, "a sampler, a list of states, or a mixture of these")()
+        if given == "uniform" and not isinstance(simulator, Environment) and not simulator.abilities.sample_states:
+            raise SurefootError(f"Uniform restarts need a function that samples states, and {simulator.name} has none.")
+        return Mixture((Start(), restarts), (1, 1)) if given == "archive" else restarts
+    if callable(given):
+        return Sampler(given)
+    if not isinstance(given, Mapping | list | tuple | np.ndarray) or not len(given):
+        raise SurefootError(f"restarts must be a name, a sampler, a list of states or a mixture; got {given!r}.")
+    pairs = list(given.items()) if isinstance(given, Mapping) else given
+    if not isinstance(given, Mapping) and not any(map(_is_weighted_part, pairs)):
+        return States(list(given))
+    for pair in pairs:
+        if (
+            not isinstance(pair, tuple | list)
+            or len(pair) != 2
+            or not isinstance(pair[1], Real)
+            or not 0 <= float(pair[1]) < math.inf
+        ):
+            raise SurefootError(f"Each part of a restart mixture needs a weight, 0 or more; got {pair!r}.")
+    weighted = [(part, float(weight)) for part, weight in pairs if weight > 0]
+    if not weighted:
+        raise SurefootError("A restart mixture needs a weight above 0.")
+    parts = [
+        Archive() if isinstance(part, str) and part == "archive" else as_restarts(part, simulator)
+        for part, _ in weighted
+    ]
+    return Mixture(tuple(parts), tuple(weight for _, weight in weighted))
+
+
+def _is_weighted_part(item: Any) -> bool:
+    """Whether this is (part, weight) rather than a state of two numbers."""
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        return False
+    return isinstance(item[0], str | list | Restarts) or callable(item[0])
+
+
+def explorers_in(restarts: Restarts) -> Iterator[Explorer]:
+    if isinstance(restarts, Explorer):
+        yield restarts
+    for part in restarts.parts if isinstance(restarts, Mixture) else ():
+        yield from explorers_in(part)

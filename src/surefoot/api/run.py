@@ -1,0 +1,139 @@
+"""Driving the loop to its end: each move is stored, then shown; last comes the audit."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from surefoot.algorithms.loop import State, advance, out_of_budget
+from surefoot.algorithms.parts import Parts
+from surefoot.api.guard import Guard
+from surefoot.api.optimality import near_optimal
+from surefoot.api.settings import Settings
+from surefoot.confidence.stakes import audit_stake
+from surefoot.errors import StoredRunError, SurefootError
+from surefoot.estimation.audit import AUDIT_PAIRS, audit, reverted, reverts
+from surefoot.records import AnyRecord, Certificate, Finished, Staked, Started, Stopped, StopReason
+from surefoot.rollouts.budget import OutOfBudget
+from surefoot.rollouts.runner import Runner
+from surefoot.runs.format import Checkpoint, Grant
+from surefoot.runs.result import History, Result
+from surefoot.runs.writing import Writer
+from surefoot.seeding import Stream
+
+AUDIT_SHARE = 0.25
+
+
+@dataclass
+class Run:
+    history: History
+    settings: Settings
+    parts: Parts
+    runner: Runner
+    guard: Guard
+    grant: Grant
+    listeners: list[Callable[[AnyRecord], object]]
+    writer: Writer | None = None
+
+    def go(self, checked: bool) -> Result:
+        """Run to the end. `checked` says that the guard's checks were finished; without them nothing is tested."""
+        try:
+            self._commit(self.history.state, [Started(self.history.state.ledger.attempt, self.runner.objective)])
+            if checked:
+                self._improve()
+            if self.history.state.ledger.stop_reason is None:
+                self._stop(out_of_budget(self.history.state.ledger))
+            self._finish(checked)
+        except KeyboardInterrupt:
+            self.listeners = []
+            if self.history.finished is None or not isinstance(self.history.records[-1], Finished):
+                self._stop("interrupted")
+            self._store()
+        except SurefootError as error:
+            self.listeners = []
+            with suppress(StoredRunError):
+                self._stop("error")
+            error.result = self._result()
+            raise
+        return self._result()
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.history.state.ledger, self.runner.seen, self.grant, self.settings.target)
+
+    def _improve(self) -> None:
+        budget = self.runner.budget
+        with budget.at_most(1 - AUDIT_SHARE - budget.used):
+            while (state := self.history.state).ledger.stop_reason is None:
+                budget.allowance()
+                moved, records = advance(state, self.parts, self.runner)
+                if moved.pending is not None:
+                    self.guard.examine_rules(moved.pending.candidate)
+                elif state.pending is not None:
+                    self.guard.verify()
+                if moved.ledger.stop_reason is not None:
+                    records.append(Stopped(moved.ledger.stop_reason))
+                self._commit(moved, records)
+
+    def _finish(self, checked: bool) -> None:
+        earlier = self.history.finished
+        certificate = self._unaudited() if earlier is None else earlier.certificate
+        if checked and self.history.improved and not certificate.episodes:
+            certificate = self._audit() or certificate
+        policy = self.history.baseline if certificate.discarded else self.history.state.policy
+        optimality = near_optimal(self.runner, policy, self.parts, self.settings, self.history.state.ledger)
+        self._commit(self.history.state, [Finished(self.guard.qualify(certificate), optimality)])
+
+    def _audit(self) -> Certificate | None:
+        state = self.history.state.counting(audits=self.history.state.ledger.audits + 1)
+        stake, certificate = audit_stake(self.parts.delta, state.ledger.audits), None
+        self._commit(state, [Staked("audit", stake)])
+        stream = Stream(*self.parts.seed, "audit", state.ledger.audits)
+        with self.runner.budget.at_most(AUDIT_SHARE):
+            certificate = audit(
+                self.runner, state.policy, self.history.baseline, stream, stake, self.parts.delta, AUDIT_PAIRS
+            )
+        if certificate is None:
+            return None
+        self.guard.verify()
+        certified = all(step.test is not None for step in self.history.steps)
+        return reverted(certificate) if certified and reverts(certificate) else certificate
+
+    def _stop(self, reason: StopReason) -> None:
+        self._commit(replace(self.history.state, pending=None).counting(stop_reason=reason), [Stopped(reason)])
+
+    def _commit(self, state: State, records: list[AnyRecord]) -> None:
+        budget, grant = self.runner.budget, self.grant
+        now = {
+            "seconds": grant.seconds_before + budget.seconds,
+            "simulator_steps": int(grant.steps_before + budget.steps),
+            "budget_left": float(max(0.0, 1 - budget.used)),
+        }
+        records = [msgspec.structs.replace(record, **now) for record in records]
+        self.history = self.history.after(state, records)
+        self._store()
+        for record in records:
+            for listener in self.listeners:
+                listener(record)
+
+    def _store(self) -> None:
+        if self.writer is not None:
+            self.writer.commit(self.history, self.checkpoint())
+
+    def _unaudited(self) -> Certificate:
+        runner = self.runner
+        return self.history.unaudited(runner.objective, self.parts.delta, runner.cap, runner.return_range is not None)
+
+    def _result(self) -> Result:
+        return self.history.result(self._unaudited(), None if self.writer is None else self.writer.folder)
+
+
+def run_checks(guard: Guard, history: History) -> bool:
+    """Whether the budget lasted for the guard's checks."""
+    try:
+        guard.examine_rules(history.baseline)
+        guard.runner.budget.allowance()
+        guard.examine_simulator()
+    except OutOfBudget:
+        return False
+    return True

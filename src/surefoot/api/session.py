@@ -1,0 +1,54 @@
+"""What every verb sets up: the simulator, its objective, the budget and the runner."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from surefoot.api.problems import as_simulator
+from surefoot.api.settings import Settings
+from surefoot.objective import Objective
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.budget import Budget
+from surefoot.rollouts.runner import BATCHED, Runner
+from surefoot.simulators.environment import Environment
+from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.watching import watched
+
+
+@contextmanager
+def session(problem: Any, settings: Settings, budget: Budget) -> Iterator[Runner]:
+    with ExitStack() as stack:
+        # The matrices are small, so more threads would only slow them, and would change the order of their sums.
+        stack.enter_context(threadpool_limits(1))
+        simulator = as_simulator(problem, settings, budget.spend)
+        if isinstance(simulator, Environment):
+            stack.callback(simulator.close)
+        objective = _objective(simulator, settings, budget)
+        runner = Runner(simulator, objective, budget, _return_range(simulator, objective, settings), settings.workers)
+        stack.callback(runner.close)
+        yield runner
+
+
+def default_budget(runner: Runner, settings: Settings, *policies: Policy) -> None:
+    """With no limit given, allow the steps that this kind of rollout takes a minute or a few to play."""
+    if settings.max_steps is None and settings.max_seconds is None:
+        steps = runner.pace(*policies).default_steps
+        runner.budget.max_steps = steps if settings.regressor is None else min(steps, BATCHED.default_steps // 4)
+
+
+def _objective(simulator: Simulator, settings: Settings, budget: Budget) -> Objective:
+    objective = settings.objective_for(simulator.objective)
+    open_ended = objective.horizon is None and objective.kind != "discounted" and simulator.time_limit is None
+    if open_ended and isinstance(simulator, Environment):
+        with budget.at_most(0.05):
+            simulator.find_hidden_limit(watched(simulator, simulator.env))
+    return objective.within(simulator.time_limit)
+
+
+def _return_range(simulator: Any, objective: Objective, settings: Settings) -> tuple[float, float] | None:
+    """In rewards: as declared, or as known from a table."""
+    if settings.return_range is not None:
+        return objective.shown_range(*settings.return_range)
+    return simulator.return_range(objective) if hasattr(simulator, "return_range") else None

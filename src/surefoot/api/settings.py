@@ -1,0 +1,96 @@
+"""A call's arguments, checked before any work is done."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+from surefoot.errors import SurefootError
+from surefoot.objective import Objective
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`improve` documents each of them."""
+
+    regressor: Any = None
+    chooser: Any = "auto"
+    restarts: Any = "auto"
+    step: Any = "certified"
+    objective: Objective | str | None = None
+    gamma: float | None = None
+    horizon: int | None = None
+    warmup: int | None = None
+    delta: float = 0.05
+    epsilon: float | None = None
+    return_range: tuple[float, float] | None = None
+    target: float | None = None
+    max_steps: float | None = None
+    max_seconds: float | None = None
+    seed: int = 0
+    workers: Any = None
+    env_kwargs: dict[str, Any] | None = None
+    get_state: Callable[..., Any] | None = None
+    set_state: Callable[..., Any] | None = None
+    use_time: bool = False
+    headroom: bool = False
+
+    def __post_init__(self) -> None:
+        require("delta", self.delta, "a number between 0 and 1", lambda value: 0 < value < 1)
+        require("seed", self.seed, "a whole number", lambda value: isinstance(value, Integral))
+        for name in ("epsilon", "max_steps", "max_seconds"):
+            if getattr(self, name) is not None:
+                require(name, getattr(self, name), "a number, 0 or more", lambda value: value >= 0)
+        for name in ("target", "gamma"):
+            if getattr(self, name) is not None:
+                require(name, getattr(self, name), "a finite number")
+        if self.workers is not None:
+            require_count("workers", self.workers)
+        if self.return_range is not None:
+            ends = tuple(self.return_range) if hasattr(self.return_range, "__iter__") else ()
+            if len(ends) != 2 or not all(map(_is_finite, ends)) or ends[0] >= ends[1]:
+                raise SurefootError(
+                    f"return_range must be two finite numbers, low then high; got {self.return_range!r}."
+                )
+        if self.regressor is not None and (
+            isinstance(self.regressor, type) or not all(hasattr(self.regressor, verb) for verb in ("fit", "predict"))
+        ):
+            raise SurefootError(f"regressor must be an object with fit and predict methods; got {self.regressor!r}.")
+        if not isinstance(self.env_kwargs or {}, dict):
+            raise SurefootError(f"env_kwargs must be a dict; got {self.env_kwargs!r}.")
+        if not isinstance(self.objective, Objective | str | None):
+            raise SurefootError(f"objective must be a surefoot.Objective or its kind's name; got {self.objective!r}.")
+
+    def objective_for(self, own: Objective) -> Objective:
+        """The problem's own objective, changed as these settings ask. Its horizon may still be open."""
+        if isinstance(self.objective, Objective):
+            own = replace(self.objective, costs=self.objective.costs or own.costs)
+        kind = self.objective if isinstance(self.objective, str) else own.kind
+        if self.gamma is not None and not isinstance(self.objective, str):
+            kind = "discounted" if self.gamma < 1 else kind.replace("discounted", "total")
+        same = kind == own.kind
+        gamma = self.gamma if self.gamma is not None else own.gamma if same else 1.0
+        warmup = self.warmup if self.warmup is not None else own.warmup if same else 0
+        # A horizon belongs to its kind, except that a total may keep the horizon of an average.
+        horizon = own.horizon if same or "discounted" not in (kind, own.kind) else None
+        return Objective(kind, gamma, horizon if self.horizon is None else self.horizon, warmup, own.costs)
+
+
+def require(name: str, value: Any, wanted: str, holds: Callable[[Any], bool] = lambda value: True) -> None:
+    if not _is_finite(value) or not holds(value):
+        raise SurefootError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def require_count(name: str, value: Any) -> None:
+    require(name, value, "a whole number, 1 or more", lambda count: count >= 1 and isinstance(count, Integral))
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def look_up(argument: str, name: Any, named: Mapping[str, Any], others: str) -> Any:
+    if not isinstance(name, str) or name not in named:
+        raise SurefootError(f"{argument} must be {', '.join(map(repr, named))}, {others}; got {name!r}.")
+    return named[name]

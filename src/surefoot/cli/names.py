@@ -1,0 +1,117 @@
+"""Turning what the user typed into objects, and results into text."""
+
+import importlib
+import importlib.util
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import cache, reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from surefoot.errors import SurefootError
+
+
+def own(name: str | None) -> Any:
+    """The object that `module:object` or `file.py:object` names. Any other text stays as it is."""
+    # "package:Name-v0" is Gymnasium's own way to name an env that a package registers.
+    if name is None or ":" not in name or re.search(r"-v\d+$", name):
+        if name is not None and name.endswith(".py"):
+            raise SurefootError(f"Name the object in the file too: {name}:object.")
+        return name
+    source, _, path = name.rpartition(":")
+    module = _module(source)
+    try:
+        return reduce(getattr, path.split("."), module)
+    except AttributeError:
+        raise SurefootError(f"{source} has nothing named {path!r}.") from None
+
+
+def instance(name: str | None) -> Any:
+    """As `own`, but a class is called to make one."""
+    found = own(name)
+    try:
+        return found() if isinstance(found, type) else found
+    except Exception as error:
+        raise SurefootError(f"Making {name} raised {error!r}.") from error
+
+
+def problem(name: str | None, gamma: float | None = None) -> Any:
+    if name is None or not name.lower().endswith((".csv", ".tsv", ".txt")):
+        return own(name)
+    from surefoot.tabular.mdp import MDP
+
+    if gamma is None:
+        raise SurefootError("A table needs its discount: give --gamma.")
+    return MDP.from_csv(name, gamma=gamma)
+
+
+def policy(name: str | None, **again: Any) -> Any:
+    """`again` is what a stored run may need passed again."""
+    if name is not None and name not in ("uniform", "random", "heuristic") and Path(name).is_dir():
+        from surefoot.api.stored import load
+
+        return load(name, **again).policy
+    if name is not None and ":" not in name and "/" in name and not name.endswith(".py"):
+        raise SurefootError(f"There is no stored run at {name}.")
+    return instance(name)
+
+
+def keywords(text: str | None) -> dict[str, Any] | None:
+    try:
+        found = None if text is None else json.loads(text)
+    except ValueError as error:
+        raise SurefootError(
+            f"""--env-kwargs must be JSON, such as '{{"size": 8}}'; {text!r} is not: {error}."""
+        ) from None
+    if text is not None and not isinstance(found, dict):
+        raise SurefootError(f"--env-kwargs must be a JSON object; got {text!r}.")
+    return found
+
+
+@contextmanager
+def reporting(as_json: bool) -> Iterator[list[Any]]:
+    """Prints the result that is appended to the list. Meanwhile, what the user's code prints goes to standard error."""
+    results: list[Any] = []
+    with redirect_stdout(sys.stderr):
+        yield results
+    for result in results:
+        if as_json:
+            import msgspec
+
+            print(msgspec.json.encode(result.to_dict() if hasattr(result, "to_dict") else result).decode())
+        else:
+            print(result)
+
+
+@cache
+def _module(source: str) -> ModuleType:
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise SurefootError(f"There is no file {source}.")
+    folder = str(Path(source).resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    try:
+        return _run_file(Path(source).resolve()) if is_file else importlib.import_module(source)
+    except SurefootError:
+        raise
+    except Exception as error:
+        raise SurefootError(f"Importing {source} raised {error!r}.") from error
+
+
+@cache
+def _run_file(path: Path) -> ModuleType:
+    """Under the file's own name where that is free, so that its neighbours import the same module."""
+    taken = sys.modules.get(path.stem)
+    if taken is not None and getattr(taken, "__file__", None) == str(path):
+        return taken
+    spec = importlib.util.spec_from_file_location(path.stem if taken is None else f"surefoot_user_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

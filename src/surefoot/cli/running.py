@@ -1,0 +1,142 @@
+"""`surefoot improve` and `surefoot resume`."""
+
+import re
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import surefoot
+from surefoot.cli import names
+from surefoot.cli import options as o
+
+
+def improve(
+    problem: o.Problem,
+    baseline: o.Baseline = None,
+    regressor: o.Regressor = None,
+    chooser: Annotated[str, Option(help="How candidates are found: a name, or module:object.")] = "auto",
+    restarts: Annotated[
+        str, Option(help="auto, start, uniform, archive, module:object, or a mixture such as start=1,uniform=3.")
+    ] = "auto",
+    step: Annotated[
+        str, Option(help="certified, theorem, module:object, or a fixed alpha that is not tested.")
+    ] = "certified",
+    objective: o.ObjectiveKind = None,
+    gamma: o.Gamma = None,
+    horizon: o.Horizon = None,
+    warmup: o.Warmup = None,
+    delta: o.Delta = 0.05,
+    epsilon: Annotated[float | None, Option(help="The smallest gain worth chasing.")] = None,
+    return_range: o.ReturnRange = None,
+    target: o.Target = None,
+    max_steps: o.MaxSteps = None,
+    max_seconds: o.MaxSeconds = None,
+    seed: o.Seed = 0,
+    workers: o.Workers = None,
+    out: Annotated[Path | None, Option(help="A new folder for the run. Default: one under runs/.")] = None,
+    env_kwargs: o.EnvKwargs = None,
+    get_state: o.StateFunction = None,
+    set_state: o.StateFunction = None,
+    use_time: Annotated[bool, Option("--use-time", help="Give the policy the steps left as an input.")] = False,
+    headroom: Annotated[bool, Option("--headroom", help="Also bound how much one more step could gain.")] = False,
+    as_json: o.Json = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Find a better policy than the baseline, with a certificate of the gain."""
+    with names.reporting(as_json) as results:
+        result = surefoot.improve(
+            names.problem(problem, gamma),
+            baseline=names.policy(baseline),
+            **_parts(regressor, chooser, restarts, step, get_state, set_state),
+            objective=objective,
+            gamma=gamma,
+            horizon=horizon,
+            warmup=warmup,
+            delta=delta,
+            epsilon=epsilon,
+            return_range=return_range,
+            target=target,
+            max_steps=max_steps,
+            max_seconds=max_seconds,
+            seed=seed,
+            workers=workers,
+            out=out or _free_folder(problem),
+            progress=not quiet,
+            env_kwargs=names.keywords(env_kwargs),
+            use_time=use_time,
+            headroom=headroom,
+        )
+        results.append(result)
+
+
+def resume(
+    run: Annotated[Path, Argument(help="The stored run's folder.", show_default=False)],
+    max_steps: Annotated[float | None, Option(help="This many more simulator steps.")] = None,
+    max_seconds: Annotated[float | None, Option(help="This many more seconds.")] = None,
+    target: o.Target = None,
+    problem: Annotated[str | None, Option(help=f"The run's problem again, if it was your own. {o.PROBLEMS}")] = None,
+    baseline: Annotated[str | None, Option(help="The run's baseline again, if it was your own.")] = None,
+    regressor: o.Regressor = None,
+    chooser: Annotated[str | None, Option(help="The run's chooser again, if it was your own.")] = None,
+    restarts: Annotated[str | None, Option(help="The run's restarts again, if they were your own.")] = None,
+    step: Annotated[str | None, Option(help="The run's step rule again, if it was your own.")] = None,
+    workers: o.Workers = None,
+    env_kwargs: o.EnvKwargs = None,
+    get_state: o.StateFunction = None,
+    set_state: o.StateFunction = None,
+    as_json: o.Json = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Carry on a stored run, with what is left of its budget or with more."""
+    with names.reporting(as_json) as results:
+        from surefoot.runs.reading import read_manifest
+
+        result = surefoot.resume(
+            run,
+            problem=names.problem(problem, read_manifest(run).objective.gamma),
+            baseline=names.policy(baseline),
+            **_parts(regressor, chooser, restarts, step, get_state, set_state),
+            max_steps=max_steps,
+            max_seconds=max_seconds,
+            target=target,
+            workers=workers,
+            progress=not quiet,
+            env_kwargs=names.keywords(env_kwargs),
+        )
+        results.append(result)
+
+
+def _parts(
+    regressor: str | None,
+    chooser: str | None,
+    restarts: str | None,
+    step: str | None,
+    get_state: str | None,
+    set_state: str | None,
+) -> dict[str, Any]:
+    mixture = [part.strip().rpartition("=") for part in restarts.split(",")] if restarts and "=" in restarts else []
+    weighted = [(names.instance(name), _number(weight)) for name, _, weight in mixture]
+    if weighted and all(isinstance(part, str) for part, _ in weighted):
+        weighted = dict(weighted)  # type: ignore[assignment]
+    return {
+        "regressor": names.instance(regressor),
+        "chooser": names.instance(chooser),
+        "restarts": weighted or names.instance(restarts),
+        "step": _number(names.instance(step)),
+        "get_state": names.own(get_state),
+        "set_state": names.own(set_state),
+    }
+
+
+def _number(text: Any) -> Any:
+    try:
+        return float(text)
+    except (TypeError, ValueError):
+        return text
+
+
+def _free_folder(problem: str) -> Path:
+    name = re.sub(r"[^\w-]+", "-", Path(problem).name).strip("-") or "run"
+    return next(folder for number in count(1) if not (folder := Path("runs", f"{name}-{number}")).exists())

@@ -1,0 +1,1 @@
+"""A run as data: its history, its result, and its folder."""

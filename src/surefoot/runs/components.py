@@ -1,0 +1,111 @@
+"""Policy components as the bytes of a file, and back. Nothing is pickled, and loading runs none of its code."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import StoredRunError
+from surefoot.learners.network import Network, weight_count
+from surefoot.policies.components import Component, Neural, Table, Uniform, View
+from surefoot.policies.policy import Missing
+from surefoot.policies.regressors import Regressors
+from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.runs.regressors import dump_models, load_models
+from surefoot.simulators.interface import Interface
+
+
+@dataclass(frozen=True)
+class RuleProbes:
+    """What a rule did on some observations, by which it is known again."""
+
+    view: View
+    actions: np.ndarray
+    random: bool
+
+    def match(self, rule: Rule | Heuristic) -> bool:
+        try:
+            if not self.random:
+                return bool(np.array_equal(rule.actions(self.view), self.actions))
+            # A rule that draws at random should agree with its stored self about as often as it does with itself.
+            again = np.array([rule.actions(self.view) for _ in range(8)])
+        except ActionError:
+            return False
+        with_stored, with_itself = (again == self.actions).mean(), (again[1:] == again[:-1]).mean()
+        return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(max(1, len(self.actions))))
+
+
+def pack(arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> dict[str, np.ndarray]:
+    with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def dump(component: Component, probes: Mapping[Any, RuleProbes]) -> bytes:
+    if isinstance(component, Uniform):
+        return pack({"kind": "uniform"})
+    if isinstance(component, Table):
+        return pack({"kind": "table", "weights": component.weights})
+    if isinstance(component, Neural):
+        return pack({"kind": "network", "soft": component.soft} | component.network.arrays())
+    if isinstance(component, Regressors):
+        return pack({"kind": "regressors", "skops": np.frombuffer(dump_models(component.models), np.uint8)})
+    if isinstance(component, Rule | Heuristic) and component in probes:
+        seen = probes[component]
+        facts = {"codes": seen.view.codes, "masks": seen.view.masks, "actions": seen.actions, "random": seen.random}
+        return pack({"kind": "rule", "name": component.name, **facts})
+    raise StoredRunError(
+        "The chooser offered a function as its candidate, and a stored run cannot hold code. Offer a table, a "
+        "network or regressors, or run without out=."
+    )
+
+
+def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], regressor: Any) -> Component:
+    """A rule comes back as whichever of `rules` passes its probes, or as `Missing` if there are none to try."""
+    arrays = unpack(data)
+    kind = arrays["kind"].item()
+    if kind == "uniform":
+        return Uniform()
+    if kind == "table":
+        weights = arrays["weights"].reshape(interface.observations.count, interface.actions.count)
+        return Table(interface.observations, weights)
+    if kind == "network":
+        return Neural(_sound(Network.from_arrays(arrays), interface), bool(arrays["soft"]))
+    if kind == "regressors":
+        return Regressors(interface, load_models(arrays["skops"].tobytes(), regressor))
+    if kind != "rule":
+        raise ValueError(f"a component of the unknown kind {kind!r}")
+    name = arrays["name"].item()
+    if not rules:
+        return Missing(f"the rule {name}", "Pass it again: load(path, baseline=...), or problem= for a heuristic.")
+    probes = RuleProbes(View(arrays["codes"], arrays["masks"]), arrays["actions"], bool(arrays["random"]))
+    for rule in rules:
+        if probes.match(rule):
+            return rule
+    raise StoredRunError(f"The baseline that was passed does not act as the run's own, {name}, did. Pass the same one.")
+
+
+def _sound(network: Network, interface: Interface) -> Network:
+    """Native code trusts a network's sizes, so they are checked against each other first."""
+    columns, sizes, repeats = len(network.centre), network.sizes, int(network.repeats)
+    fronts = (network.lows, network.categories, network.centre, network.scale)
+    if not (
+        all(array.shape == (columns,) for array in fronts)
+        and sizes.dtype.kind == network.categories.dtype.kind == "i"
+        and len(sizes) >= 2
+        and 0 < sizes.min() <= sizes.max() < 2**24
+        and network.categories.min() >= 0
+        and sizes[0] == columns + network.categories.sum()
+        and 0 < repeats * columns <= interface.width
+        and repeats * sizes[-1] == interface.actions.count
+        and network.weights.shape == (weight_count(sizes),)
+    ):
+        raise ValueError("a network whose sizes do not fit together")
+    return network

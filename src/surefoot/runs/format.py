@@ -1,0 +1,71 @@
+"""The JSON parts of a stored run. docs/stored-runs.md describes the folder."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from surefoot.algorithms.loop import Ledger
+from surefoot.objective import Objective
+from surefoot.records import AnyRecord
+from surefoot.rollouts.runner import Seen
+from surefoot.simulators.interface import Interface
+
+FORMAT, VERSION = "surefoot-run", 1
+
+MANIFEST, JOURNAL, CHECKPOINT, COMPONENTS, LOCK = "run.json", "journal.jsonl", "checkpoint.npz", "components", ".lock"
+
+
+class Share(Struct, frozen=True):
+    """One component of a mixture: the name of its file, and its weight."""
+
+    component: str
+    weight: float
+
+
+class ProblemEntry(Struct, frozen=True):
+    """Only a registered Gymnasium id or a bundled problem is ever built from this. Any other must be passed again."""
+
+    kind: Literal["gymnasium", "bundled", "own"]
+    name: str
+    arguments: dict[str, Any]
+    probes: list[float]  # what a few fixed episodes gave; empty if the problem does not repeat itself
+
+
+class Manifest(Struct, frozen=True):
+    format: str
+    version: int
+    libraries: dict[str, str]
+    problem: ProblemEntry
+    interface: Interface
+    objective: Objective
+    delta: float
+    return_range: tuple[float, float] | None  # in rewards
+    settings: dict[str, Any]  # the other arguments; one that is an object of the user's is {"own": its type's name}
+    baseline: list[Share]
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """A line of the journal. An accepted step also names its candidate."""
+
+    record: AnyRecord
+    candidate: list[Share] = []
+
+
+class Grant(Struct, frozen=True):
+    """The present budget, and what the run had spent when it was given."""
+
+    max_steps: float | None
+    max_seconds: float | None
+    steps_before: int = 0
+    seconds_before: float = 0.0
+
+
+class Checkpoint(Struct, frozen=True):
+    """Replacing this commits a move: the journal counts only as far as it says."""
+
+    ledger: Ledger
+    seen: Seen
+    grant: Grant
+    target: float | None
+    journal_bytes: int = 0
+    journal_crc: int = 0

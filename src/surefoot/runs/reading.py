@@ -1,0 +1,110 @@
+"""Reading a run's folder back into its history."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from surefoot.algorithms.loop import Move, State
+from surefoot.errors import StoredRunError
+from surefoot.policies.components import Component
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic, Rule
+from surefoot.records import Accepted
+from surefoot.runs import components
+from surefoot.runs.format import (
+    CHECKPOINT,
+    COMPONENTS,
+    FORMAT,
+    JOURNAL,
+    MANIFEST,
+    VERSION,
+    Checkpoint,
+    Entry,
+    Manifest,
+    Share,
+)
+from surefoot.runs.result import History
+from surefoot.runs.writing import Committed, file_name
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    history: History
+    checkpoint: Checkpoint
+    committed: Committed
+    files: dict[Any, str]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+        raise StoredRunError(f"{folder} is not a Surefoot run: {cause}.")
+    with _reading(folder, MANIFEST):
+        data = (folder / MANIFEST).read_bytes()
+        head = json.loads(data)
+        if not isinstance(head, dict) or head.get("format") != FORMAT:
+            raise StoredRunError(f"{folder} is not a Surefoot run: its {MANIFEST} belongs to some other program.")
+        if head["version"] > VERSION:
+            raise StoredRunError(
+                f"{folder} has format version {head['version']}, which is newer than this Surefoot's {VERSION}. "
+                "Upgrade Surefoot to open it."
+            )
+        return msgspec.json.decode(data, type=Manifest)
+
+
+def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic], regressor: Any) -> StoredRun:
+    """The checkpoint is read first, so a run that is still going gives a consistent earlier state."""
+    with _reading(folder, CHECKPOINT):
+        arrays = components.unpack((folder / CHECKPOINT).read_bytes())
+        checkpoint = msgspec.json.decode(arrays.pop("state").tobytes(), type=Checkpoint)
+    with _reading(folder, JOURNAL):
+        lines = (folder / JOURNAL).read_bytes()[: checkpoint.journal_bytes]
+        if (len(lines), zlib.crc32(lines)) != (checkpoint.journal_bytes, checkpoint.journal_crc):
+            raise ValueError("it has been cut short or changed")
+        entries = msgspec.json.Decoder(Entry).decode_lines(lines)
+    loaded: dict[str, Component] = {}
+
+    def policy(shares: list[Share]) -> Policy:
+        for name in (share.component for share in shares if share.component not in loaded):
+            with _reading(folder, f"{COMPONENTS}/{name}"):
+                if not re.fullmatch(r"[0-9a-f]+\.npz", name):
+                    raise ValueError("that is not a component's name")
+                if file_name(data := (folder / COMPONENTS / name).read_bytes()) != name:
+                    raise ValueError("its content has changed")
+                loaded[name] = components.load(data, manifest.interface, rules, regressor)
+        if abs(sum(share.weight for share in shares) - 1) > 1e-6 or min(share.weight for share in shares) < 0:
+            raise StoredRunError(f"{folder} is damaged: a policy's weights do not add up to 1.")
+        return Policy(manifest.interface, [loaded[s.component] for s in shares], [s.weight for s in shares])
+
+    baseline = policy(manifest.baseline)
+    history = History(baseline, State(baseline))
+    for entry in entries:
+        state, record = history.state, entry.record
+        if isinstance(record, Accepted):
+            move = Move(policy(entry.candidate), record.alpha, record.advantage)
+            state = State(state.policy.mix(move.candidate, move.alpha), taken=move)
+        history = replace(history.after(state, [record]), records=())
+    memory = {name.removeprefix("memory."): array for name, array in arrays.items()}
+    state = State(history.state.policy, checkpoint.ledger, memory)
+    history = replace(history, state=state, records=tuple(entry.record for entry in entries))
+    committed = Committed(len(entries), len(history.steps), checkpoint.journal_bytes, checkpoint.journal_crc)
+    return StoredRun(history, checkpoint, committed, {component: name for name, component in loaded.items()})
+
+
+@contextmanager
+def _reading(folder: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except StoredRunError:
+        raise
+    # Damage shows as whatever the zip, JSON or skops reader happens to raise.
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise StoredRunError(f"{folder} is damaged: {name} cannot be read ({cause}).") from error

@@ -1,0 +1,166 @@
+"""Writing a run's folder so that it loads after a crash at any moment.
+
+A move's components are written first, then its journal lines, and last the checkpoint, which is replaced in one step
+and says how much of the journal counts.
+"""
+
+import hashlib
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+
+from surefoot.errors import StoredRunError
+from surefoot.policies.policy import Policy
+from surefoot.records import Accepted
+from surefoot.runs import components
+from surefoot.runs.components import RuleProbes
+from surefoot.runs.format import CHECKPOINT, COMPONENTS, JOURNAL, LOCK, MANIFEST, Checkpoint, Entry, Manifest, Share
+from surefoot.runs.result import History
+
+
+class Committed(NamedTuple):
+    """How much of a history the folder holds."""
+
+    records: int = 0
+    steps: int = 0
+    journal_bytes: int = 0
+    journal_crc: int = 0
+
+
+def require_unused(folder: Path) -> None:
+    with _writing(folder):
+        if (folder / MANIFEST).exists():
+            raise StoredRunError(f"{folder} already holds a run. Choose another folder, or resume that run.")
+        if folder.exists() and (not folder.is_dir() or any(path.name != LOCK for path in folder.iterdir())):
+            raise StoredRunError(f"{folder} is not an empty folder, and Surefoot overwrites nothing. Choose another.")
+
+
+class Writer:
+    """Holds the folder's lock until it is closed. The system frees the lock if the process dies."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.committed = Committed()
+        self.files: dict[Any, str] = {}  # of the components that are stored already
+        self._lock = FileLock(folder / LOCK, blocking=False, thread_local=False)
+
+    def lock(self) -> None:
+        with _writing(self.folder):
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise StoredRunError(f"{self.folder} is in use by a run that is still going.") from None
+
+    def close(self) -> None:
+        self._lock.release(force=True)
+
+    def create(
+        self, manifest: Manifest, history: History, checkpoint: Checkpoint, probes: Mapping[Any, RuleProbes]
+    ) -> None:
+        """A new folder appears whole, by a rename. One that exists is filled in place, its manifest last."""
+        folder = self.folder
+        with _writing(folder):
+            if folder.exists():
+                self.lock()
+                require_unused(folder)
+                self._fill(manifest, history, checkpoint, probes)
+                return
+            self.folder = folder.with_name(f".{folder.name}.{uuid.uuid4().hex}")
+            try:
+                self._fill(manifest, history, checkpoint, probes)
+                require_unused(folder)
+                self.folder.rename(folder)
+            finally:
+                shutil.rmtree(self.folder, ignore_errors=True)
+                self.folder = folder
+            _sync(folder.parent)
+            self.lock()
+
+    def commit(self, history: History, checkpoint: Checkpoint) -> None:
+        """Store what is new. Repeating a commit that was interrupted writes the same bytes in the same places."""
+        done = self.committed
+        with _writing(self.folder):
+            steps, lines = iter(history.steps[done.steps :]), b""
+            for record in history.records[done.records :]:
+                candidate = self._store(next(steps).candidate, {}) if isinstance(record, Accepted) else []
+                lines += msgspec.json.encode(Entry(record, candidate)) + b"\n"
+            with (self.folder / JOURNAL).open("r+b") as journal:
+                journal.seek(done.journal_bytes)
+                journal.write(lines)
+                journal.truncate()
+                journal.flush()
+                os.fsync(journal.fileno())
+            size, crc = done.journal_bytes + len(lines), zlib.crc32(lines, done.journal_crc)
+            facts = msgspec.json.encode(msgspec.structs.replace(checkpoint, journal_bytes=size, journal_crc=crc))
+            memory = {f"memory.{name}": array for name, array in history.state.memory.items()}
+            _replace(self.folder / CHECKPOINT, components.pack({"state": np.frombuffer(facts, np.uint8), **memory}))
+        self.committed = Committed(len(history.records), len(history.steps), size, crc)
+
+    def _fill(
+        self, manifest: Manifest, history: History, checkpoint: Checkpoint, probes: Mapping[Any, RuleProbes]
+    ) -> None:
+        (self.folder / COMPONENTS).mkdir(parents=True)
+        (self.folder / JOURNAL).touch()
+        manifest = msgspec.structs.replace(manifest, baseline=self._store(history.baseline, probes))
+        self.commit(history, checkpoint)
+        _replace(self.folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+    def _store(self, policy: Policy, probes: Mapping[Any, RuleProbes]) -> list[Share]:
+        for component in policy.components:
+            if component not in self.files:
+                data = components.dump(component, probes)
+                name = file_name(data)
+                _replace(self.folder / COMPONENTS / name, data)
+                self.files[component] = name
+        return [
+            Share(self.files[part], float(weight))
+            for part, weight in zip(policy.components, policy.weights, strict=True)
+        ]
+
+
+def file_name(data: bytes) -> str:
+    """A component's file is named by its content, so damage to it shows."""
+    return f"{hashlib.sha256(data).hexdigest()[:24]}.npz"
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync(path.parent)
+
+
+def _sync(folder: Path) -> None:
+    """Make a rename last through a power cut. Windows cannot open a folder for this."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoredRunError(
+            f"Could not write to {folder}: {error.strerror or error}. Whatever it held is intact, and a run stored "
+            "there can be resumed once that is mended."
+        ) from error
