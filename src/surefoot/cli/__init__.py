@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from surefoot.cli import measuring, running
+from surefoot.cli import figures, measuring, running, tables
 from surefoot.errors import SurefootError
 
 app = typer.Typer(
@@ -14,7 +14,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (running.improve, running.resume, measuring.evaluate, measuring.compare):
+for command in (
+    running.improve,
+    running.resume,
+    measuring.evaluate,
+    measuring.compare,
+    tables.solve,
+    figures.reproduce,
+):
     app.command()(command)
 
 

@@ -78,6 +78,22 @@ def thrun_chain(states: int, gamma: float = 0.99) -> MDP:
     return _deterministic(successors, rewards, gamma, start=0)
 
 
+def combination_lock(states: int, gamma: float = 0.8) -> MDP:
+    """Action 2 goes right, and the other two go back to the start. Each step in the last state pays 1."""
+    require_size(states, 3)
+    successors, rewards = np.zeros((states, 3), np.int64), np.zeros((states, 3))
+    successors[:, 2], rewards[-1] = np.minimum(np.arange(states) + 1, states - 1), 1.0
+    return _deterministic(successors, rewards, gamma, start=0)
+
+
+def switched_corridor(gamma: float = 0.9) -> MDP:
+    """Three cells and an exit, at −1 a step. Action 0 goes left and action 1 right, but the middle cell swaps them.
+
+    A policy that cannot tell the cells apart gets out only if it is random, so every greedy one is the worst there is.
+    """
+    return _deterministic([[0, 1], [2, 0], [1, 3], [3, 3]], [[-1.0, -1.0]] * 3 + [[0.0, 0.0]], gamma, start=0)
+
+
 def _deterministic(successors: list | np.ndarray, rewards: list | np.ndarray, gamma: float, start: int) -> MDP:
     state, action = np.indices(np.shape(successors)).reshape(2, -1)
     certain = np.ones(state.size)

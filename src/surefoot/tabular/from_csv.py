@@ -34,7 +34,7 @@ def read_csv(path: str | Path, start: Any) -> tuple[Table, Any]:
     _require_distributions(sheet, state * len(actions) + action, probability)
     table = read_transitions(state, action, next_state, probability, reward, _names(states), _names(actions))
     if isinstance(start, Path) or (isinstance(start, str) and start not in states and Path(start).suffix):
-        start = _read_start(start, states)
+        start = read_start(start, states)
     return table, start
 
 
@@ -98,7 +98,7 @@ def _owner(sheet: Sheet, index: int) -> str:
     return f"state {sheet.columns['state'][index]!r}, action {sheet.columns['action'][index]!r}"
 
 
-def _read_start(path: str | Path, states: dict[str, int]) -> np.ndarray:
+def read_start(path: str | Path, states: dict[str, int]) -> np.ndarray:
     sheet = read_sheet(path, ("state", "probability"), _ALIASES)
     if "next_state" in sheet.columns:
         raise SurefootError(f"{path} lists transitions. A start file has only the columns state and probability.")

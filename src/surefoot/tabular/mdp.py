@@ -1,5 +1,6 @@
 """A finite Markov decision process, held as one sparse matrix."""
 
+import copy
 from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
@@ -11,7 +12,7 @@ from scipy import sparse
 from surefoot.errors import SurefootError
 from surefoot.tabular.distributions import state_distribution
 from surefoot.tabular.from_arrays import read_action_matrices, read_arrays
-from surefoot.tabular.from_csv import read_csv
+from surefoot.tabular.from_csv import read_csv, read_start
 from surefoot.tabular.from_gymnasium import read_gymnasium
 from surefoot.tabular.from_transitions import read_transitions
 from surefoot.tabular.table import Labels, Names, Table
@@ -102,6 +103,21 @@ class MDP:
         """(S,) probabilities from anything that `start` accepts. `None` gives the start distribution."""
         return self.start if given is None else state_distribution(given, self.labels, "distribution over states")
 
+    def with_gamma(self, gamma: float) -> Self:
+        """The same table under another discount."""
+        changed = copy.copy(self)
+        changed.gamma = _checked_gamma(gamma)
+        return changed
+
+    def with_start(self, start: Any) -> Self:
+        """The same table from another start distribution, which may also be the `Path` of a CSV file."""
+        if isinstance(start, Path):
+            names = self.state_names or map(str, range(self.states))
+            start = read_start(start, {name: index for index, name in enumerate(names)})
+        changed = copy.copy(self)
+        changed.start = state_distribution(start, self.labels, "start distribution")
+        return changed
+
     def __repr__(self) -> str:
         sizes = f"states={self.states}, actions={self.actions}, transitions={self.transitions.nnz}"
         return f"MDP({sizes}, gamma={self.gamma})"
@@ -113,18 +129,22 @@ class MDP:
         return mdp
 
     def _adopt(self, table: Table, gamma: float, start: Any) -> None:
-        if not isinstance(gamma, Real) or not 0 <= gamma <= 1:
-            raise SurefootError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
         self.labels = table.labels
         self.states, self.actions = table.labels.states, table.labels.actions
         self.state_names, self.action_names = table.labels.state_names, table.labels.action_names
-        self.gamma = float(gamma)
+        self.gamma = _checked_gamma(gamma)
         self.start = state_distribution(start, table.labels, "start distribution")
         self.transitions = table.transitions
         self.rewards = table.rewards
         self.transition_rewards = table.transition_rewards
         self.legal = table.legal
         self.ending = _endings(table)
+
+
+def _checked_gamma(gamma: float) -> float:
+    if not isinstance(gamma, Real) or not 0 <= gamma <= 1:
+        raise SurefootError(f"gamma must be a number from 0 to 1, not {gamma!r}.")
+    return float(gamma)
 
 
 def _endings(table: Table) -> np.ndarray:

@@ -10,6 +10,12 @@ _WORK_PER_SWEEP = 3_000
 _CONVERGED = 1e-12
 
 
+def reward_bounds(mdp: MDP) -> tuple[float, float]:
+    """The least and the greatest reward that one transition pays."""
+    paid = mdp.rewards[mdp.legal] if mdp.transition_rewards is None else mdp.transition_rewards
+    return float(paid.min()), float(paid.max())
+
+
 def return_bounds(mdp: MDP, gamma: float, horizon: int) -> tuple[float, float]:
     """(low, high) that hold Σ γᵗ rₜ over `horizon` steps from any state that an episode can start in.
 
@@ -18,9 +24,7 @@ def return_bounds(mdp: MDP, gamma: float, horizon: int) -> tuple[float, float]:
     """
     sweeps = min(horizon, _WORK_BUDGET // (mdp.transitions.nnz + _WORK_PER_SWEEP))
     if sweeps == 0:
-        paid = mdp.rewards[mdp.legal] if mdp.transition_rewards is None else mdp.transition_rewards
-        weight = _discounted_steps(gamma, horizon)
-        low, high = float(paid.min()) * weight, float(paid.max()) * weight
+        low, high = (reward * _discounted_steps(gamma, horizon) for reward in reward_bounds(mdp))
     else:
         paid = _paid(mdp)
         low, high = -_best_path(mdp, -paid, gamma, horizon, sweeps), _best_path(mdp, paid, gamma, horizon, sweeps)
