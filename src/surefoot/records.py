@@ -49,6 +49,7 @@ class Certificate:
     policy_mean: float | None = None
     notes: tuple[str, ...] = ()
     discarded: "Certificate | None" = None  # when reverted: the audit of the policy that was thrown away
+    unchanged: bool = False  # the policy is the baseline, and never needed an audit
 
     def __str__(self) -> str:
         return "\n".join([*self.findings(), *self.assumptions()])
@@ -63,7 +64,7 @@ class Certificate:
                 f"The discarded policy's {self.discarded.gain_in_words()}",
             ]
         if self.verdict == "unaudited":
-            if self.lower == self.upper:
+            if self.unchanged:
                 return ["Unchanged: the baseline comes back, so the gain is 0."]
             return ["Unaudited: there was no final audit, so the gain over the baseline has no interval."]
         lines = [f"{self.verdict.capitalize()}: {self.gain_in_words()}"]

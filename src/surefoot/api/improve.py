@@ -14,7 +14,7 @@ from surefoot.api.guard import Guard
 from surefoot.api.parts import parts_for
 from surefoot.api.problems import entry_for
 from surefoot.api.progress import shown
-from surefoot.api.run import Run, run_checks
+from surefoot.api.run import Run, is_interruption, run_checks
 from surefoot.api.session import default_budget, session
 from surefoot.api.settings import Settings
 from surefoot.objective import Objective
@@ -22,6 +22,7 @@ from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
 from surefoot.rollouts.budget import Budget
 from surefoot.runs.format import FORMAT, VERSION, Grant, Manifest
+from surefoot.runs.regressors import require_storable
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Writer, require_unused
 
@@ -115,11 +116,28 @@ def improve(
         grant = Grant(steps, seconds)
         history, guard = History(policy, State(policy)), Guard(runner)
         run = Run(history, settings, parts_for(settings, runner, policy), runner, guard, grant, listeners)
-        checked = run_checks(guard, history)
-        if folder is not None:
-            run.writer = stack.enter_context(closing(Writer(folder)))
-            run.writer.create(_manifest(problem, run), history, run.checkpoint(), guard.rules)
-        return run.go(checked)
+        try:
+            return run.go(run_checks(guard, history) if folder is None else _begin_stored(run, problem, folder, stack))
+        except BaseException as error:
+            if is_interruption(error):
+                return run.interrupted()
+            raise
+
+
+def regressor_in(settings: Settings) -> Any:
+    """The regressor that the run learns with, also where it came inside a chooser."""
+    return getattr(settings.chooser, "regressor", None) if settings.regressor is None else settings.regressor
+
+
+def _begin_stored(run: Run, problem: Any, folder: Path, stack: ExitStack) -> bool:
+    """Run the opening checks and make the folder. Gives whether the budget lasted for the checks."""
+    if (regressor := regressor_in(run.settings)) is not None:
+        require_storable(regressor, run.runner.simulator.interface)
+    checked = run_checks(run.guard, run.history)
+    writer = stack.enter_context(closing(Writer(folder)))
+    writer.create(_manifest(problem, run), run.history, run.checkpoint(), run.guard.rules)
+    run.writer = writer
+    return checked
 
 
 def _manifest(problem: Any, run: Run) -> Manifest:
@@ -141,6 +159,7 @@ def _manifest(problem: Any, run: Run) -> Manifest:
         runner.return_range,
         {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS},
         baseline=[],
+        model_notes=list(run.guard.notes) if hasattr(runner.simulator, "model_notes") else None,
     )
 
 

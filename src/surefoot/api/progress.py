@@ -45,7 +45,8 @@ def describe(record: AnyRecord, runner: Runner) -> str | None:
     if isinstance(record, Proposed) and record.alpha is None:
         return f"refused round {record.round} ({record.method}): {record.reason}{now(record.current_return)}"
     if isinstance(record, Accepted):
-        how = "untested" if record.test is None else f"certified on {record.test.episodes:,} pairs"
+        passed = "tested in the model" if hasattr(runner.simulator, "model_notes") else "certified"
+        how = "untested" if record.test is None else f"{passed} on {record.test.episodes:,} pairs"
         return f"accepted a step of {record.alpha:.3g}, {how}{now(record.current_return)}"
     if isinstance(record, Refused):
         return f"refused a step of {record.alpha:.3g}: its test failed after {record.test.episodes:,} pairs"

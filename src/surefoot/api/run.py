@@ -14,7 +14,7 @@ from surefoot.api.settings import Settings
 from surefoot.confidence.stakes import audit_stake
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.estimation.audit import AUDIT_PAIRS, audit, reverted, reverts
-from surefoot.records import AnyRecord, Certificate, Finished, Staked, Started, Stopped, StopReason
+from surefoot.records import AnyRecord, Certificate, Finished, Optimality, Staked, Started, Stopped, StopReason
 from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.format import Checkpoint, Grant
@@ -45,17 +45,25 @@ class Run:
             if self.history.state.ledger.stop_reason is None:
                 self._stop(out_of_budget(self.history.state.ledger))
             self._finish(checked)
-        except KeyboardInterrupt:
-            self.listeners = []
-            if self.history.finished is None or not isinstance(self.history.records[-1], Finished):
-                self._stop("interrupted")
-            self._store()
-        except SurefootError as error:
-            self.listeners = []
-            with suppress(StoredRunError):
-                self._stop("error")
-            error.result = self._result()
+            return self._result()
+        except BaseException as error:
+            if is_interruption(error):
+                return self.interrupted()
+            if isinstance(error, SurefootError):
+                self.listeners = []
+                with suppress(StoredRunError):
+                    self._stop("error")
+                error.result = self._result()
             raise
+
+    def interrupted(self) -> Result:
+        """The last certified policy. If the folder cannot take the news, it still holds the last whole move."""
+        self.listeners, records = [], self.history.records
+        with suppress(StoredRunError):
+            if records and isinstance(records[-1], Finished):
+                self._store()
+            else:
+                self._stop("interrupted")
         return self._result()
 
     def checkpoint(self) -> Checkpoint:
@@ -81,18 +89,21 @@ class Run:
         if checked and self.history.improved and not certificate.episodes:
             certificate = self._audit() or certificate
         policy = self.history.baseline if certificate.discarded else self.history.state.policy
-        optimality = near_optimal(self.runner, policy, self.parts, self.settings, self.history.state.ledger)
-        self._commit(self.history.state, [Finished(self.guard.qualify(certificate), optimality)])
+        optimality = Optimality()
+        try:
+            with suppress(OutOfBudget):
+                optimality = near_optimal(self.runner, policy, self.parts, self.settings, self.history.state.ledger)
+        finally:  # an audit that is done stands, above all one that reverts
+            self._commit(self.history.state, [Finished(self.guard.qualify(certificate), optimality)])
 
     def _audit(self) -> Certificate | None:
         state = self.history.state.counting(audits=self.history.state.ledger.audits + 1)
         stake, certificate = audit_stake(self.parts.delta, state.ledger.audits), None
         self._commit(state, [Staked("audit", stake)])
         stream = Stream(*self.parts.seed, "audit", state.ledger.audits)
+        policies, crash = (state.policy, self.history.baseline), self.history.crash_size(self.runner.cap)
         with self.runner.budget.at_most(AUDIT_SHARE):
-            certificate = audit(
-                self.runner, state.policy, self.history.baseline, stream, stake, self.parts.delta, AUDIT_PAIRS
-            )
+            certificate = audit(self.runner, *policies, stream, stake, self.parts.delta, AUDIT_PAIRS, crash)
         if certificate is None:
             return None
         self.guard.verify()
@@ -125,7 +136,13 @@ class Run:
         return self.history.unaudited(runner.objective, self.parts.delta, runner.cap, runner.return_range is not None)
 
     def _result(self) -> Result:
-        return self.history.result(self._unaudited(), None if self.writer is None else self.writer.folder)
+        folder = None if self.writer is None else self.writer.folder
+        return self.history.result(self.guard.qualify(self._unaudited()), folder)
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    """Whether Ctrl-C lies behind this. When it lands inside native code, it comes out wrapped in another error."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or is_interruption(error.__cause__))
 
 
 def run_checks(guard: Guard, history: History) -> bool:

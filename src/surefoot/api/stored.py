@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from surefoot.api.guard import Guard
+from surefoot.api.improve import regressor_in
 from surefoot.api.parts import parts_for
 from surefoot.api.problems import as_simulator, from_entry
 from surefoot.api.progress import shown
-from surefoot.api.run import Run, run_checks
+from surefoot.api.run import Run, is_interruption, run_checks
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
 from surefoot.errors import StoredRunError
@@ -22,6 +23,7 @@ from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.records import AnyRecord, Finished
 from surefoot.rollouts.budget import Budget
+from surefoot.rollouts.runner import Runner
 from surefoot.runs.format import Grant, Manifest
 from surefoot.runs.reading import StoredRun, read_manifest, read_run
 from surefoot.runs.result import Result
@@ -40,7 +42,7 @@ def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = N
     if problem is None and manifest.problem.kind == "bundled":
         problem = from_entry(manifest.problem)
     simulator = None if problem is None else as_simulator(problem, Settings(use_time=manifest.interface.timed), _free)
-    return _result(folder, manifest, read_run(folder, manifest, _rules(manifest, baseline, simulator), regressor))
+    return _result(folder, manifest, _read(folder, manifest, baseline, simulator, regressor))
 
 
 def resume(
@@ -65,43 +67,49 @@ def resume(
     folder = Path(path).expanduser().absolute()
     manifest = read_manifest(folder)
     settings = _settings(manifest, own, max_steps=max_steps, max_seconds=max_seconds, target=target, workers=workers)
-    budget = Budget(max_steps, max_seconds)
     with ExitStack() as stack:
         writer = stack.enter_context(closing(Writer(folder)))
         writer.lock()
-        runner = stack.enter_context(session(_problem(manifest, problem), settings, budget))
-        stored = read_run(folder, manifest, _rules(manifest, baseline, runner.simulator), settings.regressor)
-        history, checkpoint = stored.history, stored.checkpoint
-        last, granted = history.records[-1] if history.records else None, (max_steps, max_seconds) != (None, None)
-        for component in history.baseline.components:
-            if isinstance(component, Missing):
-                raise StoredRunError(
-                    f"The run's baseline is {component.name}. Pass it again: resume(path, baseline=...)."
-                )
-        if isinstance(last, Finished) and not granted and target is None:
+        runner = stack.enter_context(session(_problem(manifest, problem), settings, Budget(max_steps, max_seconds)))
+        stored = _read(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+        _require_baseline(stored.history.baseline)
+        records = stored.history.records
+        if records and isinstance(records[-1], Finished) and (max_steps, max_seconds, target) == (None, None, None):
             return _result(folder, manifest, stored)
+        try:
+            runner.seen, runner.return_range = stored.checkpoint.seen, manifest.return_range
+            run = _carried_on(stored, settings, runner, writer)
+            checked = run_checks(run.guard, run.history) and _is_same_problem(manifest, run.guard)
+            run.listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
+            return run.go(checked)
+        except BaseException as error:
+            if is_interruption(error):
+                return _result(
+                    folder, manifest, _read(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+                )
+            raise
 
-        spent = (last.simulator_steps, last.seconds) if last else (0, 0.0)
-        grant = Grant(max_steps, max_seconds, *spent) if granted else checkpoint.grant
-        budget.carry_on(
-            grant.max_steps, grant.max_seconds, spent[0] - grant.steps_before, spent[1] - grant.seconds_before
-        )
-        runner.seen, runner.return_range = checkpoint.seen, manifest.return_range
-        settings = replace(settings, target=checkpoint.target if target is None else target)
-        ledger = history.state.ledger
-        state = history.state.counting(attempt=ledger.attempt + 1, tested_at=budget.steps)
-        # A run that was cut down during its audit has made its last step, and only the audit remains.
-        if granted or target is not None:
-            state = state.counting(stop_reason=None, stalls=min(ledger.stalls, 2), doubts=0)
-        elif ledger.stop_reason in ("interrupted", "error"):
-            state = state.counting(stop_reason=None)
 
-        guard, history = Guard(runner), replace(history, state=state)
-        checked = run_checks(guard, history) and _is_same_problem(manifest, guard)
-        writer.committed, writer.files = stored.committed, stored.files
-        listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
-        parts = parts_for(settings, runner, history.baseline)
-        return Run(history, settings, parts, runner, guard, grant, listeners, writer).go(checked)
+def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: Writer) -> Run:
+    """The run where it left off, under the budget and target that `settings` grant, or else under its own."""
+    history, checkpoint, budget = stored.history, stored.checkpoint, runner.budget
+    steps, seconds = (history.records[-1].simulator_steps, history.records[-1].seconds) if history.records else (0, 0.0)
+    granted = (settings.max_steps, settings.max_seconds) != (None, None)
+    grant = Grant(settings.max_steps, settings.max_seconds, steps, seconds) if granted else checkpoint.grant
+    budget.carry_on(grant.max_steps, grant.max_seconds, steps - grant.steps_before, seconds - grant.seconds_before)
+
+    ledger = history.state.ledger
+    state = history.state.counting(attempt=ledger.attempt + 1, tested_at=budget.steps)
+    # A run that was killed during its audit keeps its stop reason: it has made its last step.
+    if granted or settings.target is not None:
+        state = state.counting(stop_reason=None, stalls=min(ledger.stalls, 2), doubts=0)
+    elif ledger.stop_reason in ("interrupted", "error"):
+        state = state.counting(stop_reason=None)
+
+    settings = replace(settings, target=checkpoint.target if settings.target is None else settings.target)
+    writer.committed, writer.files = stored.committed, stored.files
+    parts = parts_for(settings, runner, history.baseline)
+    return Run(replace(history, state=state), settings, parts, runner, Guard(runner), grant, [], writer)
 
 
 def _free(steps: int) -> None:
@@ -112,22 +120,38 @@ def _result(folder: Path, manifest: Manifest, stored: StoredRun) -> Result:
     known = manifest.return_range
     cap = stored.checkpoint.seen.span if known is None else known[1] - known[0]
     unaudited = stored.history.unaudited(manifest.objective, manifest.delta, cap, known is not None)
+    if manifest.model_notes is not None:
+        unaudited = replace(unaudited, verdict="uncertified", notes=tuple(manifest.model_notes))
     return stored.history.result(unaudited, folder)
 
 
-def _rules(manifest: Manifest, baseline: Any, simulator: Simulator | None) -> list[Rule | Heuristic]:
-    """The code at hand that a stored rule might be."""
+def _read(folder: Path, manifest: Manifest, baseline: Any, simulator: Simulator | None, regressor: Any) -> StoredRun:
     if simulator is not None and simulator.interface != manifest.interface:
         raise StoredRunError(
             f"{simulator.name} has other observations or actions than the run's {manifest.problem.name}."
         )
-    if not isinstance(baseline, Policy | str | np.ndarray | list | tuple | None):
-        return [Rule.of(manifest.interface, baseline)]
-    if not isinstance(baseline, Policy):
-        if simulator is None:
-            return []
-        baseline = as_policy(None, simulator)
-    return [part for part in baseline.components if isinstance(part, Rule | Heuristic)]
+    given = _rules_in(baseline, manifest)
+    heuristic = [] if simulator is None else _rules_in(as_policy(None, simulator), manifest)
+    stored = read_run(folder, manifest, given + heuristic, regressor)
+    if any(rule not in stored.files for rule in given if isinstance(rule, Rule)):
+        raise StoredRunError(
+            f"The baseline that was passed does not act as the run's own, {stored.history.baseline}, did. "
+            "Pass the same one."
+        )
+    return stored
+
+
+def _rules_in(given: Any, manifest: Manifest) -> list[Rule | Heuristic]:
+    """The code in a baseline. Whatever else it holds is stored with the run."""
+    if isinstance(given, Policy):
+        return [part for part in given.components if isinstance(part, Rule | Heuristic)]
+    return [] if isinstance(given, str | np.ndarray | list | tuple | None) else [Rule.of(manifest.interface, given)]
+
+
+def _require_baseline(baseline: Policy) -> None:
+    for component in baseline.components:
+        if isinstance(component, Missing):
+            raise StoredRunError(f"The run's baseline is {component.name}. Pass it again: resume(path, baseline=...).")
 
 
 def _problem(manifest: Manifest, given: Any) -> Any:
@@ -141,6 +165,11 @@ def _problem(manifest: Manifest, given: Any) -> Any:
 
 def _is_same_problem(manifest: Manifest, guard: Guard) -> bool:
     """False if the budget does not last to find out. Raises if it is another problem."""
+    if hasattr(guard.runner.simulator, "model_notes") != (manifest.model_notes is not None):
+        raise StoredRunError(
+            "A run cannot move between a learned model and a real simulator. Start a new run with this run's policy "
+            "as its baseline."
+        )
     before, same = manifest.problem.probes, False
     with guard.runner.budget.at_most(1):
         now = guard.fingerprint() if before else []

@@ -30,15 +30,15 @@ def log_wealth(differences: np.ndarray, cap: float) -> float:
 
 def lower_bound(samples: np.ndarray, cap: float, risk: float) -> float:
     """A bound that the mean of the samples, clipped to ±cap, is above with probability 1 − risk."""
-    clipped = np.clip(samples, -cap, cap)
+    values, counts = np.unique(np.clip(samples, -cap, cap), return_counts=True)
     rejected, standing = -cap, cap
     for _ in range(40 if cap > 0 else 0):
         mean = (rejected + standing) / 2
         # A sample can fall cap + mean short of this mean. Bets scale to that, so no factor is negative and the game
         # stays fair; the wealth then falls as the mean rises, so bisection finds the edge.
         with np.errstate(over="ignore"):
-            factors = np.log1p(np.outer((clipped - mean) / (cap + mean), BETS))
-        if pooled(factors.sum(axis=0)) >= -math.log(risk):
+            factors = np.log1p(np.outer((values - mean) / (cap + mean), BETS))
+        if pooled(counts @ factors) >= -math.log(risk):
             rejected = mean
         else:
             standing = mean

@@ -18,16 +18,27 @@ from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
 
 AUDIT_PAIRS = 3_000
+CRASH_NOTE = "a loss went past the cap of a test, and with losses counted in full the pairs do not show a gain."
+# A difference as large as the cap is not past it, however its sums were rounded.
+_ROUNDING = 1 + 1e-8
 
 Batch = TypeVar("Batch", Pairs, Returns)
 
 
 def audit(
-    runner: Runner, new: Policy, old: Policy, stream: Stream, risk: float, delta: float, wanted: int
+    runner: Runner,
+    new: Policy,
+    old: Policy,
+    stream: Stream,
+    risk: float,
+    delta: float,
+    wanted: int,
+    crash: float = math.inf,
 ) -> Certificate | None:
     """The gain of `new` over `old` at `risk`, half a side. None if the budget does not buy a single pair.
 
     A pilot comes first, to widen the cap and to price a pair. Its pairs are not part of the interval.
+    A loss past the cap or past `crash`, in the pilot too, demands a wealth that confirms the gain in spite of it.
     """
 
     def play(count: int) -> Pairs:
@@ -35,20 +46,30 @@ def audit(
 
     with runner.budget.at_most(0.15 * runner.budget.left):
         pilot = _gather(runner, play, max(32, wanted // 20), new, old)
-    cap = runner.cap
+    cap, unseen = runner.cap, _largest_tail(runner, pilot)
     count = wanted if pilot is None else math.ceil(min(wanted, runner.budget.affords(*pilot.cost, share=0.95)))
     pairs = _gather(runner, play, count, new, old)
-    return None if pairs is None else certificate_from(runner, pairs, cap, risk, delta)
+    if pairs is None:
+        return None
+    worst = min(part.differences.min() for part in (pilot, pairs) if part is not None)
+    return certificate_from(runner, pairs, cap, risk, delta, unseen, bool(worst < -crash * _ROUNDING))
 
 
-def certificate_from(runner: Runner, pairs: Pairs, cap: float, risk: float, delta: float) -> Certificate:
+def certificate_from(
+    runner: Runner, pairs: Pairs, cap: float, risk: float, delta: float, unseen: float = 0.0, alarmed: bool = False
+) -> Certificate:
+    """`unseen` is the most that discounted rewards after a cut-off can add to a difference. `alarmed` says that a crash
+    has been seen already. `cap` and `unseen` must be fixed before the pairs are played.
+    """
     differences, least, objective = pairs.differences, pairs.least(runner.seen), runner.objective
-    lower = betting.lower_bound(least, cap, risk / 2)
-    upper = betting.upper_bound(pairs.greatest(runner.seen), cap, risk / 2)
-    beyond = np.abs(differences) > cap * (1 + 1e-8)
-    # The interval clips losses, so a crash beyond the cap must also be survived by a wealth that does not.
-    crashed = bool((beyond & (differences < 0)).any()) and not (
-        cap > 0 and betting.log_wealth(least, cap) >= -math.log(risk / 2)
+    # The cap spans only what was simulated. Clipping to it alone would cut the allowance for the tails away again.
+    reach = cap + unseen
+    lower = betting.lower_bound(least, reach, risk / 2)
+    upper = betting.upper_bound(pairs.greatest(runner.seen), reach, risk / 2)
+    beyond = np.abs(differences) > cap * _ROUNDING
+    # The interval clips losses, so a crash must also be survived by a wealth that does not.
+    crashed = (alarmed or bool((beyond & (differences < 0)).any())) and not (
+        reach > 0 and betting.log_wealth(least, reach) >= -math.log(risk / 2)
     )
     verdict: Verdict = "worse" if upper < 0 else "confirmed" if lower > 0 and not crashed else "inconclusive"
     notes = _cut_off_notes(runner, join([pairs.new, pairs.old]))
@@ -74,9 +95,6 @@ def certificate_from(runner: Runner, pairs: Pairs, cap: float, risk: float, delt
         objective.shown(pairs.new.values.mean()),
         tuple(notes),
     )
-
-
-CRASH_NOTE = "a loss went past the cap, and with losses counted in full the pairs do not show a gain."
 
 
 def reverts(certificate: Certificate) -> bool:
@@ -120,6 +138,16 @@ def _gather(runner: Runner, play: Callable[[int], Batch], wanted: int, *policies
             parts.append(play(min(wanted - played, next_block(runner, 8 * played, *policies))))
             played += len(parts[-1])
     return join(parts) if parts else None
+
+
+def _largest_tail(runner: Runner, pilot: Pairs | None) -> float:
+    objective, seen = runner.objective, runner.seen
+    if objective.kind != "discounted":
+        return 0.0
+    weight = objective.gamma**objective.steps / (1 - objective.gamma)
+    if pilot is not None:  # a simulator may cut episodes off before the horizon
+        weight = max(weight, pilot.new.tails.max(), pilot.old.tails.max())
+    return float(weight * (seen.greatest_reward - seen.least_reward))
 
 
 def _cut_off_notes(runner: Runner, returns: Returns) -> list[str]:

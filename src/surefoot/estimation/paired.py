@@ -73,6 +73,8 @@ def certify_step(
 
     Also gives the new policy's mean return over those pairs.
     """
+    if cap <= 0:  # every return so far was the same, so there is no scale to bet on
+        return StepTest(False, stake, cap, 0, 0.0, 0.0), 0.0
     fortunes, goal = np.zeros(len(betting.BETS)), -math.log(stake)
     played, total, squares, new_total = 0, 0.0, 0.0, 0.0
     while True:

@@ -45,6 +45,8 @@ def pack(arrays: Mapping[str, Any]) -> bytes:
 
 def unpack(data: bytes) -> dict[str, np.ndarray]:
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+        if archive.zip.testzip() is not None:
+            raise ValueError("its content has changed")
         return dict(archive)
 
 
@@ -60,7 +62,7 @@ def dump(component: Component, probes: Mapping[Any, RuleProbes]) -> bytes:
     if isinstance(component, Rule | Heuristic) and component in probes:
         seen = probes[component]
         facts = {"codes": seen.view.codes, "masks": seen.view.masks, "actions": seen.actions, "random": seen.random}
-        return pack({"kind": "rule", "name": component.name, **facts})
+        return pack({"kind": "rule" if isinstance(component, Rule) else "heuristic", "name": component.name, **facts})
     raise StoredRunError(
         "The chooser offered a function as its candidate, and a stored run cannot hold code. Offer a table, a "
         "network or regressors, or run without out=."
@@ -68,7 +70,7 @@ def dump(component: Component, probes: Mapping[Any, RuleProbes]) -> bytes:
 
 
 def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], regressor: Any) -> Component:
-    """A rule comes back as whichever of `rules` passes its probes, or as `Missing` if there are none to try."""
+    """A rule comes back as whichever of `rules` passes its probes, or as `Missing` if none does."""
     arrays = unpack(data)
     kind = arrays["kind"].item()
     if kind == "uniform":
@@ -79,17 +81,18 @@ def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], r
     if kind == "network":
         return Neural(_sound(Network.from_arrays(arrays), interface), bool(arrays["soft"]))
     if kind == "regressors":
-        return Regressors(interface, load_models(arrays["skops"].tobytes(), regressor))
-    if kind != "rule":
+        return Regressors(interface, load_models(arrays["skops"].tobytes(), regressor, interface))
+    if kind not in ("rule", "heuristic"):
         raise ValueError(f"a component of the unknown kind {kind!r}")
-    name = arrays["name"].item()
-    if not rules:
-        return Missing(f"the rule {name}", "Pass it again: load(path, baseline=...), or problem= for a heuristic.")
     probes = RuleProbes(View(arrays["codes"], arrays["masks"]), arrays["actions"], bool(arrays["random"]))
     for rule in rules:
-        if probes.match(rule):
+        # A user's rule may agree with the problem's heuristic on every probe and differ elsewhere.
+        if (kind == "heuristic" or isinstance(rule, Rule)) and probes.match(rule):
             return rule
-    raise StoredRunError(f"The baseline that was passed does not act as the run's own, {name}, did. Pass the same one.")
+    name = arrays["name"].item()
+    if kind == "heuristic":
+        return Missing(f"the {name}", "Pass that very problem again: load(path, problem=...).")
+    return Missing(f"the rule {name}", "Pass it again: load(path, baseline=...).")
 
 
 def _sound(network: Network, interface: Interface) -> Network:

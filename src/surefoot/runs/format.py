@@ -1,7 +1,11 @@
 """The JSON parts of a stored run. docs/stored-runs.md describes the folder."""
 
+import json
+import zlib
 from typing import Any, Literal
 
+import msgspec
+import numpy as np
 from msgspec import Struct
 
 from surefoot.algorithms.loop import Ledger
@@ -13,6 +17,8 @@ from surefoot.simulators.interface import Interface
 FORMAT, VERSION = "surefoot-run", 1
 
 MANIFEST, JOURNAL, CHECKPOINT, COMPONENTS, LOCK = "run.json", "journal.jsonl", "checkpoint.npz", "components", ".lock"
+# The manifest's name until the rest of a new folder is in place.
+DRAFT = f"{MANIFEST}.part"
 
 
 class Share(Struct, frozen=True):
@@ -42,6 +48,8 @@ class Manifest(Struct, frozen=True):
     return_range: tuple[float, float] | None  # in rewards
     settings: dict[str, Any]  # the other arguments; one that is an object of the user's is {"own": its type's name}
     baseline: list[Share]
+    model_notes: list[str] | None = None  # set if the problem is a learned model, which certifies nothing
+    checksum: int = 0  # of all the other fields
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
@@ -69,3 +77,15 @@ class Checkpoint(Struct, frozen=True):
     target: float | None
     journal_bytes: int = 0
     journal_crc: int = 0
+    manifest_checksum: int = 0  # ties it to its own run
+
+
+def encode(value: Any) -> bytes:
+    """JSON. A user's part may hand in NumPy's numbers anywhere."""
+    return msgspec.json.encode(value, enc_hook=np.generic.item)
+
+
+def checksum(manifest: dict[str, Any]) -> int:
+    """Of a manifest's values, so that its layout and line endings may change."""
+    values = {name: value for name, value in manifest.items() if name != "checksum"}
+    return zlib.crc32(json.dumps(values, sort_keys=True).encode())

@@ -29,6 +29,7 @@ from surefoot.runs.format import (
     Entry,
     Manifest,
     Share,
+    checksum,
 )
 from surefoot.runs.result import History
 from surefoot.runs.writing import Committed, file_name
@@ -43,10 +44,10 @@ class StoredRun:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    if not (folder / MANIFEST).is_file():
-        cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
-        raise StoredRunError(f"{folder} is not a Surefoot run: {cause}.")
     with _reading(folder, MANIFEST):
+        if not (folder / MANIFEST).is_file():
+            cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+            raise StoredRunError(f"{folder} is not a Surefoot run: {cause}.")
         data = (folder / MANIFEST).read_bytes()
         head = json.loads(data)
         if not isinstance(head, dict) or head.get("format") != FORMAT:
@@ -56,6 +57,8 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{folder} has format version {head['version']}, which is newer than this Surefoot's {VERSION}. "
                 "Upgrade Surefoot to open it."
             )
+        if head["checksum"] != checksum(head):
+            raise ValueError("its values have changed")
         return msgspec.json.decode(data, type=Manifest)
 
 
@@ -64,6 +67,8 @@ def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic]
     with _reading(folder, CHECKPOINT):
         arrays = components.unpack((folder / CHECKPOINT).read_bytes())
         checkpoint = msgspec.json.decode(arrays.pop("state").tobytes(), type=Checkpoint)
+        if checkpoint.manifest_checksum != manifest.checksum:
+            raise ValueError("it belongs to another run")
     with _reading(folder, JOURNAL):
         lines = (folder / JOURNAL).read_bytes()[: checkpoint.journal_bytes]
         if (len(lines), zlib.crc32(lines)) != (checkpoint.journal_bytes, checkpoint.journal_crc):
@@ -94,7 +99,7 @@ def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic]
     memory = {name.removeprefix("memory."): array for name, array in arrays.items()}
     state = State(history.state.policy, checkpoint.ledger, memory)
     history = replace(history, state=state, records=tuple(entry.record for entry in entries))
-    committed = Committed(len(entries), len(history.steps), checkpoint.journal_bytes, checkpoint.journal_crc)
+    committed = Committed(len(entries), len(history.steps), len(lines), checkpoint.journal_crc, manifest.checksum)
     return StoredRun(history, checkpoint, committed, {component: name for name, component in loaded.items()})
 
 

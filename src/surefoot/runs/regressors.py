@@ -1,11 +1,14 @@
 """Fitted regressors in skops' format, which builds only the types that it is told to trust."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from surefoot.errors import StoredRunError
+from surefoot.errors import StoredRunError, SurefootError
+from surefoot.policies.regressors import features, fit_copy, predict
+from surefoot.simulators.interface import Interface
 
 _TREE = "sklearn.tree._tree.Tree"
 _HISTOGRAM_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
@@ -21,6 +24,24 @@ _TRUSTED = {
 }
 
 
+def require_storable(regressor: Any, interface: Interface) -> None:
+    """Refuse, before any work is spent on it, a regressor that would not come back from its file as it was."""
+    try:
+        model, inputs = _trial_fit(regressor, interface)
+        expected = predict(model, inputs)
+    except SurefootError:
+        return  # made-up data may not suit it; a real fault shows at the first real fit
+    try:
+        (again,) = load_models(dump_models((model,)), regressor, interface)
+        if not np.allclose(predict(again, inputs), expected) and np.allclose(predict(model, inputs), expected):
+            raise ValueError("it predicts other values after loading")
+    except Exception as error:
+        raise StoredRunError(
+            f"The regressor {regressor!r} cannot be stored without pickle ({error.__cause__ or error}). Its classes "
+            "and functions must be defined at the top of a module, with no lambdas. Or run without out=."
+        ) from error
+
+
 def dump_models(models: tuple[Any, ...]) -> bytes:
     import skops.io
 
@@ -30,14 +51,15 @@ def dump_models(models: tuple[Any, ...]) -> bytes:
         raise StoredRunError(f"The regressor cannot be stored without pickle ({error!r}). Run without out=.") from error
 
 
-def load_models(data: bytes, regressor: Any) -> tuple[Any, ...]:
+def load_models(data: bytes, regressor: Any, interface: Interface) -> tuple[Any, ...]:
     """Other types are trusted only if the user passes a `regressor` that, once fitted, is made of them too."""
     import skops.io
 
     foreign = set(skops.io.get_untrusted_types(data=data))
     unknown = foreign - _TRUSTED
     if unknown and regressor is not None:
-        unknown -= _types_of(regressor)
+        model, _ = _trial_fit(regressor, interface)
+        unknown -= set(skops.io.get_untrusted_types(data=dump_models((model,))))
     if unknown:
         raise StoredRunError(
             f"The run's regressor is made of types that are not loaded on a file's word alone: "
@@ -51,16 +73,16 @@ def load_models(data: bytes, regressor: Any) -> tuple[Any, ...]:
     return tuple(models)
 
 
-def _types_of(regressor: Any) -> set[str]:
-    import skops.io
+def _trial_fit(regressor: Any, interface: Interface) -> tuple[Any, np.ndarray]:
+    """A copy fitted to made-up inputs as wide as the real ones, and those inputs."""
+    width = features(interface, np.zeros((1, interface.width))).shape[1]
+    inputs = np.random.default_rng(0).random((64, width // interface.actions.count if interface.per_action else width))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return fit_copy(regressor, inputs, inputs[:, 0], 0), inputs
 
-    from surefoot.policies.regressors import fit_copy
 
-    inputs = np.random.default_rng(0).random((64, 2))
-    return set(skops.io.get_untrusted_types(data=dump_models((fit_copy(regressor, inputs, inputs[:, 0], 0),))))
-
-
-def _check_trees(value: Any, features: int | None, visited: set[int]) -> None:
+def _check_trees(value: Any, columns: int | None, visited: set[int]) -> None:
     """Every child must come after its parent and inside the tree, and every split must be on a real feature."""
     if id(value) in visited:
         return
@@ -68,23 +90,23 @@ def _check_trees(value: Any, features: int | None, visited: set[int]) -> None:
     kind = f"{type(value).__module__}.{type(value).__name__}"
     if kind == _TREE:
         nodes = value.__getstate__()["nodes"]
-        _check_nodes(nodes["left_child"] != -1, nodes["left_child"], nodes["right_child"], nodes["feature"], features)
+        _check_nodes(nodes["left_child"] != -1, nodes["left_child"], nodes["right_child"], nodes["feature"], columns)
     elif kind == _HISTOGRAM_TREE:
         nodes = value.nodes
-        _check_nodes(nodes["is_leaf"] == 0, nodes["left"], nodes["right"], nodes["feature_idx"], features)
+        _check_nodes(nodes["is_leaf"] == 0, nodes["left"], nodes["right"], nodes["feature_idx"], columns)
         if (nodes["bitset_idx"][nodes["is_categorical"] != 0] >= len(value.raw_left_cat_bitsets)).any():
             raise ValueError("a tree that points outside itself")
     else:
-        features = getattr(value, "__dict__", {}).get("n_features_in_", features)
+        columns = getattr(value, "__dict__", {}).get("n_features_in_", columns)
         for part in _parts(value):
-            _check_trees(part, features, visited)
+            _check_trees(part, columns, visited)
 
 
-def _check_nodes(inner: np.ndarray, left: Any, right: Any, feature: Any, features: int | None) -> None:
+def _check_nodes(inner: np.ndarray, left: Any, right: Any, feature: Any, columns: int | None) -> None:
     places = np.flatnonzero(inner)
     children, splits = np.stack([left[places], right[places]]), feature[places]
     in_order = len(inner) and (children > places).all() and (children < len(inner)).all()
-    if not in_order or (splits < 0).any() or (splits >= (features or 0)).any():
+    if not in_order or (splits < 0).any() or (splits >= (columns or 0)).any():
         raise ValueError("a tree that points outside itself")
 
 

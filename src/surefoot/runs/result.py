@@ -102,7 +102,16 @@ class History:
         """With no audit, all that is known of a changed policy's capped gain is that it lies within the cap."""
         reach = cap if self.improved else 0.0
         estimate = min(reach, sum(step.test.estimate for step in self.steps if step.test))
-        return Certificate("unaudited", 0.0 - reach, estimate, reach, delta, 0, objective, cap, range_known)
+        interval = (0.0 - reach, estimate, reach)
+        return Certificate("unaudited", *interval, delta, 0, objective, cap, range_known, unchanged=not self.improved)
+
+    def crash_size(self, cap: float) -> float:
+        """The loss in an audit that the accepted steps did not reckon with.
+
+        A crash first met after a step was accepted widens the cap, which would hide it from the audit's own rule.
+        Ordinary noise widens the cap too, but does not double it.
+        """
+        return min([cap, *(2 * step.test.cap for step in self.steps if step.test)])
 
     def result(self, unaudited: Certificate, out: Path | None) -> Result:
         finished = self.finished or Finished(unaudited, Optimality())

@@ -5,12 +5,13 @@ and says how much of the journal counts.
 """
 
 import hashlib
+import json
 import os
 import shutil
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,20 @@ from surefoot.policies.policy import Policy
 from surefoot.records import Accepted
 from surefoot.runs import components
 from surefoot.runs.components import RuleProbes
-from surefoot.runs.format import CHECKPOINT, COMPONENTS, JOURNAL, LOCK, MANIFEST, Checkpoint, Entry, Manifest, Share
+from surefoot.runs.format import (
+    CHECKPOINT,
+    COMPONENTS,
+    DRAFT,
+    JOURNAL,
+    LOCK,
+    MANIFEST,
+    Checkpoint,
+    Entry,
+    Manifest,
+    Share,
+    checksum,
+    encode,
+)
 from surefoot.runs.result import History
 
 
@@ -34,13 +48,20 @@ class Committed(NamedTuple):
     steps: int = 0
     journal_bytes: int = 0
     journal_crc: int = 0
+    manifest_checksum: int = 0
 
 
 def require_unused(folder: Path) -> None:
     with _writing(folder):
         if (folder / MANIFEST).exists():
             raise StoredRunError(f"{folder} already holds a run. Choose another folder, or resume that run.")
-        if folder.exists() and (not folder.is_dir() or any(path.name != LOCK for path in folder.iterdir())):
+        # A draft manifest marks what a crash left of a folder that was being made, before any run began in it.
+        spare = (
+            {LOCK, DRAFT, COMPONENTS, JOURNAL, CHECKPOINT, f"{CHECKPOINT}.part"}
+            if (folder / DRAFT).exists()
+            else {LOCK}
+        )
+        if folder.exists() and (not folder.is_dir() or any(path.name not in spare for path in folder.iterdir())):
             raise StoredRunError(f"{folder} is not an empty folder, and Surefoot overwrites nothing. Choose another.")
 
 
@@ -82,8 +103,8 @@ class Writer:
             finally:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 self.folder = folder
-            _sync(folder.parent)
             self.lock()
+            _sync(folder.parent)
 
     def commit(self, history: History, checkpoint: Checkpoint) -> None:
         """Store what is new. Repeating a commit that was interrupted writes the same bytes in the same places."""
@@ -92,7 +113,7 @@ class Writer:
             steps, lines = iter(history.steps[done.steps :]), b""
             for record in history.records[done.records :]:
                 candidate = self._store(next(steps).candidate, {}) if isinstance(record, Accepted) else []
-                lines += msgspec.json.encode(Entry(record, candidate)) + b"\n"
+                lines += encode(Entry(record, candidate)) + b"\n"
             with (self.folder / JOURNAL).open("r+b") as journal:
                 journal.seek(done.journal_bytes)
                 journal.write(lines)
@@ -100,19 +121,26 @@ class Writer:
                 journal.flush()
                 os.fsync(journal.fileno())
             size, crc = done.journal_bytes + len(lines), zlib.crc32(lines, done.journal_crc)
-            facts = msgspec.json.encode(msgspec.structs.replace(checkpoint, journal_bytes=size, journal_crc=crc))
+            sums = {"journal_bytes": size, "journal_crc": crc, "manifest_checksum": done.manifest_checksum}
+            facts = encode(msgspec.structs.replace(checkpoint, **sums))
             memory = {f"memory.{name}": array for name, array in history.state.memory.items()}
             _replace(self.folder / CHECKPOINT, components.pack({"state": np.frombuffer(facts, np.uint8), **memory}))
-        self.committed = Committed(len(history.records), len(history.steps), size, crc)
+        self.committed = Committed(len(history.records), len(history.steps), size, crc, done.manifest_checksum)
 
     def _fill(
         self, manifest: Manifest, history: History, checkpoint: Checkpoint, probes: Mapping[Any, RuleProbes]
     ) -> None:
-        (self.folder / COMPONENTS).mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / DRAFT).touch()
+        (self.folder / COMPONENTS).mkdir(exist_ok=True)
         (self.folder / JOURNAL).touch()
         manifest = msgspec.structs.replace(manifest, baseline=self._store(history.baseline, probes))
+        manifest = msgspec.structs.replace(manifest, checksum=checksum(json.loads(encode(manifest))))
+        self.committed = Committed(manifest_checksum=manifest.checksum)
         self.commit(history, checkpoint)
-        _replace(self.folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        _write(self.folder / DRAFT, msgspec.json.format(encode(manifest)) + b"\n")
+        (self.folder / DRAFT).replace(self.folder / MANIFEST)
+        _sync(self.folder)
 
     def _store(self, policy: Policy, probes: Mapping[Any, RuleProbes]) -> list[Share]:
         for component in policy.components:
@@ -135,14 +163,19 @@ def file_name(data: bytes) -> str:
 def _replace(path: Path, data: bytes) -> None:
     draft = path.with_name(f"{path.name}.part")
     try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        _write(draft, data)
         draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
     _sync(path.parent)
+
+
+def _write(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _sync(folder: Path) -> None:
