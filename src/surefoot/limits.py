@@ -9,7 +9,11 @@ MAX_TABLE_PAIRS = 100_000_000  # states times actions
 MAX_TABLE_TRANSITIONS = 500_000_000
 
 
+class UnsupportedError(SurefootError):
+    """The problem is of a kind or a size that Surefoot does not take."""
+
+
 def require_at_most(size: int, limit: int, what: str, advice: str) -> None:
     """Refuse `size` of `what` (a plural noun phrase) if it is past `limit`."""
     if size > limit:
-        raise SurefootError(f"{size:,} {what} are more than the limit of {limit:,}. {advice}")
+        raise UnsupportedError(f"{size:,} {what} are more than the limit of {limit:,}. {advice}")

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 
 from surefoot.errors import SurefootError
 from surefoot.limits import MAX_HORIZON, require_at_most
@@ -30,7 +30,7 @@ class Objective:
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise SurefootError(f"The objective must be one of {', '.join(KINDS)}; got {self.kind!r}.")
-        if not 0 <= self.gamma <= 1:
+        if not isinstance(self.gamma, Real) or not 0 <= self.gamma <= 1:
             raise SurefootError(f"gamma must be between 0 and 1; got {self.gamma!r}.")
         if self.kind == "total" and self.gamma < 1:
             object.__setattr__(self, "kind", "discounted")

@@ -3,7 +3,7 @@
 They run before any test, and a cheap repeat runs after each one, for memory that shows only late.
 """
 
-from copy import deepcopy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,37 +12,55 @@ import numpy as np
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
-from surefoot.policies.memory import inspect_rule
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.records import Certificate
+from surefoot.rollouts.conduct import Conduct, examine_rule
+from surefoot.rollouts.independence import probe_rows
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.components import RuleProbes
 from surefoot.seeding import Stream
 from surefoot.simulators.environment import Environment
-from surefoot.simulators.probing import Probe, Witness, probe, witness
+from surefoot.simulators.probing import Probe, probe, probe_deeply, varies_rarely, witness
 from surefoot.simulators.watching import watched
 
 PROBE_STEPS = 600
-PROBE_OBSERVATIONS = 128
+ARRAY_PROBE_STEPS = 8_192
+LONGEST_WITNESS = 2_000
 
 SAME_EVERY_TIME = (
-    "the simulator played the same episode whatever the seed, so these are not independent draws of its noise: the "
-    "certificate speaks of that one scenario."
+    "in the checks every episode was the same whatever the seed, so episodes are not independent draws of any noise: "
+    "the certificate speaks of that one scenario."
+)
+PAIRING_LOST = (
+    "the simulator ignores its seed, so pairing and reproducibility are lost. The certificate holds, but it needs more "
+    "episodes; `surefoot check` says how to mend that."
+)
+NO_RESTORING = (
+    "no way of restoring a state passed its self-check, so training began only from the start distribution; "
+    "`surefoot check` says why."
 )
 
 
 class Guard:
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
+    """`learning` says that rules will also be asked about states that the simulator has left."""
+
+    def __init__(self, runner: Runner, learning: bool = True) -> None:
+        self.runner, self.learning = runner, learning
         self.probe: Probe | None = None
         self.rules: dict[Any, RuleProbes] = {}
-        self._witness = Witness(())
+        self.conduct: dict[Rule | Heuristic, Conduct] = {}
+        self._simulator_unchanged: Callable[[], bool] = lambda: True
 
     @property
     def notes(self) -> tuple[str, ...]:
-        same = (SAME_EVERY_TIME,) if self.probe is not None and not self.probe.varies else ()
-        return (*same, *getattr(self.runner.simulator, "model_notes", ()))
+        simulator, found = self.runner.simulator, self.probe
+        applies = {
+            SAME_EVERY_TIME: found is not None and not found.varies,
+            PAIRING_LOST: found is not None and not found.repeats,
+            NO_RESTORING: isinstance(simulator, Environment) and simulator.failed_restoring is not None,
+        }
+        return (*(note for note in applies if applies[note]), *getattr(simulator, "model_notes", ()))
 
     def qualify(self, certificate: Certificate) -> Certificate:
         """The certificate with what the checks found. A learned model has `model_notes`, and certifies nothing."""
@@ -50,48 +68,36 @@ class Guard:
         return replace(certificate, verdict=verdict, notes=tuple(dict.fromkeys(certificate.notes + self.notes)))
 
     def examine_simulator(self) -> None:
+        """Refuse a simulator whose episodes are not independent. What else was found is left in `probe`."""
         simulator = self.runner.simulator
-        if not isinstance(simulator, Environment):
+        if isinstance(simulator, Environment):
+            self._examine_environment(simulator)
             return
-        env, spend, make = watched(simulator, simulator.env), self.runner.budget.spend, simulator.make
-        steps = int(min(PROBE_STEPS, self.runner.budget.max_steps / 20))
-        fresh = None if make is None else lambda: watched(simulator, make())
-        self.probe = probe(env, simulator.pick, make=fresh, seed=simulator.checks.seed(), spend=spend, steps=steps)
+        steps = min(ARRAY_PROBE_STEPS, self.runner.budget.max_steps / 20)
+        self.probe, self._simulator_unchanged = probe_rows(self.runner, steps)
         if self.probe.memory is not None:
-            raise SimulatorError(_memory_message(f"{self.probe.memory} carries state from one episode into the next"))
-        self._witness = witness(env, simulator.pick, seed=simulator.checks.seed(), spend=spend)
+            raise SimulatorError(
+                f"The simulator's episodes are linked through {self.probe.memory}, so they are not independent and no "
+                "certificate would hold. Keep all that changes in the state, and draw only from `noise`."
+            )
 
     def examine_rules(self, policy: Policy) -> None:
         """Refuse any rule in the policy that has memory, and note what each does on some real observations."""
-        rules = [part for part in policy.components if isinstance(part, Rule | Heuristic) and part not in self.rules]
-        view = self._observations(policy) if rules else None
-        for rule in rules:
-            assert view is not None
-            try:
-                self.rules[rule] = RuleProbes(view, rule.actions(view), _is_random(rule, view))
-            except ActionError as error:
-                raise PolicyError(f"{error} (while it was being checked for memory).") from error.__cause__
+        for rule in policy.components:
+            if isinstance(rule, Rule | Heuristic) and rule not in self.conduct:
+                # A stored run needs an entry even if the budget ends here.
+                self.rules[rule] = _no_probes(policy)
+                seen = self.conduct[rule] = examine_rule(self.runner, rule, learning=self.learning)
+                if not seen.reads_env:
+                    self.rules[rule] = RuleProbes(replace(seen.view, observations=None), seen.actions, seen.random)
 
     def verify(self) -> None:
         """Raise if the simulator or a rule no longer behaves as it did at the start."""
-        simulator, budget = self.runner.simulator, self.runner.budget
-
-        def count(steps: int) -> None:
-            budget.steps += steps  # never cut short: a verdict that was not verified could not be kept
-
-        if isinstance(simulator, Environment) and not self._witness.holds(watched(simulator, simulator.env), count):
-            raise SimulatorError(_memory_message("An episode recorded at the start no longer plays the same way"))
-        for rule, probes in self.rules.items():
-            # A rule that is random only rarely can miss one comparison, but not the same probe every time.
-            changed = np.full(len(probes.view), not probes.random)
-            for _ in range(4):
-                if changed.any():
-                    changed &= rule.actions(probes.view) != probes.actions
-            if changed.any():
-                raise PolicyError(
-                    f"The policy {rule.name} now acts differently on observations that it saw at the start, so it has "
-                    "memory or reads something besides its observation. Put all that it needs in the observation."
-                )
+        with self.runner.budget.overdrawn():  # a verdict that was not verified could not be kept
+            if not self._simulator_unchanged():
+                raise SimulatorError(_memory_message("An episode recorded at the start no longer plays the same way"))
+            for rule, seen in self.conduct.items():
+                _require_unchanged(rule, seen)
 
     def fingerprint(self) -> list[float]:
         """Numbers from a few fixed episodes, by which `resume` knows the problem again. None if they do not repeat."""
@@ -106,27 +112,48 @@ class Guard:
         repeats = (self.probe is None or self.probe.repeats) and first == numbers()
         return [float(np.sum(getattr(runner.simulator, "parameters", 0))), *first] if repeats else []
 
-    def _observations(self, policy: Policy) -> View:
-        runner, interface = self.runner, policy.interface
-        wanted = int(min(PROBE_OBSERVATIONS, runner.budget.max_steps / 20))
-        views, stream = (
-            [View(np.zeros((0, interface.width)), np.zeros((0, interface.actions.count), bool))],
-            Stream("rules"),
+    def _examine_environment(self, simulator: Environment) -> None:
+        budget, pick, seeds = self.runner.budget, simulator.pick, simulator.checks
+        env, spend, make = watched(simulator, simulator.env), budget.prepay, simulator.make
+        fresh = None if make is None or simulator.read_by_policy else lambda: watched(simulator, make())
+        steps, began = int(min(PROBE_STEPS, budget.max_steps / 20)), budget.seconds
+        self.probe = probe(env, pick, make=fresh, seed=seeds.seed(), spend=spend, steps=steps)
+        _refuse_memory(self.probe)
+        # Noise and memory may show only at an episode's end, so these look as far as a small share of the budget buys.
+        affordable = budget.affords(1, (budget.seconds - began) / max(steps, 100), share=0.02)
+        if not self.probe.varies and varies_rarely(
+            env, pick, seed=seeds.seed(), spend=spend, steps=int(min(affordable, 2 * LONGEST_WITNESS))
+        ):
+            self.probe = replace(self.probe, varies=True)
+        length = int(max(4, min(affordable, max(50, self.runner.objective.steps), LONGEST_WITNESS)))
+        recorded = witness(env, pick, seed=seeds.seed(), spend=spend, steps=length)
+        if self.probe.repeats and not recorded.traces:
+            self.probe = probe_deeply(env, pick, self.probe, seed=seeds.seed(), spend=spend, depth=length)
+            _refuse_memory(self.probe)
+        self._simulator_unchanged = lambda: recorded.holds(env, spend)
+
+
+def _no_probes(policy: Policy) -> RuleProbes:
+    interface = policy.interface
+    view = View(np.zeros((0, interface.width)), np.zeros((0, interface.actions.count), bool))
+    return RuleProbes(view, np.zeros(0, np.int64), False)
+
+
+def _require_unchanged(rule: Rule | Heuristic, seen: Conduct) -> None:
+    try:
+        unchanged = seen.unchanged()
+    except ActionError as error:
+        raise PolicyError(f"{error} (an episode of the checks, step {error.row + 1}).") from error.__cause__
+    if not unchanged:
+        raise PolicyError(
+            f"The policy {rule.name} now acts differently on observations that it saw at the start, so it has "
+            "memory or reads something besides its observation. Put all that it needs in the observation."
         )
-        with runner.budget.at_most(0.2):
-            while (left := wanted - sum(map(len, views))) > 0:
-                limit = min(left, runner.objective.steps, max(1, wanted // 2))
-                views.append(runner.play(policy, stream.keys(1), limits=limit, record=True).recorded.view)
-        return View(np.concatenate([view.codes for view in views]), np.concatenate([view.masks for view in views]))
 
 
-def _is_random(rule: Rule | Heuristic, view: View) -> bool:
-    if not len(view):
-        return False
-    if isinstance(rule, Heuristic):
-        return not np.array_equal(rule.actions(view), rule.actions(view))
-    observations = [rule.interface.observations.decode(codes) for codes in view.codes]
-    return inspect_rule(rule.owner, lambda at: rule.act(deepcopy(observations[at]), view.masks[at]), view) == "random"
+def _refuse_memory(found: Probe) -> None:
+    if found.memory is not None:
+        raise SimulatorError(_memory_message(f"{found.memory} carries state from one episode into the next"))
 
 
 def _memory_message(finding: str) -> str:

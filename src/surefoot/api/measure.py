@@ -83,7 +83,7 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, l
     named = {name: value for name, value in arguments.items() if name in Settings.__dataclass_fields__}
     settings = Settings(**named, use_time=use_time)
     with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
-        policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner)
+        policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner, learning=False)
         default_budget(runner, settings, *policies)
         try:
             with shown(runner, arguments["progress"]):

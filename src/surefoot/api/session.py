@@ -22,7 +22,7 @@ def session(problem: Any, settings: Settings, budget: Budget) -> Iterator[Runner
     with ExitStack() as stack:
         # The matrices are small, so more threads would only slow them, and would change the order of their sums.
         stack.enter_context(threadpool_limits(1))
-        simulator = as_simulator(problem, settings, budget.spend)
+        simulator = as_simulator(problem, settings, budget.prepay)
         if isinstance(simulator, Environment):
             stack.callback(simulator.close)
         objective = _objective(simulator, settings, budget)

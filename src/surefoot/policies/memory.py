@@ -27,6 +27,13 @@ def inspect_rule(owner: Any, call: Callable[[int], int], observations: Sized) ->
     if count == 0:
         raise ValueError("A rule cannot be inspected without observations.")
     unused = variables(owner)
+    try:
+        return _classify(owner, call, count, unused)
+    finally:
+        rewind(_moved(unused))  # the trials set the rule's variables, which are the user's
+
+
+def _classify(owner: Any, call: Callable[[int], int], count: int, unused: list[Variable]) -> RuleKind:
     call(0)  # a rule may make its generator, or its memory, on first use
     start = variables(owner)
     trial = _Trial(call, count, generators_in(start))
@@ -96,18 +103,18 @@ def _refuse_if_memory(owner: Any, trial: _Trial, start: list[Variable], unused: 
         blamed = [variable for variable in moved[:8] if _matters(variable, initial, trial)]
         # Rare fresh entropy can stay quiet for a while, so the difference has to come back too.
         if all(trial.order_matters(initial) for _ in range(4)):
-            raise _refusal(owner, names(blamed or initial))
+            raise refusal(owner, names(blamed or initial))
     if iterators := iterators_in(start):
-        raise _refusal(owner, names(iterators))
+        raise refusal(owner, names(iterators))
     if trial.order_matters_on_average(initial):
-        raise _refusal(owner, names(initial))
+        raise refusal(owner, names(initial))
 
 
 def _matters(variable: Variable, initial: list[Variable], trial: _Trial) -> bool:
     return trial.order_matters(initial, held=[other for other in initial if other.place.name != variable.place.name])
 
 
-def _refusal(owner: Any, where: str) -> PolicyError:
+def refusal(owner: Any, where: str) -> PolicyError:
     rule = getattr(owner, "__qualname__", type(owner).__name__)
     return PolicyError(
         f"The rule {rule} has memory: its action on an observation depends on earlier calls"

@@ -22,7 +22,7 @@ class ActionError(PolicyError):
 class Rule:
     """A function of the env's own observation, or an object with `predict`.
 
-    It is also given the mask if it has a parameter named `mask` or `action_masks`.
+    It is also given the mask if it has a parameter named `mask`, `action_mask` or `action_masks`.
     """
 
     interface: Interface
@@ -47,7 +47,7 @@ class Rule:
         except (TypeError, ValueError):  # built-in functions have no signature
             parameters = set()
         options = {"deterministic": True} if call is not owner and "deterministic" in parameters else {}
-        mask_parameter = min(parameters & {"mask", "action_masks"}, default=None)
+        mask_parameter = min(parameters & {"mask", "action_mask", "action_masks"}, default=None)
         return cls(interface, owner, getattr(owner, "__name__", type(owner).__name__), call, options, mask_parameter)
 
     def act(self, observation: Any, mask: np.ndarray) -> int:
@@ -66,8 +66,8 @@ class Rule:
         if self.interface.actions.size == 2 and np.isscalar(pair[0]):
             return pair
         raise ActionError(
-            f"The policy {self.name} returned a recurrent state beside its action. A policy with memory cannot be "
-            "mixed step by step: put what it remembers in the observation"
+            f"The policy {self.name} returned {pair!r}, with a recurrent state beside its action. A policy with memory "
+            "cannot be mixed step by step: put what it remembers in the observation"
         )
 
     def actions(self, view: View) -> np.ndarray:
@@ -98,6 +98,10 @@ class Heuristic:
     @property
     def name(self) -> str:
         return f"heuristic of {self.simulator.name}"
+
+    @property
+    def owner(self) -> Any:
+        return self.simulator.heuristic
 
     def actions(self, view: View) -> np.ndarray:
         encoding = self.interface.observations

@@ -1,5 +1,7 @@
 """Episodes of an array simulator, in lockstep, under any policy."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from surefoot.errors import PolicyError, SimulatorError
@@ -55,14 +57,20 @@ def _observe(
     previous: np.ndarray | None,
     acting: bool = True,
 ) -> View:
-    codes, masks = simulator.observe(states)
+    def place(row: int) -> str:
+        return job.place(live[row], 0) if previous is None else job.place(live[row], step - 1, previous[row])
+
+    try:
+        codes, masks = simulator.observe(states)
+    except SimulatorError as error:
+        row = _failing_row(lambda rows: simulator.observe(states[rows]), len(live))
+        raise SimulatorError(f"{str(error).removesuffix('.')} ({place(row)}).") from error.__cause__
     invalid = simulator.interface.observations.invalid(codes)
     stuck = ~masks.any(axis=1) if acting and simulator.interface.masked else False
     for row in np.flatnonzero(invalid | stuck):
         fault = f"the observation {codes[row]}, which is not finite or not in its space"
-        place = job.place(live[row], 0) if previous is None else job.place(live[row], step - 1, previous[row])
         raise SimulatorError(
-            f"The simulator gave {fault if invalid[row] else 'an action mask with no legal action'} ({place})."
+            f"The simulator gave {fault if invalid[row] else 'an action mask with no legal action'} ({place(row)})."
         )
     if simulator.interface.timed:
         codes = np.column_stack([codes, job.time_left[live] - step])
@@ -93,15 +101,24 @@ def _step(
     except SimulatorError:
         raise
     except Exception as error:
-        if len(live) > 1:
-            # The batch does not say which row failed, so halves are tried until one row is left.
-            for half in np.array_split(np.arange(len(live)), 2):
-                _step(simulator, job, live[half], states[half], actions[half], keys[half], step)
-        raise SimulatorError(f"The simulator raised {error!r} ({job.place(live[0], step, actions[0])}).") from error
+        at = _failing_row(lambda rows: simulator.step(states[rows], actions[rows], keys[rows], step), len(live))
+        raise SimulatorError(f"The simulator raised {error!r} ({job.place(live[at], step, actions[at])}).") from error
     for row in np.flatnonzero(~np.isfinite(rewards)):
         place = job.place(live[row], step, actions[row])
         raise SimulatorError(f"The simulator gave the reward {rewards[row]}, which is not finite ({place}).")
     return following, rewards, over
+
+
+def _failing_row(attempt: Callable[[np.ndarray], object], count: int) -> int:
+    """A batch does not say which row failed, so it is halved until one is left."""
+    rows = np.arange(count)
+    while len(rows) > 1:
+        front, rows = np.array_split(rows, 2)
+        try:
+            attempt(front)
+        except Exception:
+            rows = front
+    return int(rows[0])
 
 
 def _trace(log: list[tuple[np.ndarray, ...]], final_codes: np.ndarray) -> Trace:

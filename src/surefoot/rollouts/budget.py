@@ -57,6 +57,15 @@ class Budget:
         finally:
             self.ceiling = ceiling
 
+    @contextmanager
+    def overdrawn(self) -> Iterator[None]:
+        """Count the work inside, but never cut it short."""
+        ceiling, self.ceiling = self.ceiling, math.inf
+        try:
+            yield
+        finally:
+            self.ceiling = ceiling
+
     def allowance(self) -> Allowance:
         steps_left, seconds_left = self._remaining()
         if steps_left < 1 or seconds_left <= 0:
@@ -68,6 +77,12 @@ class Budget:
         self.steps += steps
         if min(self._remaining()) < 0:
             raise OutOfBudget
+
+    def prepay(self, steps: int) -> None:
+        """Count steps that are about to be taken, or stop the work if they would be too many."""
+        if steps > self.allowance().steps:
+            raise OutOfBudget
+        self.steps += steps
 
     def _remaining(self) -> tuple[float, float]:
         ceiling = max(self.ceiling, 1e-12)  # zero times an unlimited budget is not a number

@@ -100,6 +100,25 @@ class _Meter:
         self.allowance, self.steps = allowance, 0
 
 
+def _begin(simulator: Environment, env: Any, job: Job, episode: int, meter: _Meter) -> tuple[Any, dict[str, Any], int]:
+    """Reset or restore. Gives the observation, the info, and the steps that were replayed to get there."""
+    start, seed = None if job.starts is None else job.starts[episode], reset_seed(int(job.keys[episode]))
+    replayed = 0 if start is None else env.cost(start.saved)
+    if meter.steps + replayed > meter.allowance.steps:
+        raise Unfinished(meter.steps)
+    meter.steps += replayed
+    try:
+        if start is None:
+            return *simulator.reset(env, seed), 0
+        env.restore(start.saved, seed)
+    except SimulatorError as error:
+        raise SimulatorError(f"{str(error).removesuffix('.')} ({job.place(episode, 0)}).") from error.__cause__
+    except Exception as error:
+        raise SimulatorError(f"Restoring a state raised {error!r} ({job.place(episode, 0)}).") from error
+    # A copy, since a baseline may write to its observation, and the snapshot will be used again.
+    return deepcopy(start.observation), {}, replayed
+
+
 def _walk(simulator: Environment, env: Any, restores: bool, job: Job, episode: int, meter: _Meter) -> _Walk:
     interface, allowance, key = simulator.interface, meter.allowance, job.keys[episode]
     size, flatten, to_env = interface.observations.size, interface.observations.flatten, interface.action
@@ -108,14 +127,9 @@ def _walk(simulator: Environment, env: Any, restores: bool, job: Job, episode: i
     rewards: list[float] = []
     actions: list[int] = []
     blocks, masks, states = [], [], []
-    info: dict[str, Any] = {}
-    replayed, terminated, done = 0, False, False
+    terminated, done = False, False
 
-    if start is None:
-        observation, info = simulator.reset(env, reset_seed(int(key)))
-    else:
-        observation, replayed = start.observation, env.restore(start.saved, reset_seed(int(key)))
-        meter.steps += replayed
+    observation, info, replayed = _begin(simulator, env, job, episode, meter)
     for first in range(0, limit + 1, _BLOCK):
         block, noise = np.zeros((min(_BLOCK, limit + 1 - first), interface.width)), _policy_noise(key, first)
         if interface.timed:
@@ -141,7 +155,7 @@ def _walk(simulator: Environment, env: Any, restores: bool, job: Job, episode: i
                 action = yield observation, codes, mask, noise[0, filled - 1], noise[1, filled - 1]
                 if action < 0:
                     break
-                if meter.steps >= allowance.steps or (timed and allowance.late()):
+                if meter.steps + 1 > allowance.steps or (timed and allowance.late()):
                     raise Unfinished(meter.steps)
                 actions.append(action if actions or forced < 0 else forced)
                 meter.steps += 1

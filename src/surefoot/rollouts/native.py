@@ -49,9 +49,11 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
     )
     lanes[3][0], waiting, spent = -1, 0, 0
     while waiting < count or (lanes[3][0] >= 0).any():
-        if spent >= allowance.steps or allowance.late():
+        # A burst ends only after a whole sweep of the lanes, so it needs room for one.
+        room = allowance.steps - spent - min(LANES, count - waiting + int((lanes[3][0] >= 0).sum()))
+        if room < 0 or allowance.late():
             raise Unfinished(spent)
-        burst, outcome = int(min(_BURST, allowance.steps - spent + 1)), (states, totals, lengths, ended, rewards)
+        burst, outcome = int(min(_BURST, room + 1)), (states, totals, lengths, ended, rewards)
         try:
             waiting = _play(simulator.functions, model, mixture, orders, outcome, lanes, waiting, burst)
         except Exception as error:

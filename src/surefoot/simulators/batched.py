@@ -103,7 +103,10 @@ class BatchedSimulator:
 
 def _rows(what: str, values: Any, count: int, width: int | None = None) -> np.ndarray:
     """A fresh (count, width) array, since the user's function may reuse its own."""
-    array = np.array(values, dtype=np.float64, order="C")
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise SimulatorError(f"Expected an array of numbers from {what}, but got {values!r}.") from None
     if array.shape[:1] != (count,) or (width is not None and array.size != count * width):
         numbers = "" if width is None else f" of {width} numbers"
         raise SimulatorError(f"Expected {count} rows{numbers} from {what}, but got the shape {array.shape}.")

@@ -40,9 +40,12 @@ def repeats_pinned(env: gym.Env, trace: Trace, spend: Spend) -> bool:
         return retraces(env, trace, spend)
 
 
-def find_carryover(env: gym.Env, player: Player, steps: int) -> str | None:
-    """The name of what links one episode to the next, or None if nothing is seen to, in about `steps` steps."""
-    return _Search(env, player, steps).run()
+def find_carryover(env: gym.Env, player: Player, steps: int, depth: int = 100) -> str | None:
+    """The name of what links one episode to the next, or None if nothing is seen to, in about `steps` steps.
+
+    Episodes are compared over their first `depth` steps at most.
+    """
+    return _Search(env, player, steps, depth).run()
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class _Search:
     env: gym.Env
     player: Player
     steps: int
+    depth: int
     excused: tuple[Variable, ...] = ()  # a noise buffer and its cursor, held still like the generators
     first_try: bool = True
 
@@ -57,7 +61,7 @@ class _Search:
         rewind(self.excused)
         early = variables(self.env)
         with pinned(self.env):
-            trace = self.player.record(self.env, min(self.steps // 8, 100))
+            trace = self.player.record(self.env, min(self.steps // 8, self.depth))
         history: list[list[Variable]] = []
         left = self.steps - 2 * len(trace.moves)
         while len(history) < 2 or (left > 0 and len(history) < _MOST_ROUNDS):
@@ -102,6 +106,12 @@ class _Search:
         """The episode did not repeat: because of some variable, or of noise that cannot be pinned?"""
         before = [variable for variable in early if variable.changed() and variable.can_rewind()]
         after = [variable.place.now() for variable in before]
+        try:
+            return self._blame(early, before, after, trace)
+        finally:
+            rewind(after)  # the trials set the env's variables, which are the user's
+
+    def _blame(self, early: list[Variable], before: list[Variable], after: list[Variable], trace: Trace) -> str | None:
         if all(self._repeats(trace, before) and not self._repeats(trace, after) for _ in range(_SWITCHES)):
             blamed = [new for new in after if not self._repeats(trace, [*before, new])]
             if not self.excused and (buffer := self._noise_buffer(blamed)):

@@ -1,4 +1,4 @@
-"""Telling two groups of noisy runs apart, where the noise cannot be fixed by a seed."""
+"""Telling noisy runs apart, where the noise cannot be fixed by a seed."""
 
 import numpy as np
 
@@ -16,3 +16,14 @@ def groups_differ(first: np.ndarray, second: np.ndarray) -> bool:
     shuffled = np.random.default_rng(0).permuted(np.tile(labels, (_RELABELLINGS, 1)), axis=1)
     by_chance = ((shuffled @ likeness) * shuffled).sum(axis=1).max()
     return bool(labels @ likeness @ labels > by_chance + 1e-6)
+
+
+def move_together(runs: np.ndarray) -> bool:
+    """Friedman's test on each feature of (runs, rows, features). Independent rows fail it once in a million times."""
+    from scipy.special import chdtrc
+
+    # Each row's runs in order of size, as ranks about zero. Ties share a rank.
+    ranks = np.sign(runs[:, None] - runs[None]).sum(axis=1)
+    spread = np.maximum((ranks**2).sum(axis=(0, 1)), 1)
+    statistics = (len(runs) - 1) * (ranks.sum(axis=1) ** 2).sum(axis=0) / spread
+    return bool(chdtrc(len(runs) - 1, statistics.max()) < 1e-6 / len(statistics))

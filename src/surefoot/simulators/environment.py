@@ -16,6 +16,7 @@ from surefoot.simulators.interface import Interface
 from surefoot.simulators.probing import interleaves
 from surefoot.simulators.protocol import Abilities
 from surefoot.simulators.restoring import Restoring, faithful_copy, find_restorer
+from surefoot.simulators.variables import Variable
 
 # How far random play goes in search of a limit that the env enforces but does not declare.
 _LONGEST_HIDDEN_LIMIT = 20_000
@@ -49,13 +50,18 @@ class Environment:
         self.name = env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
         # Checks draw from a stream of their own, so what they find does not depend on the run's seed.
         self.checks = Stream("checks")
-        interface = Interface.of(env.observation_space, env.action_space)
+        try:
+            interface = Interface.of(env.observation_space, env.action_space)
+        except AttributeError as error:
+            raise SimulatorError(f"{self.name} must declare an observation_space and an action_space.") from error
         _, info = self.reset(env, self.checks.seed())
         masked = "action_mask" in info or env.has_wrapper_attr("action_masks")
         self.interface = Interface(interface.observations, interface.actions, masked)
         self._all_legal = np.ones(interface.actions.count, bool)
         self.time_limit = _declared_limit(env)
         self._lanes, self._more_lanes = [env], True
+        self.read_by_policy = False  # then a copy of the env cannot stand in for it
+        self._obstacle: str | None = None
 
     @property
     def abilities(self) -> Abilities:
@@ -64,11 +70,25 @@ class Environment:
     @cached_property
     def restoring(self) -> Restoring:
         """Restores happen in an env of their own where one can be had, so certificates never meet a restored env."""
+        if self._obstacle is not None:
+            return Restoring(None, {"any": self._obstacle})
         env = self._another() or self.env
         seed = self.checks.child("restoring").seed()
         return find_restorer(
             env, self.pick, seed=seed, spend=self.spend, get_state=self.get_state, set_state=self.set_state
         )
+
+    @property
+    def failed_restoring(self) -> Restoring | None:
+        """Why no state can be restored, if that has been asked for and is so."""
+        restoring: Restoring | None = vars(self).get("restoring")
+        return restoring if restoring is not None and restoring.env is None else None
+
+    def forgo_restoring(self, reason: str) -> None:
+        self._obstacle = reason
+
+    def is_among(self, found: list[Variable]) -> bool:
+        return any(inner is self.env.unwrapped for variable in found for inner in variable.contents.unopened)
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         """None stands for a real reset."""
@@ -105,11 +125,18 @@ class Environment:
             return self._all_legal
         if not env.has_wrapper_attr("action_masks"):
             raise ValueError("an action mask from reset but none from step")
-        return self.interface.read_mask(env.get_wrapper_attr("action_masks")())
+        try:
+            given = env.get_wrapper_attr("action_masks")()
+        except Exception as error:
+            raise ValueError(f"no action mask, as action_masks() raised {error!r}") from error
+        return self.interface.read_mask(given)
 
     def pick(self, env: gym.Env, info: dict[str, Any], generator: np.random.Generator) -> Any:
         """A random legal action."""
-        legal = np.flatnonzero(self.mask(env, info))
+        try:
+            legal = np.flatnonzero(self.mask(env, info))
+        except ValueError as error:
+            raise SimulatorError(f"The environment gave {error}.") from error
         return self.interface.action(legal[generator.integers(len(legal))])
 
     def snapshot_at(self, state: Any) -> Snapshot:
@@ -129,7 +156,7 @@ class Environment:
                 raise ValueError("it is outside the observation space")
             if "action_mask" in info and not restorable.env.has_wrapper_attr("action_masks"):
                 raise ValueError("the mask of a restored state can only come from an action_masks() method")
-            return Snapshot(restorable.save(), observation, self.mask(restorable.env, {}))
+            return Snapshot(restorable.save(), deepcopy(observation), self.mask(restorable.env, {}))
         except Exception as error:
             raise SurefootError(
                 f"Could not restart from the state {state!r}: {error}. Pass get_state and set_state, and have "
@@ -149,6 +176,8 @@ class Environment:
 
     def lanes(self, count: int) -> list[gym.Env]:
         """Up to `count` envs that are shown not to disturb one another when stepped in turn."""
+        if self.read_by_policy:
+            return [self.env]
         while self._more_lanes and len(self._lanes) < count:
             if len(self._lanes) == 1:
                 twin = self._another()
@@ -171,9 +200,9 @@ class Environment:
             while not (terminated or truncated):
                 if length >= _LONGEST_HIDDEN_LIMIT:
                     return
+                self.spend(1)
                 _, _, terminated, truncated, info = watched.step(self.pick(watched, info, generator))
                 length += 1
-                self.spend(1)
             if length <= DEFAULT_HORIZON and not truncated:
                 return
             lengths.append(length)
@@ -188,7 +217,7 @@ class Environment:
                 env.close()
 
     def _another(self) -> gym.Env | None:
-        if self.make is not None:
+        if self.make is not None and not self.read_by_policy:
             return self.make()
         return faithful_copy(self.env, self.pick, seed=self.checks.child("copy").seed(), spend=self.spend)
 

@@ -7,8 +7,7 @@ import numpy as np
 from gymnasium import Space
 from msgspec import Struct
 
-from surefoot.errors import SurefootError
-from surefoot.limits import MAX_ACTIONS, require_at_most
+from surefoot.limits import MAX_ACTIONS, UnsupportedError, require_at_most
 from surefoot.simulators.spaces import Encoding, require_observation_size
 
 
@@ -24,7 +23,7 @@ class Interface(Struct, frozen=True, dict=True):
         observations, actions = Encoding.of(observation_space), Encoding.of(action_space)
         require_observation_size(observations.size)
         if not actions.count:
-            raise SurefootError(
+            raise UnsupportedError(
                 f"The action space {action_space} is continuous, and Surefoot needs discrete actions. Wrap the env: "
                 "gymnasium.wrappers.DiscretizeAction(env, bins=5)."
             )

@@ -56,6 +56,23 @@ def probe(
     return Probe(repeats, varies, positions(global_generators()) != before, memory)
 
 
+def varies_rarely(env: gym.Env, pick: Pick, *, seed: int, spend: Spend, steps: int) -> bool:
+    """A longer look, over whole episodes, at an env that the probe found the same under every seed."""
+    player = Player(pick, spend, np.random.default_rng(seed))
+    while steps > 1:
+        trace = player.record(env, steps // 2)
+        if not retraces(env, replace(trace, seed=new_seed(player.rng)), spend):
+            return True
+        steps -= 2 * len(trace.moves)
+    return False
+
+
+def probe_deeply(env: gym.Env, pick: Pick, found: Probe, *, seed: int, spend: Spend, depth: int) -> Probe:
+    """For an env whose episodes begin the same but part within `depth` steps: is that memory, or late noise?"""
+    player = Player(pick, spend, np.random.default_rng(seed))
+    return replace(found, repeats=False, varies=True, memory=find_carryover(env, player, 8 * depth, depth))
+
+
 def witness(env: gym.Env, pick: Pick, *, seed: int, spend: Spend, steps: int = 50) -> Witness:
     """Record about `steps` steps, which is then what each call of `holds` costs."""
     player = Player(pick, spend, np.random.default_rng(seed))

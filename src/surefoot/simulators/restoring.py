@@ -88,7 +88,7 @@ def _obstacle(env: gym.Env, player: Player) -> str | None:
     traces = [player.record(env, 8) for _ in range(3)]
     if not all(retraces(env, trace, player.spend) for trace in traces):
         return "the same seed and actions gave another episode: the env ignores its seed, or remembers earlier episodes"
-    _, info = env.reset(seed=new_seed(player.rng))
+    _, info = begin(env, new_seed(player.rng))
     within_reach = {id(generator) for generator in ByCopy(env).contents().generators}
     others = [generator for generator in generators_in(variables(env)) if id(generator) not in within_reach]
     before = positions(others)

@@ -9,8 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from msgspec import Struct
 
-from surefoot.errors import SurefootError
-from surefoot.limits import MAX_OBSERVATION_SIZE, require_at_most
+from surefoot.limits import MAX_OBSERVATION_SIZE, UnsupportedError, require_at_most
 
 
 class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -33,7 +32,7 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
         if isinstance(space, spaces.Dict):
             return cls("dict", keys=tuple(space.keys()), parts=tuple(map(cls.of, space.values())))
         if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
-            raise SurefootError(
+            raise UnsupportedError(
                 f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete or MultiBinary, alone or inside "
                 "Tuple and Dict; gymnasium.wrappers.TransformObservation can convert observations."
             )

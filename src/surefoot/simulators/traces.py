@@ -1,12 +1,15 @@
 """Recording what an environment does under given actions, and asking whether it does the same again."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+
+from surefoot.errors import SimulatorError
 
 Pick = Callable[[gym.Env, dict[str, Any], np.random.Generator], Any]
 Spend = Callable[[int], None]
@@ -71,7 +74,7 @@ class Player:
         moves: list[Move] = []
         while len(moves) < length and not ended(moves):
             action = self.pick(_env_of(target), info, self.rng)
-            outcome, info = _step(target, action, self.spend)
+            outcome, info = _step(target, action, self.spend, len(moves) + 1)
             moves.append(Move(action, outcome))
         return tuple(moves), info
 
@@ -82,14 +85,15 @@ class Player:
 
 
 def begin(target: Any, seed: int) -> tuple[Outcome, dict[str, Any]]:
-    observation, info = target.reset(seed=seed)
-    return Outcome(frozen(observation), _mask(target, info)), info
+    with _blaming("its reset"):
+        observation, info = target.reset(seed=seed)
+        return Outcome(frozen(observation), _mask(target, info)), info
 
 
 def first_difference(target: Any, moves: Sequence[Move], spend: Spend) -> str | None:
     """Repeat the moves, and say what differs first. It stops there, as later actions may no longer be legal."""
     for number, (action, expected) in enumerate(moves, start=1):
-        outcome, _ = _step(target, action, spend)
+        outcome, _ = _step(target, action, spend, number)
         for field, found, wanted in zip(Outcome._fields, outcome, expected, strict=True):
             if found != wanted:
                 return f"the {field} differed at step {number}"
@@ -99,19 +103,30 @@ def first_difference(target: Any, moves: Sequence[Move], spend: Spend) -> str | 
 def agreements(target: Any, trace: Trace, spend: Spend) -> Iterator[bool]:
     """Whether the reset, then each step, is as recorded. Stop at the first that is not."""
     yield begin(target, trace.seed)[0] == trace.start
-    for action, expected in trace.moves:
-        yield _step(target, action, spend)[0] == expected
+    for number, (action, expected) in enumerate(trace.moves, start=1):
+        yield _step(target, action, spend, number)[0] == expected
 
 
 def retraces(target: Any, trace: Trace, spend: Spend) -> bool:
     return all(agreements(target, trace, spend))
 
 
-def _step(target: Any, action: Any, spend: Spend) -> tuple[Outcome, dict[str, Any]]:
+def _step(target: Any, action: Any, spend: Spend, number: int) -> tuple[Outcome, dict[str, Any]]:
     spend(1)
-    observation, reward, terminated, truncated, info = target.step(copy(action))
-    mask = None if terminated or truncated else _mask(target, info)
-    return Outcome(frozen(observation), mask, frozen(reward), (bool(terminated), bool(truncated))), info
+    with _blaming(f"step {number}, action {action}"):
+        observation, reward, terminated, truncated, info = target.step(copy(action))
+        mask = None if terminated or truncated else _mask(target, info)
+        return Outcome(frozen(observation), mask, frozen(reward), (bool(terminated), bool(truncated))), info
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except SimulatorError:
+        raise
+    except Exception as error:
+        raise SimulatorError(f"The environment raised {error!r} (an episode of the checks, {place}).") from error
 
 
 def _mask(target: Any, info: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """Finding, by name, the variables that an object or function can reach: attributes, closures, globals, defaults."""
 
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -89,6 +89,14 @@ def variables(root: Any) -> list[Variable]:
     return found
 
 
+def moved_since(found: list[Variable], root: Any) -> list[Variable]:
+    """The variables of `root` that have changed since they were `found`, and those that it has gained."""
+    known = Counter(variable.place.name for variable in found)
+    present = variables(root)
+    gained = Counter(variable.place.name for variable in present) - known
+    return [old for old in found if old.changed()] + [new for new in present if new.place.name in gained]
+
+
 def generators_in(found: Iterable[Variable]) -> list[Any]:
     """The global generators, and those that the variables hold."""
     held = [inner for variable in found for inner in variable.contents.unopened if is_generator_type(type(inner))]
@@ -115,7 +123,8 @@ def _is_log(value: Any) -> bool:
 def _places(owner: Any, name: str) -> Iterator[Place]:
     if _is_log(owner) or isinstance(owner, ModuleType) or is_generator_type(type(owner)):
         return
-    if str(type(owner).__module__).startswith(_SEALED) or hasattr(type(owner), "sealed_for_surefoot"):
+    kind = type(owner)
+    if str(getattr(kind, "__module__", "")).startswith(_SEALED) or hasattr(kind, "sealed_for_surefoot"):
         return
     if isinstance(owner, FunctionType):
         yield from _function_places(owner)

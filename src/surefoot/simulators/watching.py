@@ -36,7 +36,10 @@ class _Watch:
 
     def reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
         self.episode, self.steps = self.episode + 1, 0
-        observation, info = self.simulator.reset(env, seed)
+        try:
+            observation, info = self.simulator.reset(env, seed)
+        except SimulatorError as error:
+            raise SimulatorError(f"{str(error).removesuffix('.')} (episode {self.episode}).") from error.__cause__
         self._examine(env, observation, info, None)
         return observation, info
 

@@ -1,0 +1,82 @@
+"""`check`: what a simulator supports, and what is wrong with it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from surefoot.api.examination import Examination
+from surefoot.api.findings import Checkup, Finding
+from surefoot.api.session import session
+from surefoot.api.settings import Settings
+from surefoot.errors import SimulatorError, SurefootError
+from surefoot.limits import UnsupportedError
+from surefoot.objective import Objective
+from surefoot.policies.adapting import as_policy
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.simulators.environment import Environment
+
+ENVIRONMENT_STEPS, ARRAY_STEPS = 60_000, 2_000_000
+
+# In the order in which they are examined and shown.
+TOPICS: dict[str, Callable[[Examination], Finding]] = {
+    "spaces": Examination.spaces,
+    "baseline": Examination.baseline,
+    "episodes": Examination.episodes,
+    "memory": Examination.memory,
+    "seeding": Examination.seeding,
+    "pairing": Examination.pairing,
+    "restoring": Examination.restoring,
+    "masks": Examination.masks,
+    "time_limit": Examination.time_limit,
+    "reward_range": Examination.reward_range,
+    "speed": Examination.speed,
+}
+
+
+def check(
+    problem: Any,
+    *,
+    baseline: Any = None,
+    objective: Objective | str | None = None,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    warmup: int | None = None,
+    return_range: tuple[float, float] | None = None,
+    max_steps: float | None = None,
+    max_seconds: float | None = 30,
+    seed: int = 0,
+    env_kwargs: dict[str, Any] | None = None,
+    get_state: Callable[..., Any] | None = None,
+    set_state: Callable[..., Any] | None = None,
+) -> Checkup:
+    """What the problem supports and what is wrong with it, each with its meaning for a run and how to mend it.
+
+    The arguments are as for `improve`. A broken simulator or baseline is a finding; only a bad argument raises.
+    """
+    named = {name: value for name, value in locals().items() if name in Settings.__dataclass_fields__}
+    settings = Settings(**named, workers=1, use_time=isinstance(baseline, Policy) and baseline.interface.timed)
+    with ExitStack() as stack:
+        try:
+            runner = stack.enter_context(session(problem, settings, Budget(max_steps, max_seconds)))
+        except (SimulatorError, UnsupportedError) as error:
+            name = problem if isinstance(problem, str) else getattr(problem, "__name__", type(problem).__name__)
+            return Checkup(name, {"spaces" if isinstance(error, UnsupportedError) else "episodes": _fault(error)})
+        if max_steps is None:
+            one_by_one = isinstance(runner.simulator, Environment)
+            runner.budget.max_steps = runner.budget.steps + (ENVIRONMENT_STEPS if one_by_one else ARRAY_STEPS)
+        examination = Examination(runner, as_policy(baseline, runner.simulator), int(seed))
+        return Checkup(runner.simulator.name, {topic: _find(look, examination) for topic, look in TOPICS.items()})
+
+
+def _find(look: Callable[[Examination], Finding], examination: Examination) -> Finding:
+    try:
+        return look(examination)
+    except SurefootError as error:
+        return _fault(error)
+    except OutOfBudget:
+        return Finding("unknown", "The check's budget ran out first.", remedy="Raise max_steps and max_seconds.")
+
+
+def _fault(error: SurefootError) -> Finding:
+    return Finding("fault", str(error), "A run stops with this error.")
