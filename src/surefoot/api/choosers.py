@@ -3,38 +3,64 @@
 from collections.abc import Callable
 
 from surefoot.algorithms.branching import Branching
+from surefoot.algorithms.counters import Counters
+from surefoot.algorithms.counting import Counting
+from surefoot.algorithms.e3 import E3
+from surefoot.algorithms.gathering import require_finite
+from surefoot.algorithms.model_based import Confined, ModelBased
 from surefoot.algorithms.parts import Chooser
+from surefoot.algorithms.policy_gradient import PolicyGradient
 from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.relay import Relay
 from surefoot.algorithms.scout import Scout
 from surefoot.api.settings import Settings, look_up
 from surefoot.errors import SurefootError
+from surefoot.models.finite import FiniteModel
+from surefoot.models.model import Model
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
 
+# Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.
+MOST_DEFAULT_PAIRS = 2**17
+
 
 def as_chooser(settings: Settings, simulator: Simulator) -> Chooser:
-    given, regressor = settings.chooser, settings.regressor
-    if isinstance(given, Chooser):
-        return given
-    if given == "auto" and regressor is not None:
-        return Regression(regressor, trace_decay=0.95)
-    if given == "regression":
-        return Regression(regressor)
+    chooser = settings.chooser if isinstance(settings.chooser, Chooser) else _named_chooser(settings, simulator)
+    return Confined(chooser, simulator) if isinstance(simulator, Model) else chooser
+
+
+def _named_chooser(settings: Settings, simulator: Simulator) -> Chooser:
+    name, regressor = settings.chooser, settings.regressor
     named: dict[str, Callable[[], Chooser]] = {
-        "auto": lambda: _default_chooser(simulator),
+        "auto": lambda: _default_chooser(simulator) if regressor is None else Regression(regressor, trace_decay=0.95),
+        "regression": lambda: Regression(regressor),
+        "model": lambda: ModelBased(regressor),
         "scout": Scout,
         "branching": Branching,
+        "policy_gradient": PolicyGradient,
+        "counts": Counting,
+        "counters": Counters,
+        "e3": E3,
     }
-    chooser = look_up("chooser", given, named, "'regression', or an object with a propose method")()
-    if regressor is not None:
-        raise SurefootError(f"The chooser {given!r} has its own learner. With a regressor, use 'auto' or 'regression'.")
+    chooser = look_up("chooser", name, named, "or an object with a propose method")()
+    if regressor is not None and name not in ("auto", "regression", "model"):
+        raise SurefootError(
+            f"The chooser {name!r} has its own learner. With a regressor, use 'auto', 'regression' or 'model'."
+        )
+    if isinstance(chooser, Counting | Counters | E3):
+        require_finite(name, simulator.interface)
     return chooser
 
 
 def _default_chooser(simulator: Simulator) -> Chooser:
+    interface = simulator.interface
+    # A table cannot read the time.
+    tabular = interface.observations.count > 0 and not interface.timed
+    small = tabular and interface.observations.count * interface.actions.count <= MOST_DEFAULT_PAIRS
     if isinstance(simulator, Environment):
+        return Relay((Counting(), Scout())) if small else Scout()
+    if isinstance(simulator, FiniteModel):
+        return Counting()
+    if isinstance(simulator, Model):
         return Scout()
-    if simulator.interface.observations.count and not simulator.interface.timed:
-        return Regression()
-    return Relay((Branching(), Scout()))
+    return Regression() if tabular else Relay((Branching(), Scout()))

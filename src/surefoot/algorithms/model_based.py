@@ -1,0 +1,124 @@
+"""The chooser that spends few real steps: explore a little, fit a model, and run the whole loop inside the model.
+
+What comes out is only a candidate. The outer loop tests it on the real simulator, like any other.
+"""
+
+import math
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from surefoot.algorithms import counters, learning
+from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
+from surefoot.algorithms.gathering import transitions_of
+from surefoot.algorithms.loop import State, advance
+from surefoot.algorithms.parts import Chooser, Parts, Proposal, Round
+from surefoot.algorithms.scout import Scout
+from surefoot.algorithms.steps import Certified
+from surefoot.learners.network import Network
+from surefoot.models.continuous import ContinuousModel
+from surefoot.models.counts import Counts, countable
+from surefoot.models.finite import FiniteModel
+from surefoot.models.fitting import Fitter
+from surefoot.models.learn import require_no_regressor
+from surefoot.models.model import Model
+from surefoot.models.transitions import Transitions
+from surefoot.policies.adapting import as_policy
+from surefoot.policies.components import Neural
+from surefoot.policies.policy import Policy
+from surefoot.records import Proposed
+from surefoot.restarts.distributions import Mixture, Start, Uniform
+from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.runner import Runner
+
+# The real steps of a round, before any stall. Counts do not generalise, so they need more.
+CONTINUOUS_STEPS, FINITE_STEPS = 1_024, 4_096
+SOFTENING = 0.3
+# The transitions kept are held to about this many numbers.
+MOST_NUMBERS = 2**21
+# Planning ends at this many stalls, or steps of the model.
+PLANNING_PATIENCE, PLANNING_STEPS = 3, 10_000_000
+
+
+@dataclass(frozen=True)
+class ModelBased:
+    """`regressor` fits the model of a continuous problem. The default is the built-in network."""
+
+    regressor: Any = None
+
+    def propose(self, round: Round) -> Proposal:
+        return self._finite(round) if countable(round.policy.interface) else self._continuous(round)
+
+    def _finite(self, round: Round) -> Proposal:
+        require_no_regressor(self.regressor)
+        gathering, walker = counters.explore(round, min(FINITE_STEPS * round.effort, round.affordable_steps()))
+        counts = gathering.counts
+        model = FiniteModel(round.policy.interface, counts, round.runner.objective)
+        candidate, _ = _plan(round, model, _Greedy(counts))
+        advantage = Planner(counts, round.runner.objective, counts.tries > 0).advantage_of(round.policy, candidate)
+        return Proposal(candidate, advantage, "model", walker.memory(counts), gathering.discovered)
+
+    def _continuous(self, round: Round) -> Proposal:
+        steps, generator = _explore(round), round.stream.generator()
+        fitter = Fitter(steps.interface, self.regressor, generator, round.runner.budget.spend)
+        candidate, advantage = _plan(round, ContinuousModel(steps, round.runner.objective, fitter), Scout())
+        newest = candidate.components[-1]
+        guide = newest.network.arrays("guide.") if isinstance(newest, Neural) else {}
+        return Proposal(candidate, advantage, "model", steps.arrays() | guide)
+
+
+@dataclass(frozen=True)
+class Confined:
+    """Any chooser, kept to the actions that a model's logs tried."""
+
+    chooser: Chooser
+    model: Model
+
+    def propose(self, round: Round) -> Proposal:
+        proposal = self.chooser.propose(round)
+        return replace(proposal, policy=self.model.confine(as_policy(proposal.policy, round.runner.simulator)))
+
+
+@dataclass(frozen=True)
+class _Greedy:
+    """The chooser inside a finite model, whose table gives advantages with no sampling."""
+
+    counts: Counts
+
+    def propose(self, round: Round) -> Proposal:
+        planner = Planner(self.counts, round.runner.objective, self.counts.tries > 0)
+        return Proposal(*planner.offer(round.policy, MOST_GREEDY_STEPS))
+
+
+def _explore(round: Round) -> Transitions:
+    """The steps so far, and some more where the last plan leads: a model is wrong most of all where it misled one."""
+    interface, guide = round.policy.interface, round.policy
+    if "guide.weights" in round.memory:
+        guide = learning.as_neural(round, Network.from_arrays(round.memory, "guide."))
+    wanted = max(32, min(CONTINUOUS_STEPS * round.effort, round.affordable_steps()))
+    episodes = learning.collect(round, learning.soften(guide, SOFTENING), wanted, length=round.runner.objective.steps)
+    steps = transitions_of(interface, episodes)
+    if "codes" in round.memory:
+        steps = Transitions.recall(interface, round.memory) + steps
+    most = max(1_024, MOST_NUMBERS // (2 * interface.width + interface.actions.count))
+    if len(steps) > most:
+        # The model needs somewhere to start, so the very first step always stays.
+        steps = steps[np.append(0, 1 + round.stream.generator().choice(len(steps) - 1, most - 1, replace=False))]
+    return steps
+
+
+def _plan(round: Round, model: Model, chooser: Chooser) -> tuple[Policy, float | None]:
+    """Where CPI leads from the held policy in the model, and the policy advantage of its first candidate."""
+    real = round.runner.budget
+    seconds = None if math.isinf(real.max_seconds) else max(round.until - real.used, real.left / 4) * real.max_seconds
+    restarts, seed = Mixture((Start(), Uniform()), (1, 1)), (*round.stream.address, "planning")
+    parts = Parts(chooser, Certified(), restarts, (), seed, delta=0.5, epsilon=None, target=None)
+    state, advantages = State(round.policy), []
+    runner = Runner(model, round.runner.objective, Budget(PLANNING_STEPS, seconds), workers=1)
+    with closing(runner), suppress(OutOfBudget):
+        while state.ledger.stop_reason is None and state.ledger.stalls < PLANNING_PATIENCE:
+            state, records = advance(state, parts, runner)
+            advantages += [record.advantage for record in records if isinstance(record, Proposed)]
+    return state.policy, next(iter(advantages), None)

@@ -1,0 +1,1 @@
+"""Models learned from transitions. Each is a simulator, so the loop can plan in it."""

@@ -1,0 +1,67 @@
+"""`learn_model`: from logs to a simulator."""
+
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from surefoot.errors import SurefootError
+from surefoot.models.continuous import ContinuousModel
+from surefoot.models.counts import countable
+from surefoot.models.finite import FiniteModel
+from surefoot.models.fitting import Fitter
+from surefoot.models.model import Model
+from surefoot.models.transitions import Transitions
+from surefoot.objective import DEFAULT_HORIZON, Objective
+from surefoot.seeding import Stream
+
+LEAST_STEPS = 20
+
+
+def learn_model(
+    logs: Transitions | str | Path, *, regressor: Any = None, objective: Objective | None = None, seed: int = 0
+) -> Model:
+    """A simulator learned from logged steps. What `improve` finds in it holds only for the model, and says so.
+
+    Args:
+        logs: `Transitions`, or the path of a CSV file of them.
+        regressor: a scikit-learn-style regressor for continuous observations. Default: the built-in network.
+        objective: the model's own. Default: an episode's total, within the time limit that the logs show.
+    """
+    steps = Transitions.from_csv(logs) if isinstance(logs, str | Path) else logs
+    if not isinstance(steps, Transitions):
+        raise SurefootError(
+            f"logs must be a surefoot.Transitions or the path of a CSV file; got {type(logs).__name__}."
+        )
+    if len(steps) < LEAST_STEPS:
+        raise SurefootError(f"A model needs at least {LEAST_STEPS} logged steps, to hold some out; got {len(steps)}.")
+    if not isinstance(objective, Objective | None):
+        raise SurefootError(f"objective must be a surefoot.Objective; got {objective!r}.")
+    if not isinstance(seed, Integral):
+        raise SurefootError(f"seed must be a whole number; got {seed!r}.")
+    objective, generator = objective or Objective.total(_time_limit(steps)), Stream(int(seed), "model").generator()
+    if countable(steps.interface):
+        require_no_regressor(regressor)
+        return FiniteModel.fit(steps, objective, generator)
+    with threadpool_limits(1):
+        return ContinuousModel(steps, objective, Fitter(steps.interface, regressor, generator))
+
+
+def require_no_regressor(regressor: Any) -> None:
+    if regressor is not None:
+        raise SurefootError(
+            "These observations are finite, so their model is a table of counts. Leave the regressor out, or make the "
+            "observation space a Box."
+        )
+
+
+def _time_limit(steps: Transitions) -> int | None:
+    """The length at which several episodes were cut off, if none was longer. Shuffled logs show none."""
+    firsts = np.flatnonzero(steps.first)
+    lengths = np.diff(firsts, append=len(steps))
+    cut = lengths[~steps.ended[firsts + lengths - 1]]
+    at_longest = np.count_nonzero(cut == lengths.max())
+    shown = at_longest >= max(2, len(cut) / 2) and 1 < lengths.max() <= 100 * DEFAULT_HORIZON
+    return int(lengths.max()) if shown else None
