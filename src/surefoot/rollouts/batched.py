@@ -8,7 +8,7 @@ from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
 from surefoot.seeding import DRAW, PICK, uniforms
 from surefoot.simulators.protocol import ArraySimulator
 
@@ -20,7 +20,7 @@ def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowan
     log: list[tuple[np.ndarray, ...]] = []
 
     live, keys, actions = np.arange(count), job.keys, None
-    states = simulator.start_states(keys) if job.starts is None else job.starts
+    states = first_states(simulator, job)
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
             raise Unfinished(spent)
@@ -48,6 +48,16 @@ def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowan
     return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace)
 
 
+def first_states(simulator: ArraySimulator, job: Job) -> np.ndarray:
+    if job.starts is not None:
+        return job.starts.copy()
+    try:
+        return simulator.start_states(job.keys)
+    except SimulatorError as error:
+        row = _failing_row(lambda rows: simulator.start_states(job.keys[rows]), len(job))
+        raise placed(error, job.place(row, 0)) from error.__cause__
+
+
 def _observe(
     simulator: ArraySimulator,
     job: Job,
@@ -64,7 +74,7 @@ def _observe(
         codes, masks = simulator.observe(states)
     except SimulatorError as error:
         row = _failing_row(lambda rows: simulator.observe(states[rows]), len(live))
-        raise SimulatorError(f"{str(error).removesuffix('.')} ({place(row)}).") from error.__cause__
+        raise placed(error, place(row)) from error.__cause__
     invalid = simulator.interface.observations.invalid(codes)
     stuck = ~masks.any(axis=1) if acting and simulator.interface.masked else False
     for row in np.flatnonzero(invalid | stuck):

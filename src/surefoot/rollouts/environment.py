@@ -16,7 +16,7 @@ from surefoot.errors import PolicyError, SimulatorError, SurefootError
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError, Rule
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
 from surefoot.seeding import DRAW, PICK, reset_seed
 from surefoot.simulators.environment import Environment, Snapshot
 from surefoot.simulators.kernels import derive, first_invalid, kernel, to_unit
@@ -112,7 +112,7 @@ def _begin(simulator: Environment, env: Any, job: Job, episode: int, meter: _Met
             return *simulator.reset(env, seed), 0
         env.restore(start.saved, seed)
     except SimulatorError as error:
-        raise SimulatorError(f"{str(error).removesuffix('.')} ({job.place(episode, 0)}).") from error.__cause__
+        raise placed(error, job.place(episode, 0)) from error.__cause__
     except Exception as error:
         raise SimulatorError(f"Restoring a state raised {error!r} ({job.place(episode, 0)}).") from error
     # A copy, since a baseline may write to its observation, and the snapshot will be used again.

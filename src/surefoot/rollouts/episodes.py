@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surefoot.errors import SimulatorError
 from surefoot.policies.components import View
 
 
@@ -34,6 +35,10 @@ class Job:
         """Where something went wrong, counting from 1."""
         after = "" if action is None else f", action {action}"
         return f"episode {self.first_number + episode + 1}, step {step + 1}{after}"
+
+
+def placed(error: SimulatorError, place: str) -> SimulatorError:
+    return SimulatorError(f"{str(error).removesuffix('.')} ({place}).")
 
 
 class Allowance(NamedTuple):

@@ -39,7 +39,7 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
     mixture = (packed, np.cumsum([0, *map(len, programs)]), np.array(policy.edges, np.float64), space)
     model = (simulator.parameters, *new_noise(), interface.observations.lows, interface.observations.categories)
     orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
-    states = simulator.start_states(job.keys) if job.starts is None else job.starts.copy()
+    states = batched.first_states(simulator, job)
     totals, lengths, ended, rewards = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(2)
     lanes = (
         np.zeros((LANES, interface.width)),
