@@ -14,7 +14,7 @@ from surefoot.algorithms import counters, learning
 from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.gathering import transitions_of
 from surefoot.algorithms.loop import State, advance
-from surefoot.algorithms.parts import Chooser, Parts, Proposal, Round
+from surefoot.algorithms.parts import Chooser, Decision, Parts, Proposal, Round
 from surefoot.algorithms.scout import Scout
 from surefoot.algorithms.steps import Certified
 from surefoot.learners.network import Network
@@ -25,6 +25,7 @@ from surefoot.models.fitting import Fitter
 from surefoot.models.learn import require_no_regressor
 from surefoot.models.model import Model
 from surefoot.models.transitions import Transitions
+from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
@@ -38,8 +39,11 @@ CONTINUOUS_STEPS, FINITE_STEPS = 1_024, 4_096
 SOFTENING = 0.3
 # The transitions kept are held to about this many numbers.
 MOST_NUMBERS = 2**21
-# Planning ends at this many stalls, or steps of the model.
-PLANNING_PATIENCE, PLANNING_STEPS = 3, 10_000_000
+# Planning ends at this many stalls, a few more if the real run has stalled, or at this many steps of the model.
+PLANNING_PATIENCE, PLANNING_STEPS = 2, 1_500_000
+# A gain below this share of the span of the model's returns is more likely its error than a real one.
+PLANNING_EPSILON = 0.01
+PLANNING_HORIZON = 200
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class ModelBased:
     def _continuous(self, round: Round) -> Proposal:
         steps, generator = _explore(round), round.stream.generator()
         fitter = Fitter(steps.interface, self.regressor, generator, round.runner.budget.spend)
-        candidate, advantage = _plan(round, ContinuousModel(steps, round.runner.objective, fitter), Scout())
+        candidate, advantage = _plan(round, ContinuousModel(steps, _shortened(round), fitter), Scout())
         newest = candidate.components[-1]
         guide = newest.network.arrays("guide.") if isinstance(newest, Neural) else {}
         return Proposal(candidate, advantage, "model", steps.arrays() | guide)
@@ -92,6 +96,14 @@ class _Greedy:
         return Proposal(*planner.offer(round.policy, MOST_GREEDY_STEPS))
 
 
+@dataclass(frozen=True)
+class _Untested:
+    """The usual search for α. Nothing is claimed of a step inside a model, so a pilot's word is enough."""
+
+    def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
+        return replace(Certified().decide(round, candidate, advantage), test_pairs=0)
+
+
 def _explore(round: Round) -> Transitions:
     """The steps so far, and some more where the last plan leads: a model is wrong most of all where it misled one."""
     interface, guide = round.policy.interface, round.policy
@@ -109,16 +121,24 @@ def _explore(round: Round) -> Transitions:
     return steps
 
 
+def _shortened(round: Round) -> Objective:
+    """A regressor's errors add up along an episode, so plans look only so far, and further at each stall."""
+    objective = round.runner.objective
+    if round.policy.interface.timed:
+        return objective
+    return replace(objective, horizon=min(objective.steps - objective.warmup, PLANNING_HORIZON * round.effort))
+
+
 def _plan(round: Round, model: Model, chooser: Chooser) -> tuple[Policy, float | None]:
     """Where CPI leads from the held policy in the model, and the policy advantage of its first candidate."""
     real = round.runner.budget
     seconds = None if math.isinf(real.max_seconds) else max(round.until - real.used, real.left / 4) * real.max_seconds
     restarts, seed = Mixture((Start(), Uniform()), (1, 1)), (*round.stream.address, "planning")
-    parts = Parts(chooser, Certified(), restarts, (), seed, delta=0.5, epsilon=None, target=None)
+    parts = Parts(chooser, _Untested(), restarts, (), seed, delta=0.5, epsilon=None, target=None)
     state, advantages = State(round.policy), []
-    runner = Runner(model, round.runner.objective, Budget(PLANNING_STEPS, seconds), workers=1)
+    runner = Runner(model, model.objective, Budget(PLANNING_STEPS, seconds), workers=1)
     with closing(runner), suppress(OutOfBudget):
-        while state.ledger.stop_reason is None and state.ledger.stalls < PLANNING_PATIENCE:
-            state, records = advance(state, parts, runner)
+        while state.ledger.stop_reason is None and state.ledger.stalls < PLANNING_PATIENCE + round.stalls // 2:
+            state, records = advance(state, replace(parts, epsilon=PLANNING_EPSILON * runner.seen.span), runner)
             advantages += [record.advantage for record in records if isinstance(record, Proposed)]
     return state.policy, next(iter(advantages), None)

@@ -45,6 +45,7 @@ class ContinuousModel(Model):
         residuals = _outcomes(held_out) - self._predict(held_out.codes, held_out.actions)
         residuals[held_out.ended, :-1] = 0
         self._noise = residuals - residuals.mean(axis=0)
+        self._slack = 3 * self._noise[:, :-1].std(axis=0) + 1e-9 * np.abs(self._code_range).max(axis=0)
         self.errors = self._errors(held_out, residuals, (onward.next_codes - onward.codes).std(axis=0))
         self.model_notes = (
             provenance(steps),
@@ -62,6 +63,8 @@ class ContinuousModel(Model):
         outcomes = self._predict(codes, actions) + self._noise[noise.integers(len(self._noise))]
         outcomes = np.clip(outcomes, *self._outcome_range)
         following = np.clip(codes + outcomes[:, :-1], *self._code_range)
+        # A plan would lean on the edge of the range as on a wall, so passing it by more than noise is straying too.
+        strays |= (np.abs(codes + outcomes[:, :-1] - following) > self._slack).any(axis=1)
         following = np.where(self.interface.observations.categories > 0, np.round(following), following)
         return following, outcomes[:, -1] - self._penalty * strays, noise.random() < self._ending(codes, actions)[:, 0]
 
