@@ -5,6 +5,7 @@ from gymnasium import wrappers
 from planted import Meter, pick
 
 from surefoot.simulators.probing import Probe, interleaves, probe, witness
+from surefoot.simulators.variables import variables
 
 
 @pytest.fixture(autouse=True)
@@ -81,6 +82,13 @@ def test_a_witness_catches_memory_that_shows_late(seeding):
     for _ in range(env.after):
         env.reset()
     assert not recorded.holds(env, Meter())
+
+
+def test_the_search_does_not_wander_into_pytest():
+    def rule(observation):
+        assert observation
+
+    assert len(variables(rule)) < 20
 
 
 def test_a_witness_does_not_blame_noise():

@@ -77,7 +77,7 @@ def _observe(
         raise placed(error, place(row)) from error.__cause__
     invalid = simulator.interface.observations.invalid(codes)
     stuck = ~masks.any(axis=1) if acting and simulator.interface.masked else False
-    for row in np.flatnonzero(invalid | stuck):
+    for row in np.flatnonzero(invalid | stuck).tolist():
         fault = f"the observation {codes[row]}, which is not finite or not in its space"
         raise SimulatorError(
             f"The simulator gave {fault if invalid[row] else 'an action mask with no legal action'} ({place(row)})."

@@ -18,6 +18,7 @@ from surefoot.simulators.generators import global_generators, is_generator_type
 _MOST_VARIABLES = 5000
 # Objects of these packages are searched, but their code is not: it keeps nothing of the user's.
 _LIBRARIES = sys.stdlib_module_names | {
+    "_pytest",  # which writes itself into every function that has an `assert`
     "gymnasium",
     "numba",
     "numpy",
