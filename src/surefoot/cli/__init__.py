@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from surefoot.cli import figures, measuring, running, tables
+from surefoot.cli import checking, figures, measuring, running, tables
 from surefoot.errors import SurefootError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     running.resume,
     measuring.evaluate,
     measuring.compare,
+    checking.check,
     tables.solve,
     figures.reproduce,
 ):

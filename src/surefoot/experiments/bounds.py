@@ -25,7 +25,7 @@ class Halt:
     restart_bound: float
 
 
-def compute(shares: Sequence[float] = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0), epsilon: float = 0.01) -> list[Halt]:
+def compute(shares: Sequence[float] = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0), epsilon: float = 0.012) -> list[Halt]:
     """`epsilon` is the paper's, normalised."""
     return [_halt(share, epsilon) for share in shares]
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from surefoot.algorithms.parts import Decision, Round
+from surefoot.algorithms import labelling
+from surefoot.algorithms.parts import Decision, Proposal, Round
 from surefoot.algorithms.policy_gradient import step_weights, table_gradient
 from surefoot.algorithms.regression import Regression
 from surefoot.api.session import session
@@ -37,6 +38,13 @@ class Chains:
     from_uniform: list[float]
 
 
+class _FullRollouts(Regression):
+    """Branches run to the horizon. A search for a shorter lookahead would cost more than the labels do."""
+
+    def propose(self, round: Round) -> Proposal:
+        return Proposal(self._fit(round, labelling.by_branching(round, 60_000, HORIZON, 2)))
+
+
 @dataclass(frozen=True)
 class _HalfSteps:
     """A fixed number of steps of α = ½. A gain on μ shows on D only near the end, so a test on D would refuse them."""
@@ -45,7 +53,7 @@ class _HalfSteps:
         return Decision(0.5, halt=round.accepted >= UPDATES)
 
 
-def compute(gradient_sizes: Sequence[int] = range(4, 12), cpi_sizes: Sequence[int] = (5, 10, 15, 20, 30, 40)) -> Chains:
+def compute(gradient_sizes: Sequence[int] = range(4, 15), cpi_sizes: Sequence[int] = (5, 10, 15, 20, 25, 30)) -> Chains:
     magnitude, direction = map(list, zip(*map(_episodes_needed, gradient_sizes), strict=True))
     start, uniform = ([_share_of_optimum(size, restarts) for size in cpi_sizes] for restarts in ("start", "uniform"))
     return Chains(list(gradient_sizes), magnitude, direction, list(cpi_sizes), start, uniform)
@@ -71,7 +79,7 @@ def _episodes_needed(size: int) -> tuple[int, int]:
 
 
 def _share_of_optimum(size: int, restarts: str) -> float:
-    mdp, chooser = thrun_chain(size, GAMMA), Regression(steps=100_000)
+    mdp, chooser = thrun_chain(size, GAMMA), _FullRollouts()
     curve = learning_curve(mdp, chooser=chooser, step=_HalfSteps(), restarts=restarts, horizon=HORIZON)
     return curve.y[-1] / solve(mdp).value
 
@@ -87,7 +95,7 @@ def finding(data: Chains) -> str:
 def draw(data: Chains) -> Figure:
     figure, (left, right) = drawing.panels(
         ("Estimating the gradient from the start", "states in the chain", "episodes needed"),
-        (f"CPI after {UPDATES} updates", "states in the chain", "value from the start, as a share of the optimum"),
+        (f"CPI after {UPDATES} updates", "states in the chain", "value from D, as a share of the optimum"),
     )
     sizes = data.gradient_sizes
     left.semilogy(sizes, data.for_direction, "o-", color=drawing.RED, label=f"direction, to a cosine of {LEAST_COSINE}")

@@ -25,7 +25,7 @@ class Contest:
     conservative: list[Curve]
 
 
-def compute(seeds: int = 3, max_steps: int = 5_000_000, problems: int = 2) -> list[Contest]:
+def compute(seeds: int = 2, max_steps: int = 2_500_000, problems: int = 2) -> list[Contest]:
     mostly_left = np.tile([0.85, 0.15], (4, 1))
     cases = [
         ("A corridor whose cells look alike", switched_corridor(), DummyRegressor(), mostly_left),
@@ -66,8 +66,11 @@ def draw(data: list[Contest]) -> Figure:
     figure, row = drawing.panels(*((contest.name, "millions of simulator steps", "true value") for contest in data))
     for axes, contest in zip(row, data, strict=True):
         both = (contest.policy_iteration, contest.conservative)
+        end = 1.05 * max(run.x[-1] for runs in both for run in runs)
         for runs, (label, (_, colour)) in zip(both, _METHODS.items(), strict=True):
-            drawing.draw_runs(axes, [Curve([x / 1e6 for x in run.x], run.y) for run in runs], label, colour)
+            # A run's last policy holds from then on.
+            held = [Curve([x / 1e6 for x in (*run.x, end)], [*run.y, run.y[-1]]) for run in runs]
+            drawing.draw_runs(axes, held, label, colour)
         drawing.draw_level(axes, contest.conservative[0].y[0], "the first policy")
     drawing.legend_below(figure)
     return figure

@@ -22,7 +22,7 @@ GAMMA = 0.5
 _EXACT: dict[str, str | float] = {"paper": "paper", "safe": "safe", "line search": "line_search", "α = 1": 1.0}
 _CHOOSER = Regression(steps=20_000)
 _SAMPLED: dict[str, dict[str, Any]] = {
-    "theorem": {"step": "theorem", "chooser": _CHOOSER, "epsilon": 0.15, "max_steps": 2e8},
+    "theorem": {"step": "theorem", "chooser": _CHOOSER, "epsilon": 0.2},
     "α = 0.1": {"step": 0.1, "chooser": _CHOOSER},
     "α = 1": {"step": 1.0, "chooser": _CHOOSER},
     "certified": {"step": "certified", "chooser": _CHOOSER},
@@ -40,14 +40,18 @@ class Costs:
     simulator_steps: dict[str, list[float]]
 
 
-def compute(problems: int = 5, share: float = 1 / 3) -> Costs:
+def compute(problems: int = 3, share: float = 0.25, theorem_steps: float = 3e7) -> Costs:
     mdps, costs = [garnet(10, 3, 2, gamma=GAMMA, seed=seed) for seed in range(problems)], Costs(share, {}, {}, {})
     for name, step in _EXACT.items():
-        values = [[each.value for each in exact_cpi(mdp, step=step, max_updates=100).iterates] for mdp in mdps]
+        values = [[each.value for each in exact_cpi(mdp, step=step, max_updates=60).iterates] for mdp in mdps]
         curves = [Curve([0.0] * len(each), each) for each in values]
         costs.exact_updates[name] = [_cost(mdp, curve, share)[0] for mdp, curve in zip(mdps, curves, strict=True)]
     for name, settings in _SAMPLED.items():
-        settings = {"max_steps": 1e7, "restarts": "start", **settings}
+        settings = {
+            "max_steps": theorem_steps if name == "theorem" else theorem_steps / 10,
+            "restarts": "start",
+            **settings,
+        }
         spent = [_cost(mdp, learning_curve(mdp, **settings), share) for mdp in mdps]
         costs.sampled_updates[name], costs.simulator_steps[name] = map(list, zip(*spent, strict=True))
     return costs

@@ -63,6 +63,7 @@ def draw(data: list[Line]) -> Figure:
         axes.plot(line.paper_alpha, line.paper_gain, "o", color=drawing.RED, label="the paper's step")
         axes.axhline(0, color=drawing.GREY, linewidth=0.8)
         axes.set_xscale("log")
-        axes.set_yscale("symlog", linthresh=1e-3)
+        axes.set_yscale("symlog", linthresh=1e-5)
+        axes.set_yticks([-1, -1e-2, -1e-4, 0, 1e-4, 1e-2, 1])
     drawing.legend_below(figure)
     return figure

@@ -1,0 +1,67 @@
+import json
+import sys
+
+import pytest
+
+from surefoot.cli import main
+
+TABLE = "state,action,next_state,probability,reward\nnew,run,worn,1,4\nworn,run,worn,1,0\nworn,fix,new,1,-0.5\n"
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "table.csv").write_text(TABLE)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["surefoot", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_the_policy_is_printed_or_written(command, tmp_path):
+    status, printed, _ = command("solve", "table.csv", "--gamma", "0.5")
+    assert (status, printed) == (0, "state,action,value\nnew,run,5.0\nworn,fix,2.0\n")
+    command("solve", "table.csv", "--gamma", "0.5", "--out", "policy.csv")
+    assert (tmp_path / "policy.csv").read_text() == printed
+
+
+def test_a_start_file_and_env_arguments(command, tmp_path):
+    (tmp_path / "start.csv").write_text("state,probability\n14,1\n")
+    lake = ("solve", "FrozenLake-v1", "--gamma", "0.9", "--json", "--env-kwargs", '{"is_slippery": false}')
+    assert json.loads(command(*lake)[1])["value"] == pytest.approx(0.9**5)
+    assert json.loads(command(*lake, "--start", "start.csv")[1])["value"] == pytest.approx(1)
+
+
+def test_an_object_keeps_its_own_discount_unless_given_one(command, tmp_path):
+    (tmp_path / "one_state.py").write_text("import surefoot\nmdp = surefoot.MDP([[[1]]], [1], gamma=0.5)\n")
+    assert json.loads(command("solve", "one_state.py:mdp", "--json")[1])["value"] == 2
+    assert json.loads(command("solve", "one_state.py:mdp", "--json", "--gamma", "0.75")[1])["value"] == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("solve table.csv", "--gamma"),
+        ("solve table.csv --gamma 2", "from 0 to 1"),
+        ("solve absent.csv --gamma 0.5", "Cannot read"),
+        ("solve CartPole-v1 --gamma 0.5", "no transition table"),
+        ("solve Absent-v0 --gamma 0.5", "cannot make"),
+        ("solve table.csv --gamma 0.5 --out table.csv", "overwrite"),
+        ("reproduce absent", "no experiment named"),
+        ("reproduce step-size --out table.csv", "Cannot write"),
+    ],
+)
+def test_a_mistake_gives_one_message(command, arguments, message):
+    status, printed, error = command(*arguments.split())
+    assert (status, printed) == (2, "")
+    assert message in error
+
+
+def test_reproduce_writes_a_figure_and_its_measurements(command, tmp_path):
+    (done,) = json.loads(command("reproduce", "step-size", "--json")[1])["experiments"]
+    assert (tmp_path / done["figure"]).read_bytes().startswith(b"\x89PNG")
+    assert json.loads((tmp_path / "figures/step-size.json").read_text()) == done["data"]
