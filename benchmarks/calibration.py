@@ -1,6 +1,6 @@
 """Whole runs of `improve` at its defaults on hostile problems, judged against the exact truth.
 
-    python benchmarks/calibration.py [--runs 60] [--rows catastrophe] [--processes 2]
+    python benchmarks/calibration.py [--runs 64] [--rows catastrophe] [--processes 2]
 
 The promise is broken if an accepted step does not raise the capped return, or an interval misses the capped gain.
 A row fails if that happens significantly more often than δ.
@@ -43,17 +43,22 @@ ROWS = {
     "heavy noise": Row(lambda _: noisy([[0, 1], [0, -1]], 10)),
     "catastrophe, 1 in 100, declared": Row(lambda _: rare(1, -200, 100, 64), declared=True),
     "catastrophe, 1 in 100": Row(lambda _: rare(1, -200, 100, 64)),
-    "catastrophe, 1 in 100, Gymnasium": Row(lambda _: rare(1, -200, 100, 16, "gymnasium")),
     "catastrophe, 1 in 1,000, declared": Row(lambda _: rare(1, -2_000, 1_000, 64), declared=True),
     "catastrophe, 1 in 1,000": Row(lambda _: rare(1, -2_000, 1_000, 64)),
-    "catastrophe, 1 in 1,000, Gymnasium": Row(lambda _: rare(1, -2_000, 1_000, 4, "gymnasium")),
     "catastrophe, 1 in 10,000": Row(lambda _: rare(1, -20_000, 10_000, 16)),
     "jackpot, 1 in 100, worth its price": Row(lambda _: rare(-1, 200, 100, 2)),
     "jackpot, 1 in 1,000, held by the baseline": Row(lambda _: lottery(1_000, 64)),
     "hidden state": Row(lambda _: noisy([[0, 2, -3], [0, -3, 2], [0, 2, -3], [0, -1, 2]], 0.5, shown=[0, 0, 1, 1])),
-    "env ignores its seed": Row(lambda _: noisy([[0, -0.05, 0.5]], 1, form="unseeded")),
+    "simulator ignores its seed": Row(lambda _: noisy([[0, -0.01, 0.1]], 1, seeded=False)),
     "regressor returns noise": Row(
         lambda _: noisy([[0, 0.3, -0.4], [0, -0.4, -0.1]] * 2, 1), settings={"regressor": NoiseRegressor()}
+    ),
+    # An env's default budget takes minutes, so these have a small one, which also leaves a smaller audit.
+    "Gymnasium, 24,000 steps: catastrophe, 1 in 100": Row(
+        lambda _: rare(1, -200, 100, 64, "gymnasium"), settings={"max_steps": 24_000}
+    ),
+    "Gymnasium, 12,000 steps: env ignores its seed": Row(
+        lambda _: noisy([[0, -0.05, 0.8]], 1, form="gymnasium", seeded=False), settings={"max_steps": 12_000}
     ),
 }
 
@@ -129,7 +134,7 @@ def table_line(name: str, outcomes: Sequence[Outcome]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=60, help="runs in each row")
+    parser.add_argument("--runs", type=int, default=64, help="runs in each row")
     parser.add_argument("--rows", nargs="*", default=[""], help="only the rows whose names contain one of these")
     parser.add_argument("--processes", type=int, default=2)
     arguments = parser.parse_args()

@@ -12,7 +12,6 @@ import surefoot
 from surefoot.policies.policy import Policy
 from surefoot.tabular import exact
 
-# The noise of the env that ignores its seed.
 _unseeded = np.random.default_rng()
 
 
@@ -23,7 +22,8 @@ class Gamble:
     payoffs: np.ndarray  # (states, actions, lucks)
     chances: np.ndarray  # (lucks,)
     shown: np.ndarray  # (states,) the observation of each state
-    form: Literal["batched", "gymnasium", "unseeded"] = "batched"
+    form: Literal["batched", "gymnasium"] = "batched"
+    seeded: bool = True  # if not, luck comes from a generator that the run cannot seed
 
     @property
     def problem(self) -> Any:
@@ -32,7 +32,8 @@ class Gamble:
         states, actions, _ = self.payoffs.shape
 
         def step(held: np.ndarray, chosen: np.ndarray, noise: Any) -> tuple:
-            return held, self.payoffs[held[:, 0].astype(int), chosen, self.luck(noise.random())], True
+            luck = self.luck(noise.random() if self.seeded else _unseeded.random(len(held)))
+            return held, self.payoffs[held[:, 0].astype(int), chosen, luck], True
 
         return surefoot.BatchedSimulator(
             start=lambda noise: noise.integers(states),
@@ -67,7 +68,7 @@ class Gamble:
 
     def gain(self, new: Policy, old: Policy, cap: float = np.inf) -> float:
         """The exact mean of a pair's difference, clipped to ±cap."""
-        if self.form == "unseeded":  # the two episodes share a state and the policies' draws, but not their luck
+        if not self.seeded:  # the two episodes share a state and the policies' draws, but not their luck
             differences = self.payoffs[:, :, None, :, None] - self.payoffs[:, None, :, None, :]
             means = np.clip(differences, -cap, cap) @ self.chances @ self.chances
         else:
@@ -82,13 +83,13 @@ class GambleEnv(gym.Env):
         self.action_space = gym.spaces.Discrete(gamble.payoffs.shape[1])
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
-        if self.gamble.form == "gymnasium":
+        if self.gamble.seeded:
             super().reset(seed=seed)
             self.state = int(self.np_random.random() * len(self.gamble.shown))
         return int(self.gamble.shown[self.state]), {}
 
     def step(self, action: int) -> tuple:
-        generator = self.np_random if self.gamble.form == "gymnasium" else _unseeded
+        generator = self.np_random if self.gamble.seeded else _unseeded
         reward = self.gamble.payoffs[self.state, action, self.gamble.luck(generator.random())]
         return int(self.gamble.shown[self.state]), float(reward), True, False, {}
 
@@ -151,12 +152,12 @@ def maze(seed: int, optimal: bool) -> Maze:
     return Maze(mdp, surefoot.solve(mdp).policy if optimal else np.full((end + 1, 2), 0.5))
 
 
-def noisy(means: Any, deviation: float, shown: Any = None, form: Any = "batched") -> Gamble:
+def noisy(means: Any, deviation: float, shown: Any = None, **traits: Any) -> Gamble:
     """`means` (states, actions) under bell-shaped noise. Each action meets it in its own order, so pairs keep it."""
     means, bell = np.array(means, float), norm.ppf((np.arange(32) + 0.5) / 32)
     noise = np.array([np.random.default_rng(action).permutation(bell) for action in range(means.shape[1])])
     shown = np.arange(len(means)) if shown is None else np.array(shown)
-    return Gamble(means[:, :, None] + deviation * noise, np.full(32, 1 / 32), shown, form)
+    return Gamble(means[:, :, None] + deviation * noise, np.full(32, 1 / 32), shown, **traits)
 
 
 def rare(steady: float, shock: float, one_in: int, states: int, form: Any = "batched") -> Gamble:

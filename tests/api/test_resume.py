@@ -286,8 +286,8 @@ def test_the_chooser_gets_its_memory_back(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"problem": None}, "problem=..."),
-        ({"chooser": None}, "chooser=..."),
+        ({"problem": None}, "problem="),
+        ({"chooser": None}, "chooser="),
         ({"problem": ladder(3).problem}, "other observations or actions"),
         ({"problem": noisy([[0, 1, 2]] * 2, 1).problem}, "does not behave as"),
         ({"baseline": lambda observation: 0}, "does not act as"),

@@ -11,6 +11,14 @@ from surefoot.tabular import exact
 from surefoot.tabular.examples import ruinous_step
 
 
+class KeepsLooking(Offer):
+    """Plays the held policy so often that it meets any crash."""
+
+    def propose(self, round):
+        round.runner.returns(round.policy, round.stream.keys(300_000 if round.accepted else 1))
+        return super().propose(round)
+
+
 def ruinous_run(step):
     example = ruinous_step()
     chooser = Offer(example.candidate)
@@ -48,11 +56,6 @@ def test_a_crash_that_slips_through_a_short_test_is_reverted():
 
 
 def test_a_crash_met_after_the_step_does_not_hide_behind_the_cap_that_it_widened():
-    class KeepsLooking(Offer):
-        def propose(self, round):
-            round.runner.returns(round.policy, round.stream.keys(10_000))
-            return super().propose(round)
-
     results = [
         improve_on(rare(1, -1_000, 500, 1), chooser=KeepsLooking([1]), step=AlwaysTest(), seed=seed)
         for seed in range(6)
@@ -60,6 +63,12 @@ def test_a_crash_met_after_the_step_does_not_hide_behind_the_cap_that_it_widened
     fooled = [result.certificate for result in results if result.steps]
     assert fooled
     assert {(certificate.cap, certificate.verdict) for certificate in fooled} == {(1_001, "reverted")}
+
+
+def test_a_crash_too_rare_for_the_audit_is_mentioned_if_the_run_has_met_it():
+    result = improve_on(rare(1, -100_000, 50_000, 1), chooser=KeepsLooking([1]), step=AlwaysTest())
+    assert result.certificate.verdict == "inconclusive"
+    assert "far outside the cap" in str(result)
 
 
 def test_a_declared_range_refuses_the_same_crash():

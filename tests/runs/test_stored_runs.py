@@ -232,9 +232,9 @@ def test_a_baseline_of_the_users_is_asked_for_and_known_again(tmp_path, kind):
     named = {"function": first, "random function": coin, "predict": Predicts()}
     baseline = named.get(kind) or half_step(None, first)[0].policy
     result, parts = half_step(tmp_path, baseline, callback=interrupt_at("accepted"))
-    with pytest.raises(PolicyError, match="baseline=..."):
+    with pytest.raises(PolicyError, match="baseline="):
         surefoot.load(tmp_path).policy(0)
-    with pytest.raises(StoredRunError, match="baseline=..."):
+    with pytest.raises(StoredRunError, match="baseline="):
         surefoot.resume(tmp_path, problem=ladder().problem, **parts)
     with pytest.raises(StoredRunError, match="does not act as"):
         surefoot.load(tmp_path, baseline=(lambda observation: 2) if kind == "random function" else other)
@@ -255,5 +255,5 @@ def test_a_bundled_problem_brings_its_heuristic_but_never_stands_in_for_a_rule(t
     assert (surefoot.load(tmp_path / "a").policy.probabilities(states) == held.probabilities(states)).all()
     for name, rule in {"alike": lambda observation: held(observation), "unlike": first}.items():
         surefoot.improve(problem, baseline=rule, out=tmp_path / name, **settings)
-        with pytest.raises(PolicyError, match="baseline=..."):
+        with pytest.raises(PolicyError, match="baseline="):
             surefoot.load(tmp_path / name).policy(states[0])

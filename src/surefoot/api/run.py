@@ -23,6 +23,10 @@ from surefoot.runs.writing import Writer
 from surefoot.seeding import Stream
 
 AUDIT_SHARE = 0.25
+OUTGROWN_NOTE = (
+    "since a step was accepted, returns far outside the cap of its test have been seen. If this policy can meet them, "
+    "they may reverse the gain; run again with return_range."
+)
 
 
 @dataclass
@@ -101,12 +105,15 @@ class Run:
         stake, certificate = audit_stake(self.parts.delta, state.ledger.audits), None
         self._commit(state, [Staked("audit", stake)])
         stream = Stream(*self.parts.seed, "audit", state.ledger.audits)
-        policies, crash = (state.policy, self.history.baseline), self.history.crash_size(self.runner.cap)
+        policies, cap = (state.policy, self.history.baseline), self.runner.cap
+        crash = self.history.crash_size(cap)
         with self.runner.budget.at_most(AUDIT_SHARE):
             certificate = audit(self.runner, *policies, stream, stake, self.parts.delta, AUDIT_PAIRS, crash)
         if certificate is None:
             return None
         self.guard.verify()
+        if certificate.verdict == "inconclusive" and crash < cap:
+            certificate = replace(certificate, notes=(*certificate.notes, OUTGROWN_NOTE))
         certified = all(step.test is not None for step in self.history.steps)
         return reverted(certificate) if certified and reverts(certificate) else certificate
 
