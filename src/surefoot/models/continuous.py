@@ -6,7 +6,7 @@ import numpy as np
 
 from surefoot.learners.network import Network
 from surefoot.models.fitting import Fitter
-from surefoot.models.model import Model, provenance, stray_penalty
+from surefoot.models.model import Model, Outcome, provenance, stray_penalty
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
 from surefoot.policies.components import Component, Neural
@@ -56,7 +56,7 @@ class ContinuousModel(Model):
             "penalised there, which discourages it but does not rule it out.",
         )
 
-    def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> tuple[np.ndarray, ...]:
+    def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> Outcome:
         scores = self._habits.outputs(codes)
         strays = scores[np.arange(len(codes)), actions] < scores.max(axis=1) + np.log(LEAST_SUPPORT)
         actions = np.where(strays, scores.argmax(axis=1), actions)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from surefoot.models.counts import Counts
-from surefoot.models.model import Model, provenance, stray_penalty
+from surefoot.models.model import Model, Outcome, provenance, stray_penalty
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
 from surefoot.policies.components import Table, View
@@ -17,9 +17,11 @@ class FiniteModel(Model):
 
     def __init__(self, interface: Interface, counts: Counts, objective: Objective) -> None:
         encoding, self.counts = interface.observations, counts
-        self._known = counts.tries.any(axis=1)
+        self._known = np.asarray(counts.tries.any(axis=1))
         starts = np.repeat(np.arange(counts.states), counts.starts.astype(np.int64))
-        super().__init__(interface, *map(encoding.codes_at, (starts, np.flatnonzero(self._known))), objective)
+        super().__init__(
+            interface, encoding.codes_at(starts), encoding.codes_at(np.flatnonzero(self._known)), objective
+        )
         # In a state that the data never met, all that is known is which actions were taken elsewhere.
         self._habits = np.where(self._known[:, None], counts.tries, counts.tries.sum(axis=0))
         self.behaviour = self._table(self._habits)
@@ -41,7 +43,7 @@ class FiniteModel(Model):
         )
         return model
 
-    def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> tuple[np.ndarray, ...]:
+    def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> Outcome:
         counts, encoding = self.counts, self.interface.observations
         states = encoding.indices(codes)
         strays, known = counts.tries[states, actions] == 0, self._known[states]

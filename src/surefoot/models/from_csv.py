@@ -1,7 +1,6 @@
 """Reads logged steps from a CSV file with one row for each."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), True) | dic
 )
 
 
-def read_csv(path: str | Path) -> tuple[Any, ...]:
+def read_csv(path: str | Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[str] | None]:
     """Observations, actions, rewards, next observations, endings and episode labels."""
     sheet = read_sheet(path, ("action", "reward"), _ALIASES)
     pairs = _observation_columns(sheet)

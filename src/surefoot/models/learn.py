@@ -58,7 +58,10 @@ def require_no_regressor(regressor: Any) -> None:
 
 
 def _time_limit(steps: Transitions) -> int | None:
-    """The length at which several episodes were cut off, if none was longer. Shuffled logs show none."""
+    """The length at which several episodes were cut off, if none was longer. Logs out of order show none."""
+    follows_on = np.isclose(steps.codes[1:], steps.next_codes[:-1]).all(axis=1)
+    if np.mean(follows_on | steps.first[1:]) < 0.99:
+        return None
     firsts = np.flatnonzero(steps.first)
     lengths = np.diff(firsts, append=len(steps))
     cut = lengths[~steps.ended[firsts + lengths - 1]]

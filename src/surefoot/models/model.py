@@ -11,6 +11,9 @@ from surefoot.simulators.batched import BatchedSimulator, unbounded
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.noise import Noise
 
+# Next codes, rewards and endings.
+Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 class Model(BatchedSimulator, ABC):
     """A simulator whose state is the observation, on the interface of the real system.
@@ -43,8 +46,8 @@ class Model(BatchedSimulator, ABC):
         self.interface = interface
 
     @abstractmethod
-    def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> tuple[np.ndarray, ...]:
-        """Next codes, rewards and endings."""
+    def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> Outcome:
+        """One step from each of `codes` (batch, observation size)."""
 
     @abstractmethod
     def confine(self, candidate: Policy) -> Policy:
