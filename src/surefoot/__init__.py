@@ -8,6 +8,8 @@ _HOMES = {
     "improve": "api.improve",
     "compare": "api.measure",
     "evaluate": "api.measure",
+    "check": "api.check",
+    "Checkup": "api.findings",
     "load": "api.stored",
     "resume": "api.stored",
     "solve": "tabular.solve",
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from surefoot.algorithms.parts import Proposal as Proposal
     from surefoot.algorithms.parts import Round as Round
     from surefoot.algorithms.parts import StepRule as StepRule
+    from surefoot.api.check import check as check
+    from surefoot.api.findings import Checkup as Checkup
     from surefoot.api.improve import improve as improve
     from surefoot.api.measure import compare as compare
     from surefoot.api.measure import evaluate as evaluate

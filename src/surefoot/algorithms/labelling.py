@@ -13,6 +13,7 @@ from surefoot.rollouts.episodes import join
 
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024
+STATES_A_ROUND = 8_192
 
 
 @dataclass(frozen=True)
@@ -29,21 +30,28 @@ def visit(round: Round, count: int) -> Visits:
     """States from d_{π,μ}. Neighbours in an episode say much the same, so only a few are kept."""
     pace = round.runner.pace(round.policy)
     length = round.runner.mean_length
-    steps = min(max(4 * count, min(pace.grain * length, pace.quantum / 8)), max(round.affordable_steps() / 4, 1))
+    steps = min(max(3 * count, min(pace.grain * length, pace.quantum / 8)), max(round.affordable_steps() / 4, 1))
     episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
-    return draw_visits(round.runner, episodes, count, round.stream.generator())
+    visits = draw_visits(round.runner, episodes, count, round.stream.generator())
+    if round.runner.objective.kind == "discounted" or count < 8:
+        return visits
+    # A long episode soon forgets where it began, so d_{π,μ} would lose what μ is there to cover.
+    limit = min(4, round.runner.objective.steps)
+    keys, starts = round.stream.keys(count // 8), round.starts(count // 8)
+    openings = round.runner.play(round.policy, keys, starts=starts, limits=limit, keep_states=True)
+    return join([visits[: count - len(keys)], draw_visits(round.runner, openings, len(keys), round.stream.generator())])
 
 
-def find_lookahead(round: Round) -> int:
-    """How far branches must look for this problem and policy."""
+def find_lookahead(round: Round) -> tuple[int, bool]:
+    """How far branches must look under this policy, and whether repeating one gives another return."""
     runner = round.runner
-    steps = min(runner.pace(round.policy).quantum * round.effort / 2, round.affordable_steps() / 4)
+    steps = min(runner.pace(round.policy).quantum * round.effort**0.5 / 2, round.affordable_steps() / 4)
     longest = min(runner.objective.steps, LONGEST_LOOKAHEAD)
     if runner.objective.kind != "total":
         longest = min(longest, 128 << round.stalls // 2)
     count = int(min(steps / (16 * min(longest, runner.mean_length)), 1_024))
-    if count < 16 or longest <= 8:
-        return longest
+    if count < 8:
+        return longest, True
     visits = visit(round, count)
     # Against one other action, drawn at random.
     other = (round.stream.generator().random(visits.masks.shape) * (visits.masks & ~_taken(visits))).argmax(axis=1)
@@ -56,14 +64,19 @@ def by_branching(
 ) -> Labels:
     """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
     runner, interface = round.runner, round.policy.interface
-    most_states = learning.MOST_NUMBERS // (interface.width + interface.actions.count)
+    # Short branches would otherwise make more labels than a learner needs, or has time for.
+    most_states = min(
+        STATES_A_ROUND * round.effort, learning.MOST_NUMBERS // (interface.width + interface.actions.count)
+    )
     last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
     cost, parts, states = float(horizon * repeats * interface.actions.count), list[Labels](), 0
     until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
     while not parts or (last_step - runner.budget.steps > cost and states < most_states and runner.budget.used < until):
         began = runner.budget.steps
         room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
-        visits = visit(round, int(np.clip(room / cost, 1, min(most_states, 2**19 / repeats / 8) if parts else 512)))
+        visits = visit(
+            round, int(np.clip(room / cost, 1, min(most_states - states, 2**16 / repeats) if parts else 512))
+        )
         tried = visits.masks if contenders is None else contenders(visits) | _taken(visits)
         tried = tried & (tried.sum(axis=1, keepdims=True) > 1)
         returns = branch_returns(runner, round.policy, visits, tried, repeats, horizon, round.stream).mean(axis=2)

@@ -12,7 +12,7 @@ from surefoot.rollouts.runner import RESET_COST
 
 HIDDEN = (64, 64)
 # Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
-INNER_GAMMA = 0.99
+INNER_GAMMA = 0.995
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
 
@@ -58,9 +58,9 @@ def train(
         round.runner.budget.spend()
 
 
-def annealed(rate: float, rows: int, updates: int, batch: int = 256) -> list[float]:
+def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> list[float]:
     """A learning rate for each of the passes that make about `updates` updates, falling towards zero."""
-    passes = int(np.clip(updates * batch / max(rows, batch), 3, 300))
+    passes = int(np.clip(updates * batch / max(rows, batch), 2, 300))
     return [rate * (1 - done / passes) for done in range(passes)]
 
 

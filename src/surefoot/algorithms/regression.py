@@ -48,10 +48,8 @@ class Regression:
             raise SurefootError(
                 f"Branching needs to restore states, and no faithful way was found for {simulator.name}."
             )
-        steps, horizon = self.steps or 2 * quantum * round.effort, labelling.find_lookahead(round)
-        # Short branches would make more labels than any learner needs or has time for.
-        steps = min(steps, 16_384 * round.effort * horizon * simulator.interface.actions.count)
-        candidate = self._fit(round, labelling.by_branching(round, steps, horizon, 2))
+        steps, (horizon, noisy) = self.steps or 2 * quantum * round.effort, labelling.find_lookahead(round)
+        candidate = self._fit(round, labelling.by_branching(round, steps, horizon, 2 if noisy else 1))
         return Proposal(candidate, labelling.branched_advantage(round, candidate, horizon, steps / 10), "regression")
 
     def _along_episodes(self, round: Round, steps: float) -> Proposal:

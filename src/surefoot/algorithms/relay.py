@@ -1,10 +1,10 @@
-"""Several choosers by turns. One keeps the turn while it gains, so a run halts only when all of them have stalled."""
+"""Two choosers by turns. One keeps the turn while it gains, so a run halts only when both have stalled."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefoot.algorithms.parts import Chooser, Proposal, Round
+from surefoot.algorithms.parts import PATIENCE, Chooser, Proposal, Round
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Relay:
 
     def propose(self, round: Round) -> Proposal:
         memory = dict(round.memory)
-        turn, leader, accepted, progress = (int(value) for value in memory.pop("relay", (0, 0, 0, 1)))
+        turn, leader, accepted, progress = (int(value) for value in memory.pop("relay", (0, -1, 0, 1)))
         if round.accepted > accepted:
             # The held policy has moved, so the other choosers start again from it.
             leader = turn
@@ -27,8 +27,7 @@ class Relay:
         return replace(proposal, memory=memory | {"relay": np.array([turn, leader, round.accepted, proposal.progress])})
 
     def _next_turn(self, leader: int, round: Round) -> int:
-        """The rounds with the most data go to the chooser that made the last step; the others get those between."""
-        if round.stalls % 2 == 0:
-            return leader
-        others = [index for index in range(len(self.choosers)) if index != leader] or [leader]
-        return others[round.stalls // 2 % len(others)]
+        """Until one has made a step they alternate. After that the leader gets all rounds but the last but one."""
+        if leader < 0:
+            return round.stalls % len(self.choosers)
+        return (leader + (round.stalls == PATIENCE - 2)) % len(self.choosers)

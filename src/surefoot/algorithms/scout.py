@@ -14,17 +14,18 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.parts import Memory, Proposal, Round
 from surefoot.estimation.advantages import lambda_returns
 from surefoot.learners.losses import proximal_advantage, softmax, squared_error
-from surefoot.learners.network import Network
+from surefoot.learners.network import Network, blend
 from surefoot.policies.components import View, greedy
 from surefoot.rollouts.episodes import Episodes
 
 BATCH_STEPS = 2_048.0
 UPDATES_A_ROUND = 4
-TRACE_DECAY = 0.95
+TRACE_DECAY = 0.93
 KL_TARGET = 0.02
 ENTROPY = 0.01
 PASSES = 6
-RATE = 0.002
+RATE = 0.0015
+CRITIC_RATE = 0.002
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Scout:
             returns.append(round.runner.scores(episodes))
             if round.overdue:
                 break
+        if learner.best == -math.inf:
+            learner.best = float(returns[0].mean())
         progress = learner.note_progress(round, np.concatenate(returns[len(returns) // 2 :]))
         candidate = learning.as_neural(round, learner.actor)
         return Proposal(candidate, learner.advantage(), "scout", learner.memory(), progress)
@@ -111,7 +114,7 @@ class _Learner:
             self._rescale(returns)
             targets = ((returns - self.value_centre) / self.value_scale).astype(np.float32)[:, None]
             loss = squared_error(targets, np.ones_like(targets))
-            learning.train(round, self.critic, codes, loss, [RATE * 2 * (1 - k / PASSES) for k in range(PASSES)])
+            learning.train(round, self.critic, codes, loss, [CRITIC_RATE * (1 - k / PASSES) for k in range(PASSES)])
         return np.asarray(returns - values)
 
     def _values(self, codes: np.ndarray) -> np.ndarray:
@@ -121,8 +124,7 @@ class _Learner:
         """Follow the scale of the returns, and move the critic's last layer against it: its values do not change."""
         centre, scale = float(returns.mean()), float(returns.std())
         if self.critic.updates:
-            shift = (self.value_centre - centre) / 2
-            centre, scale = centre + shift, math.sqrt((scale**2 + self.value_scale**2) / 2 + shift**2)
+            centre, scale = blend(self.value_centre, self.value_scale, centre, scale)
         scale = scale or abs(centre) or 1.0
         matrix, bias = self.critic.layers()[-1]
         if self.critic.updates:
@@ -131,11 +133,12 @@ class _Learner:
         self.value_centre, self.value_scale = centre, scale
 
     def note_progress(self, round: Round, returns: np.ndarray) -> bool:
-        """Whether the scout did clearly better on μ than ever before, and ever did better than the held policy."""
+        """Whether the scout did clearly better on μ than ever before, and may soon do better than the held policy."""
         mean, error = float(returns.mean()), float(returns.std() / math.sqrt(len(returns)))
-        record = self.best > -math.inf and mean > self.best + max(round.epsilon, 1.5 * error)
-        promising = round.current_return is None or returns.max() > round.current_return + round.epsilon
-        self.best = mean if record or self.best == -math.inf else self.best
+        record = mean > self.best + max(round.epsilon, 1.5 * error)
+        in_reach = min(returns.max(), mean + 4 * (mean - self.best))
+        promising = round.current_return is None or in_reach > round.current_return + round.epsilon
+        self.best = mean if record else self.best
         return bool(record and promising)
 
     def advantage(self) -> float:

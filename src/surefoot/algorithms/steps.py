@@ -64,7 +64,9 @@ class _Pilot:
         runner, quantum = self.runner, round.runner.pace(round.policy, candidate).quantum
         steps = min(quantum * round.effort, runner.affordable_steps(0.25))
         self._last_step = runner.budget.steps + steps
-        count = int(min(max(4, steps / 4 / (runner.mean_length + RESET_COST)), quantum / 256 * round.effort))
+        count = int(
+            min(max(4, steps / (4 + round.stalls) / (runner.mean_length + RESET_COST)), quantum / 256 * round.effort)
+        )
         self._keys = round.stream.keys(count)
         self._held = runner.returns(round.policy, self._keys)
 
@@ -77,7 +79,7 @@ class _Pilot:
         if full.mean > 3 * full.error or not full.differences.any():
             return best
         for halvings in range(1, MOST_HALVINGS + 1):
-            if not self._can_play(len(full)) and halvings > 2 * self.round.stalls:
+            if not self._can_play(len(full)) and halvings > 1.5 * self.round.stalls:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.
@@ -93,7 +95,7 @@ class _Pilot:
         self._last_step += 4 * len(pairs) * pairs.cost[0]
         for _ in range(6):
             clear = pairs.mean > 3 * pairs.error or pairs.mean + 2 * pairs.error <= epsilon
-            if clear or pairs.mean <= 0 or not self._can_play(2 * len(pairs)):
+            if clear or pairs.mean <= pairs.error / 2 or not self._can_play(2 * len(pairs)):
                 break
             pairs += Pairs.play(self.runner, mixture, self.round.policy, self.round.stream.keys(len(pairs)))
         return pairs

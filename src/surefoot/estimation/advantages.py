@@ -95,11 +95,13 @@ def branch_returns(
     return returns
 
 
-def lookahead(runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray, longest: int, stream: Stream) -> int:
+def lookahead(
+    runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray, longest: int, stream: Stream
+) -> tuple[int, bool]:
     """The shortest of a doubling ladder of horizons by which a first action's effect has played out.
 
     Steps after that add only noise. What a horizon leaves out is measured by the product of two independent halves of
-    the repeats, which has the squared effect as its mean, with no noise term.
+    the repeats, which has the squared effect as its mean, with no noise term. Also says whether there was any noise.
     """
 
     def effects(horizon: int) -> np.ndarray:
@@ -114,4 +116,4 @@ def lookahead(runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray,
         if missed.mean() <= max(0.01 * size, 2 * missed.std() / len(missed) ** 0.5):
             break
         horizon *= 2
-    return min(2 * horizon, longest)
+    return min(2 * horizon, longest), bool(np.ptp(whole, axis=2).any())

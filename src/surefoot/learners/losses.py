@@ -8,7 +8,8 @@ from surefoot.learners.network import LossGradient
 def softmax(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """(batch, actions) probabilities, zero where the mask is not set."""
     scores = np.where(masks, scores, -np.inf)
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    # The floor keeps tiny probabilities out of the denormal range, where arithmetic is very slow.
+    weights = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30)) * masks
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
@@ -39,7 +40,7 @@ def proximal_advantage(
 ) -> LossGradient:
     """As `policy_advantage`, from one sampled action a state, plus `closeness` times the KL divergence from `old`.
 
-    Each advantage is weighted by the ratio of its action's new probability to its old, up to a ratio of 2.
+    Each advantage is weighted by the ratio of its action's new probability to its old, a gain only up to 2.
     """
     chosen = old[np.arange(len(old)), actions]
     gains = np.zeros_like(old)
@@ -47,7 +48,7 @@ def proximal_advantage(
 
     def gradient(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
         policy, before = softmax(outputs, masks[rows]), old[rows]
-        ascent = _ascent(policy, gains[rows] * (policy < 2 * before), entropy)
+        ascent = _ascent(policy, np.where(policy < 2 * before, gains[rows], np.minimum(gains[rows], 0)), entropy)
         return np.asarray((closeness * (policy - before) - ascent) / len(rows))
 
     return gradient

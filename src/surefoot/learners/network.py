@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -81,11 +82,9 @@ class Network:
         columns = self._columns(codes)
         centre, deviation = columns.mean(axis=0), columns.std(axis=0)
         if self.scale.any():
-            # Half of the old spread stays, so states that the policy has learned to avoid keep a sane scale.
             known = self.scale > 0
             old_deviation = np.divide(1, self.scale, out=deviation.copy(), where=known)
-            shift = np.where(known, (self.centre - centre) / 2, 0)
-            centre, deviation = centre + shift, np.sqrt((deviation**2 + old_deviation**2) / 2 + shift**2)
+            centre, deviation = blend(np.where(known, self.centre, centre), old_deviation, centre, deviation)
         varies = deviation > 1e-7 * np.abs(centre) + 1e-30
         scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)
         matrix, bias = self.layers()[0]
@@ -148,6 +147,13 @@ class Network:
 
     def _columns(self, codes: np.ndarray) -> np.ndarray:
         return codes[:, : int(self.repeats) * len(self.centre)].reshape(-1, len(self.centre))
+
+
+def blend(centre: Any, deviation: Any, new_centre: Any, new_deviation: Any) -> tuple[Any, Any]:
+    """The mean and deviation of mostly old data and a little new. What a policy now avoids so keeps a sane scale."""
+    share, shift = 0.1, new_centre - centre
+    variance = (1 - share) * deviation**2 + share * new_deviation**2 + share * (1 - share) * shift**2
+    return centre + share * shift, variance**0.5
 
 
 def weight_count(sizes: np.ndarray) -> int:

@@ -57,14 +57,14 @@ def choose_rows(program: Any, codes: Any, masks: Any, draws: Any, rows: Any, act
         for place in range(len(group)):
             row, weights, start = group[place], space, place * count
             if kind == NETWORK:
-                best = -1
+                best, top = -1, np.float32(-math.inf)
                 for action in range(count):
-                    if masks[row, action] and (best < 0 or space[start + action] > space[start + best]):
-                        best = action
+                    score = space[start + action] if masks[row, action] else np.float32(-math.inf)
+                    best = action if score > top else best
+                    top = score if score > top else top
                 if program[3] == 0 or best < 0:
                     actions[row] = best
                     continue
-                top = space[start + best]
                 for action in range(count):
                     space[start + action] = math.exp(space[start + action] - top)
             elif kind == TABLE:

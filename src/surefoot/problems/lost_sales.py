@@ -107,8 +107,8 @@ def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
 
 @numba.njit(cache=True, nogil=True)
 def _sample_state(state: Any, noise: Any, parameters: Any) -> None:
-    """Each unit of a position up to its bound, in any place of the pipeline."""
-    for _ in range(int(noise.random() * (parameters[_POSITION_BOUND] + 1))):
+    """Each unit of a position up to half again its bound, in any place of the pipeline."""
+    for _ in range(int(noise.random() * (1.5 * parameters[_POSITION_BOUND] + 1))):
         state[int(noise.random() * len(state))] += 1
 
 

@@ -18,7 +18,7 @@ _MOST_SWEEPS = 100_000
 
 def exact_cost(problem: LostSales, policy: Any = None, tolerance: float = 1e-9) -> float:
     """The mean cost per period in the long run, from an empty start. The default policy is base-stock."""
-    transitions, costs = _chain(problem, as_policy(policy, problem))
+    transitions, costs, overridden = _chain(problem, as_policy(policy, problem))
     backwards, shares = transitions.T.tocsr(), np.zeros(len(costs))
     shares[0] = 1
     for _ in range(_MOST_SWEEPS):
@@ -26,12 +26,18 @@ def exact_cost(problem: LostSales, policy: Any = None, tolerance: float = 1e-9) 
         change = backwards @ shares - shares
         shares += 0.8 * change
         if np.abs(change).sum() < tolerance / 100:
+            if shares @ overridden > tolerance:
+                raise SurefootError(f"The policy lets stock and orders pass {2 * problem.max_order} units.")
             return float(shares @ costs)
     raise SurefootError(f"The policy's long run did not settle in {_MOST_SWEEPS:,} periods.")
 
 
-def _chain(problem: LostSales, policy: Any) -> tuple[sparse.csr_array, np.ndarray]:
-    """The states that the policy can reach, found a frontier at a time. A state is packed into one integer."""
+def _chain(problem: LostSales, policy: Any) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    """The states that the policy can reach, found a frontier at a time. A state is packed into one integer.
+
+    A policy that never quite stops ordering can reach any stock, if only after an unheard-of run of low demand. So
+    ordering stops at a high position, and the last array marks the states where that overrode the policy.
+    """
     shape = (
         2**62 // (problem.max_order + 1) ** (problem.lead_time - 1),
         *[problem.max_order + 1] * (problem.lead_time - 1),
@@ -42,15 +48,17 @@ def _chain(problem: LostSales, policy: Any) -> tuple[sparse.csr_array, np.ndarra
     at_least = np.append(np.cumsum(chances[::-1])[::-1], 0)
     frontier = known = np.zeros(1, np.int64)
     order: list[np.ndarray] = []
-    edges, costs = [], []
+    edges, costs, overridden = [], [], []
     while len(frontier):
-        if len(known) > MOST_STATES or len(order) > 10_000:
-            raise SurefootError("The policy reaches too many states to evaluate exactly: its stock may have no bound.")
+        if len(known) > MOST_STATES:
+            raise SurefootError("The policy reaches too many states to evaluate exactly.")
         states = np.stack(np.unravel_index(frontier, shape), axis=1)
         stocks, places = np.unique(states[:, 0], return_inverse=True)
         surplus = stocks[:, None] - np.arange(len(chances))
         costs.append((np.where(surplus > 0, surplus, -problem.penalty * surplus) @ chances)[places])
         weights = policy.probabilities(states.astype(np.float64))
+        overridden.append((states.sum(axis=1) > 2 * problem.max_order) & (weights[:, 0] < 1))
+        weights[overridden[-1]] = np.arange(weights.shape[1]) == 0
         rows, orders = np.nonzero(weights)
         # Each (state, order) has one successor for each amount sold.
         counts = np.minimum(states[rows, 0], len(chances) - 1) + 1
@@ -67,4 +75,5 @@ def _chain(problem: LostSales, policy: Any) -> tuple[sparse.csr_array, np.ndarra
     sources, targets, probabilities = (np.concatenate(column) for column in zip(*edges, strict=True))
     ends = (np.searchsorted(known, sources), np.searchsorted(known, targets))
     matrix = sparse.csr_array((probabilities, ends), shape=(len(known), len(known)))
-    return matrix, np.concatenate(costs)[np.argsort(np.concatenate(order))]
+    ranks = np.argsort(np.concatenate(order))
+    return matrix, np.concatenate(costs)[ranks], np.concatenate(overridden)[ranks]

@@ -24,7 +24,7 @@ def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowan
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
             raise Unfinished(spent)
-        view = _observe(simulator, job, live, states, step, actions)
+        view = look(simulator, job, live, states, step, actions)
         actions = _choose(policy, job, live, view, keys, step)
         following, rewards, over = _step(simulator, job, live, states, actions, keys, step)
         if job.record:
@@ -39,7 +39,7 @@ def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowan
         if done.any():
             lengths[live[done]], ended[live[done]] = step + 1, over[done]
             if job.record and (cut := done & ~over).any():
-                last = _observe(simulator, job, live[cut], states[cut], step + 1, actions[cut], acting=False)
+                last = look(simulator, job, live[cut], states[cut], step + 1, actions[cut], acting=False)
                 final_codes[live[cut]] = last.codes
             live, keys, states, actions = live[~done], keys[~done], states[~done], actions[~done]
             if not len(live):
@@ -58,17 +58,21 @@ def first_states(simulator: ArraySimulator, job: Job) -> np.ndarray:
         raise placed(error, job.place(row, 0)) from error.__cause__
 
 
-def _observe(
+def look(
     simulator: ArraySimulator,
     job: Job,
     live: np.ndarray,
     states: np.ndarray,
-    step: int,
+    step: int | np.ndarray,
     previous: np.ndarray | None,
     acting: bool = True,
 ) -> View:
+    """What the `live` episodes show at `step`, after their `previous` actions, checked."""
+
     def place(row: int) -> str:
-        return job.place(live[row], 0) if previous is None else job.place(live[row], step - 1, previous[row])
+        if previous is None:
+            return job.place(live[row], 0)
+        return job.place(live[row], np.broadcast_to(step, len(live))[row] - 1, previous[row])
 
     try:
         codes, masks = simulator.observe(states)

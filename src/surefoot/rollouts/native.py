@@ -1,9 +1,10 @@
 """Episodes of a compiled simulator with policy and simulator together in native code, free of the GIL.
 
-It takes the same actions as the batched rollout, and leaves recording, and explaining a failure, to that one.
+It takes the same actions as the batched rollout, and leaves explaining a failure to that one.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from surefoot.policies.kernels import HEURISTIC, choose_rows, workspace
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
 from surefoot.rollouts import batched
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished
 from surefoot.seeding import DRAW, PICK
 from surefoot.simulators.compiled import CompiledSimulator
 from surefoot.simulators.kernels import derive, is_valid, kernel, new_noise, reseed, to_unit
@@ -22,6 +23,8 @@ from surefoot.simulators.kernels import derive, is_valid, kernel, new_noise, res
 LANES = 64
 # The loop returns to Python after about this many steps, to read the clock and to let Ctrl-C through.
 _BURST = 2**17
+# A recorded step is its episode, time, action and reward, and then its codes and perhaps its state.
+_LOGGED = 4
 
 
 def can_run(simulator: object, policy: Policy) -> bool:
@@ -47,27 +50,55 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
         np.zeros((2, LANES)),
         np.zeros((4, LANES), np.int64),
     )
-    lanes[3][0], waiting, spent = -1, 0, 0
+    lanes[3][0], waiting, spent, pages = -1, 0, 0, []
     while waiting < count or (lanes[3][0] >= 0).any():
         # A burst ends only after a whole sweep of the lanes, so it needs room for one.
         room = allowance.steps - spent - min(LANES, count - waiting + int((lanes[3][0] >= 0).sum()))
         if room < 0 or allowance.late():
             raise Unfinished(spent)
-        burst, outcome = int(min(_BURST, room + 1)), (states, totals, lengths, ended, rewards)
+        columns = _LOGGED + interface.width + job.keep_states * simulator.state_size
+        burst = int(min(_BURST, room + 1, 2**20 // (columns + actions) + 1 if job.record else _BURST))
+        rows = job.record * (burst + LANES)
+        page = (np.empty((rows, columns)), np.empty((rows, actions), bool))
+        work = (model, mixture, orders, (states, totals, lengths, ended, rewards), lanes, page)
         try:
-            waiting = _play(simulator.functions, model, mixture, orders, outcome, lanes, waiting, burst)
+            waiting, taken = _play(simulator.functions, work, waiting, burst)
         except Exception as error:
             batched.play(simulator, policy, job, allowance)
             raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
-        spent = int(lengths.sum())
-    return Episodes(totals, lengths, ended, rewards[None])
+        spent += taken
+        pages.append([array[:taken] for array in page])
+    episodes = Episodes(totals, lengths, ended, rewards[None])
+    return replace(episodes, trace=_trace(simulator, job, pages, states, episodes)) if job.record else episodes
+
+
+def _trace(simulator: CompiledSimulator, job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
+    numbers, masks = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
+    order = np.empty(len(numbers), np.int64)
+    firsts = np.cumsum(episodes.lengths) - episodes.lengths
+    order[firsts[numbers[:, 0].astype(np.int64)] + numbers[:, 1].astype(np.int64)] = np.arange(len(numbers))
+    actions, end = numbers[order, 2].astype(np.int64), _LOGGED + simulator.interface.width
+    final_codes, cut = np.zeros((len(job), simulator.interface.width)), np.flatnonzero(~episodes.ended)
+    if len(cut):
+        last_actions = actions[(firsts + episodes.lengths - 1)[cut]]
+        final_codes[cut] = batched.look(
+            simulator, job, cut, states[cut], episodes.lengths[cut], last_actions, False
+        ).codes
+    kept = numbers[order, end:] if job.keep_states else None
+    return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept)
 
 
 @kernel
-def _play(
-    functions: Any, model: Any, mixture: Any, orders: Any, outcome: Any, lanes: Any, waiting: int, burst: int
-) -> int:
-    """Go on for about `burst` steps. A free lane takes the first episode that is `waiting`; returns the next such."""
+def _play(functions: Any, work: Any, waiting: int, burst: int) -> tuple[int, int]:
+    """Go on for about `burst` steps. A free lane takes the first episode that is `waiting`.
+
+    Returns the next such episode and the steps taken, which are written on the `page` if it has any rows.
+    """
+    model, mixture, orders, outcome, lanes, page = work
+    observe = functions.observe
+    mask = functions.mask
+    heuristic = functions.heuristic
+    step = functions.step
     parameters, noise, words, lows, categories = model
     packed, offsets, edges, space = mixture
     keys, limits, time_left, first_actions, gamma, warmup = orders
@@ -75,12 +106,9 @@ def _play(
     codes, masks, numbers, slots = lanes
     draws, discounts = numbers[0], numbers[1]
     episodes, picked, rows, actions = slots[0], slots[1], slots[2], slots[3]
-    observe = functions.observe
-    mask = functions.mask
-    heuristic = functions.heuristic
-    step = functions.step
-    size, busy = len(lows), 1
-    while burst > 0 and busy > 0:
+    log, logged_masks = page
+    size, busy, taken = len(lows), 1, 0
+    while taken < burst and busy > 0:
         busy = 0
         for lane in range(LANES):
             if episodes[lane] < 0 and waiting < len(keys):
@@ -128,6 +156,13 @@ def _play(
             action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else actions[lane]
             if not (0 <= action < masks.shape[1] and masks[lane, action]):
                 raise ValueError("an illegal action")
+            if len(log):
+                log[taken, 0], log[taken, 1], log[taken, 2] = episode, time, action
+                for column in range(log.shape[1] - _LOGGED):
+                    past = column - codes.shape[1]
+                    log[taken, _LOGGED + column] = codes[lane, column] if past < 0 else states[episode, past]
+                for other in range(masks.shape[1]):
+                    logged_masks[taken, other] = masks[lane, other]
             reseed(words, keys[episode], time)
             reward, ended[episode] = step(states[episode], action, noise, parameters)
             if not math.isfinite(reward):
@@ -136,8 +171,9 @@ def _play(
             reward_range[1] = reward if reward > reward_range[1] else reward_range[1]
             discounts[lane] = 1.0 if time == 0 else discounts[lane] * gamma
             totals[episode] += discounts[lane] * reward if time >= warmup else 0.0
-            lengths[episode] = time + 1
+            if len(log):
+                log[taken, 3] = reward
+            lengths[episode], taken = time + 1, taken + 1
             if ended[episode] or time + 1 == limits[episode]:
                 episodes[lane] = -1
-        burst -= busy
-    return waiting
+    return waiting, taken

@@ -172,9 +172,7 @@ class Runner:
     def _chunks(self, policy: Policy, job: Job) -> Iterator[Episodes]:
         """The chunks' episodes in order. Their sizes never depend on the number of workers."""
         simulator: Any = self.simulator
-        pace, play = self.pace(policy), _engine(simulator, policy, job)
-        if pace is NATIVE and job.record:
-            pace = BATCHED
+        pace, play = self.pace(policy), _engine(simulator, policy)
         longest = int(job.limits.max())
         size = max(pace.grain, pace.chunk_steps // longest)
         size = min(size, max(1, 2**22 // (simulator.interface.actions.count + simulator.interface.width)))
@@ -206,10 +204,10 @@ class Runner:
         seen.greatest_return = greatest if seen.greatest_return is None else max(greatest, seen.greatest_return)
 
 
-def _engine(simulator: Simulator, policy: Policy, job: Job) -> Any:
+def _engine(simulator: Simulator, policy: Policy) -> Any:
     if isinstance(simulator, Environment):
         return environment.play
-    return native.play if native.can_run(simulator, policy) and not job.record else batched.play
+    return native.play if native.can_run(simulator, policy) else batched.play
 
 
 def _cores() -> int:
