@@ -60,5 +60,5 @@ def draw(data: Solving) -> Figure:
     axes.set_ylim(1_000, 1.5 * top)
     axes.set_xticks(sizes, map(str, sizes))
     axes.set_xticks([], minor=True)
-    drawing.legend_below(figure, 3)
+    drawing.legend_below(figure, 2)
     return figure
