@@ -65,7 +65,7 @@ ROWS: dict[str, tuple[Callable[[], Any], dict[str, Any], int]] = {
     "Gymnasium, slow regressor": (lambda: Counted("CartPole-v1"), {"regressor": SlowRegressor()}, 20_000),
     "batched": (random_walk, {}, 1_000_000),
     "batched, slow regressor": (random_walk, {"regressor": SlowRegressor()}, 300_000),
-    "compiled": (lambda: surefoot.problems.LostSales(penalty=9, lead_time=4), {}, 4_000_000),
+    "compiled": (lambda: surefoot.problems.LostSales(penalty=9, lead_time=4), {}, 2_000_000),
     "table": (lambda: garnet(2_000, 5, 4, gamma=0.95), {}, 2_000_000),
 }
 

@@ -13,25 +13,21 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 import surefoot
 from surefoot.algorithms.steps import Fixed
 from surefoot.records import AnyRecord
+from surefoot.tabular.examples import garnet
 
 MOST_MEMORY_GROWTH = 1.1
 MOST_SLOWDOWN = 1.5
 
 
-@dataclass(frozen=True)
 class Tireless:
-    rounds: int
-
     def decide(self, round: surefoot.Round, candidate: surefoot.Policy, advantage: float | None) -> surefoot.Decision:
-        if round.accepted == self.rounds:
-            return surefoot.Decision(None, halt=True)
         return replace(Fixed(0.2).decide(round, candidate, advantage), stalled=False)
 
 
@@ -40,14 +36,16 @@ def peak_megabytes() -> float:
 
 
 def endure(problem: str, rounds: int) -> bool:
-    marks = []
+    marks, built = [], garnet(500, 4, 3) if problem == "random MDP" else problem
 
     def mark(record: AnyRecord) -> None:
         if record.kind == "accepted":
             marks.append((time.process_time(), peak_megabytes()))
+        if len(marks) == rounds:
+            raise KeyboardInterrupt  # the audit is no round, and would only add minutes
 
     with tempfile.TemporaryDirectory() as out:
-        surefoot.improve(problem, step=Tireless(rounds), max_steps=1e12, workers=1, out=out, callback=mark)
+        surefoot.improve(built, step=Tireless(), max_steps=1e12, workers=1, out=out, callback=mark)
     clock, memory = np.array(marks).T
     # The first tenth compiles and warms up, so the second is the yardstick.
     seconds = [np.median(tenth) for tenth in np.array_split(np.diff(clock), 10)]
@@ -70,7 +68,7 @@ def main() -> int:
         flush=True,
     )
     verdicts = []
-    for problem in ("CartPole-v1", "LostSales"):
+    for problem in ("CartPole-v1", "random MDP"):
         # A process for each, since the peak of one would hide the growth of the next.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             verdicts.append(pool.submit(endure, problem, rounds).result())
