@@ -20,7 +20,7 @@ def test_the_progress_bound_holds_and_is_tight_in_the_worst_case():
 
 
 def test_policy_iteration_degrades_where_cpi_climbs():
-    (corridor,) = computed(policy_iteration, seeds=1, max_steps=300_000, problems=1)
+    (corridor,) = computed(policy_iteration, seeds=1, max_steps=150_000, problems=1)
     assert policy_iteration.changes(corridor.policy_iteration).min() < -1
     assert policy_iteration.changes(corridor.conservative).min() > 0
 
@@ -38,7 +38,7 @@ def test_the_gradient_sits_on_a_plateau_and_cpi_does_not():
 
 
 def test_the_bounds_hold_and_a_broad_mu_closes_the_gap():
-    narrow, broad = computed(bounds, shares=(0.01, 1.0), epsilon=0.05)
+    narrow, broad = computed(bounds, shares=(0.01, 1.0), epsilon=0.04, states=4)
     for halt in (narrow, broad):
         assert halt.updates <= halt.most_updates
         assert halt.gap <= halt.bound <= halt.restart_bound

@@ -12,7 +12,7 @@ from surefoot.tabular.cpi import Direction, exact_cpi
 from surefoot.tabular.examples import combination_lock
 from surefoot.tabular.optimality import optimality_gap
 
-STATES, GAMMA = 6, 0.8
+GAMMA = 0.8
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,16 @@ class Halt:
     restart_bound: float
 
 
-def compute(shares: Sequence[float] = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0), epsilon: float = 0.012) -> list[Halt]:
+def compute(
+    shares: Sequence[float] = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0), epsilon: float = 0.012, states: int = 6
+) -> list[Halt]:
     """`epsilon` is the paper's, normalised."""
-    return [_halt(share, epsilon) for share in shares]
+    return [_halt(share, epsilon, states) for share in shares]
 
 
-def _halt(share: float, epsilon: float) -> Halt:
-    mdp = combination_lock(STATES, GAMMA)
-    restarts, reward_range = (1 - share) * mdp.start + share / STATES, exact.reward_range(mdp)
+def _halt(share: float, epsilon: float, states: int) -> Halt:
+    mdp = combination_lock(states, GAMMA)
+    restarts, reward_range = (1 - share) * mdp.start + share / states, exact.reward_range(mdp)
 
     def step(direction: Direction) -> float:
         return theory.theorem_step((1 - GAMMA) * direction.advantage, epsilon, reward_range, GAMMA)

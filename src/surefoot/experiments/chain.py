@@ -53,7 +53,7 @@ class _HalfSteps:
         return Decision(0.5, halt=round.accepted >= UPDATES)
 
 
-def compute(gradient_sizes: Sequence[int] = range(4, 15), cpi_sizes: Sequence[int] = (5, 10, 15, 20, 25, 30)) -> Chains:
+def compute(gradient_sizes: Sequence[int] = range(4, 13), cpi_sizes: Sequence[int] = (5, 10, 15, 20, 25)) -> Chains:
     magnitude, direction = map(list, zip(*map(_episodes_needed, gradient_sizes), strict=True))
     start, uniform = ([_share_of_optimum(size, restarts) for size in cpi_sizes] for restarts in ("start", "uniform"))
     return Chains(list(gradient_sizes), magnitude, direction, list(cpi_sizes), start, uniform)
@@ -102,6 +102,7 @@ def draw(data: Chains) -> Figure:
     left.semilogy(sizes, data.for_magnitude, "s-", color=drawing.GREEN, label=f"size, to ±{SIZE_TOLERANCE}")
     right.plot(data.cpi_sizes, data.from_uniform, "o-", color=drawing.BLUE, label="μ uniform")
     right.plot(data.cpi_sizes, data.from_start, "s--", color=drawing.ORANGE, label="μ = the start")
+    right.set_xticks(data.cpi_sizes)
     for axes in (left, right):
         axes.legend(frameon=False)
     return figure

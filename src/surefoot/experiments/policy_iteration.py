@@ -25,7 +25,7 @@ class Contest:
     conservative: list[Curve]
 
 
-def compute(seeds: int = 2, max_steps: int = 2_500_000, problems: int = 2) -> list[Contest]:
+def compute(seeds: int = 2, max_steps: int = 1_500_000, problems: int = 2) -> list[Contest]:
     mostly_left = np.tile([0.85, 0.15], (4, 1))
     cases = [
         ("A corridor whose cells look alike", switched_corridor(), DummyRegressor(), mostly_left),

@@ -86,5 +86,4 @@ def draw(data: Costs) -> Figure:
         missed = [sum(map(math.isinf, spent)) for spent in costs.values()]
         labels = [f"{name}\n({count} never)" if count else name for name, count in zip(costs, missed, strict=True)]
         axes.set_xticks(range(len(costs)), labels)
-    row[1].sharey(row[0])
     return figure
