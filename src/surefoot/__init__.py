@@ -13,6 +13,8 @@ _HOMES = {
     "load": "api.stored",
     "resume": "api.stored",
     "solve": "tabular.solve",
+    "learn_model": "models.learn",
+    "Transitions": "models.transitions",
     "MDP": "tabular.mdp",
     "BatchedSimulator": "simulators.batched",
     "CompiledSimulator": "simulators.compiled",
@@ -26,6 +28,9 @@ _HOMES = {
     "Proposal": "algorithms.parts",
     "StepRule": "algorithms.parts",
     "Decision": "algorithms.parts",
+    "Regression": "algorithms.regression",
+    "Theorem": "algorithms.theorem",
+    "theorem_plan": "algorithms.theorem",
     "Round": "algorithms.parts",
     "Restarts": "restarts.distributions",
     "SurefootError": "errors",
@@ -40,6 +45,9 @@ if TYPE_CHECKING:
     from surefoot.algorithms.parts import Proposal as Proposal
     from surefoot.algorithms.parts import Round as Round
     from surefoot.algorithms.parts import StepRule as StepRule
+    from surefoot.algorithms.regression import Regression as Regression
+    from surefoot.algorithms.theorem import Theorem as Theorem
+    from surefoot.algorithms.theorem import theorem_plan as theorem_plan
     from surefoot.api.check import check as check
     from surefoot.api.findings import Checkup as Checkup
     from surefoot.api.improve import improve as improve
@@ -48,6 +56,8 @@ if TYPE_CHECKING:
     from surefoot.api.stored import load as load
     from surefoot.api.stored import resume as resume
     from surefoot.errors import SurefootError as SurefootError
+    from surefoot.models.learn import learn_model as learn_model
+    from surefoot.models.transitions import Transitions as Transitions
     from surefoot.objective import Objective as Objective
     from surefoot.policies.policy import Policy as Policy
     from surefoot.records import Certificate as Certificate

@@ -44,6 +44,12 @@ def reset_seed(key: int) -> int:
     return key >> 33
 
 
+def with_shared_seeds(keys: np.ndarray, group: int) -> np.ndarray:
+    """The keys, changed so that each run of `group` of them has the first one's `reset_seed`."""
+    own_bits = np.uint64(2**33 - 1)
+    return np.asarray((np.repeat(keys[::group], group) & ~own_bits) | (keys & own_bits))
+
+
 class Stream:
     """The keys of one purpose, such as ("audit", 2), handed out in order and never twice."""
 

@@ -6,7 +6,7 @@ from surefoot.algorithms.cells import Grid, fit_grid
 from surefoot.algorithms.parts import Round
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import uniform_policy
-from surefoot.restarts.distributions import Mixture, Start, Uniform
+from surefoot.restarts.distributions import Start
 from surefoot.rollouts.episodes import Episodes
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Simulator
@@ -25,6 +25,7 @@ class Archive:
         self.codes = self.visits = self._changes = self.states[:]
         self._grid: Grid | None = None
         self._stalls = -1
+        self.greatest_reward, self.found_ending = -np.inf, False
 
     def __len__(self) -> int:
         return len(self.states)
@@ -35,20 +36,21 @@ class Archive:
             return Start().draw(simulator, count, stream)
         return np.asarray(self.states[stream.generator().integers(len(self), size=count)])
 
-    def explore(self, round: Round) -> None:
-        """An expedition at the start, and another whenever the run has stalled further than before."""
-        if not round.runner.simulator.abilities.restore:
+    def explore(self, round: Round, steps: float = STEPS_AN_EXPEDITION) -> None:
+        """An expedition at the start, and a longer one whenever the run has stalled further than before."""
+        simulator = round.runner.simulator
+        if not simulator.abilities.restore:
             raise SurefootError(
-                f"The archive must restore states, and no way to do so in {round.runner.simulator.name} is faithful."
+                f"The archive must restore states, and no way to do so in {simulator.name} passed its self-check. "
+                "Pass get_state and set_state, or use restarts='start'."
             )
         if round.stalls > self._stalls or not len(self):
             self._stalls = round.stalls
-            self._expedition(round)
+            self._expedition(round, min(steps * 2 ** (round.stalls / 2), round.affordable_steps() / 2))
 
-    def _expedition(self, round: Round) -> None:
+    def _expedition(self, round: Round, steps: float) -> None:
         """Walk until the steps run out, or new cells stop turning up."""
         runner, stream, wanderer = round.runner, round.stream, uniform_policy(round.policy.interface)
-        steps = min(STEPS_AN_EXPEDITION * 2 ** (round.stalls / 2), round.affordable_steps() / 2)
         last_step, generator, idle = runner.budget.steps + steps, stream.generator(), 0
         walks = int(np.clip(steps / WALK_STEPS / 8, 1, WALKS))
         # The held policy may reach places that no random walk does.
@@ -67,6 +69,8 @@ class Archive:
         """Count the episodes' visits, and keep the first state seen in each cell. Says whether any cell was new."""
         trace, known = episodes.recorded, len(self)
         assert trace.states is not None
+        self.greatest_reward = max(self.greatest_reward, trace.rewards.max())
+        self.found_ending = self.found_ending or bool(episodes.ended.any())
         codes = trace.codes[:, : round.policy.interface.observations.size]
         changes = np.diff(codes, axis=0)[episodes.times[1:] > 0]
         self._changes = changes if len(changes) else np.zeros_like(codes[:1])
@@ -85,38 +89,3 @@ class Archive:
         _, firsts, places = np.unique(cells, axis=0, return_index=True, return_inverse=True)
         self.states, self.codes = self.states[firsts], self.codes[firsts]
         self.visits = np.bincount(places.ravel(), self.visits).astype(np.float64)
-
-
-class Automatic:
-    """Half D, half something broad: the whole space if the simulator can sample it, and else the archive.
-
-    The archive costs steps, so it waits until D is seen to teach nothing, or until learning from D has stalled.
-    """
-
-    def __init__(self) -> None:
-        self.archive = Archive()
-        self._looked = self._wanted = False
-
-    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
-        if not len(self.archive) and not simulator.abilities.branch:
-            return Start().draw(simulator, count, stream)
-        broad = Uniform() if simulator.abilities.sample_states else self.archive
-        return Mixture((Start(), broad), (1, 1)).draw(simulator, count, stream)
-
-    def explore(self, round: Round) -> None:
-        if round.runner.objective.steps == 1 or round.runner.mean_length == 1:
-            return
-        if not self._looked:
-            self._looked, self._wanted = True, _flat(round)
-        self._wanted = self._wanted or round.stalls >= 2
-        if self._wanted and (able := round.runner.simulator.abilities).restore and not able.sample_states:
-            self.archive.explore(round)
-
-
-def _flat(round: Round) -> bool:
-    """Whether the held policy gets the very same return every time, so that D gives no hint of what is better."""
-    runner = round.runner
-    values = runner.returns(round.policy, round.stream.keys(2)).values
-    if np.ptp(values) == 0 and 4 * runner.mean_length < round.affordable_steps() / 4:
-        values = np.concatenate([values, runner.returns(round.policy, round.stream.keys(4)).values])
-    return bool(np.ptp(values) == 0)

@@ -18,7 +18,7 @@ from surefoot.rollouts.episodes import join
 # The network's favourites are tried from every state, and one other action from this share of the states.
 FAVOURITES, OUTSIDER_SHARE = 3, 0.25
 REPEATS = 8
-QUANTA_A_ROUND = 4
+QUANTA_A_ROUND = 4.0
 # The entropy bonus, as a share of a typical advantage. With much less, a wrong favourite can no longer be unlearned.
 TEMPERATURE = 0.3
 RATE = 0.005
@@ -40,15 +40,14 @@ class Branching:
         if "weights" in round.memory:
             scorer = Network.from_arrays(round.memory)
         else:
-            scorer = learning.new_scorer(round, _hidden(round))
+            # It starts as the held policy, so that few labels make a small change rather than a wild one.
+            scorer = learning.imitate(round, 0.5, _hidden(round))
             if runner.simulator.interface.actions.count > FAVOURITES + 1:
                 steps = min(steps, round.affordable_steps()) / 2
                 _fit(round, scorer, labelling.by_branching(round, steps, horizon, 1))
         generator = round.stream.generator()
 
         def contenders(visits: Visits) -> np.ndarray:
-            if not scorer.updates:
-                return visits.masks
             favourites = _top(scorer.outputs(visits.codes), visits.masks, FAVOURITES)
             outsiders = _top(generator.random(visits.masks.shape), visits.masks & ~favourites, 1)
             return np.asarray(favourites | (outsiders & (generator.random((len(visits), 1)) < OUTSIDER_SHARE)))
@@ -56,12 +55,12 @@ class Branching:
         _fit(
             round, scorer, self._with_earlier(round, labelling.by_branching(round, steps, horizon, repeats, contenders))
         )
-        candidate = learning.as_neural(round, scorer) if scorer.updates else round.policy
+        candidate = learning.as_neural(round, scorer)
         advantage = labelling.branched_advantage(round, candidate, horizon, steps / 20)
         return Proposal(candidate, advantage, "branching", scorer.arrays())
 
     def _with_earlier(self, round: Round, labels: Labels) -> Labels:
-        """Labels of the held policy stay true. So nearly do those of the one before it, unless that was the baseline."""
+        """Labels of the held policy stay true. So nearly do those of the one before, unless that was the baseline."""
         oldest = max(round.accepted - 1, min(round.accepted, 1))
         self._labels = [*(kept for kept in self._labels if kept[0] >= oldest), (round.accepted, labels)]
         while (

@@ -1,7 +1,7 @@
 """The default chooser for finite observations: greedy on the held policy's advantages, as counts estimate them.
 
 Every step ever seen is counted, whichever policy took it, so no data goes stale when the policy moves. The candidate is
-one greedy step from the held policy. Only while candidates are refused does it run further ahead.
+a few greedy steps from the held policy. Only while candidates are refused does it run further ahead.
 """
 
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ MOST_NOVELTY = 0.1
 
 @dataclass(frozen=True)
 class Counting:
+    timeless = True
+
     def propose(self, round: Round) -> Proposal:
         refusals = refusals_so_far(round)
         counts, walker = Counts.recall(round.policy.interface, round.memory), Walker(round)
@@ -46,4 +48,4 @@ def refusals_so_far(round: Round) -> int:
 
 
 def offer(round: Round, counts: Counts, refusals: int) -> tuple[Policy, float]:
-    return Planner(counts, round.runner.objective, counts.tries > 0).offer(round.policy, 8**refusals)
+    return Planner(counts, round.runner.objective, counts.tries > 0).offer(round.policy, 8 ** (refusals + 1))

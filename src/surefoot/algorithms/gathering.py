@@ -13,6 +13,7 @@ from surefoot.models.from_arrays import MOST_COUNTED_PAIRS
 from surefoot.models.transitions import Transitions
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import Episodes
+from surefoot.rollouts.runner import RESET_COST
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.interface import Interface
 
@@ -58,14 +59,11 @@ class Gathering:
 
     def __post_init__(self) -> None:
         self.before, self.just_discovered, self._quiet_since = self.counts, False, 0
+        self.spent = 0  # steps, with each reset counted as a few
         self._length = self.round.runner.mean_length
         # A batch must outweigh the planning before it, and an array simulator is slow on a few rows.
         in_lockstep = not isinstance(self.round.runner.simulator, Environment)
         self._least = self._batch = max(self.counts.offered.size / 16, self.steps / 16 if in_lockstep else 64)
-
-    @property
-    def spent(self) -> int:
-        return self.counts.steps - self.before.steps
 
     @property
     def unfinished(self) -> bool:
@@ -83,6 +81,7 @@ class Gathering:
         episodes = learning.collect(self.round, policy, steps, length=self._length)
         tried, self._length = self.counts.pairs_tried, float(episodes.lengths.mean())
         self.counts = self.counts.after(transitions_of(policy.interface, episodes))
+        self.spent += int(episodes.lengths.sum()) + RESET_COST * len(episodes)
         self.just_discovered = self.counts.pairs_tried > tried
         if self.just_discovered:
             self._quiet_since = self.spent

@@ -13,7 +13,7 @@ from surefoot.rollouts.episodes import join
 
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024
-STATES_A_ROUND = 8_192
+STATES_A_ROUND, STATES_AN_OBSERVATION = 8_192, 256
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,8 @@ def by_branching(
     """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
     runner, interface = round.runner, round.policy.interface
     # Short branches would otherwise make more labels than a learner needs, or has time for.
-    most_states = min(
-        STATES_A_ROUND * round.effort, learning.MOST_NUMBERS // (interface.width + interface.actions.count)
-    )
+    wanted = min(STATES_A_ROUND, STATES_AN_OBSERVATION * interface.observations.count or STATES_A_ROUND)
+    most_states = min(wanted * round.effort, learning.MOST_NUMBERS // (interface.width + interface.actions.count))
     last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
     cost, parts, states = float(horizon * repeats * interface.actions.count), list[Labels](), 0
     until = runner.budget.used + 0.7 * (round.until - runner.budget.used)

@@ -9,6 +9,7 @@ from surefoot.policies.components import Neural, Uniform
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import Episodes, join
 from surefoot.rollouts.runner import RESET_COST
+from surefoot.seeding import with_shared_seeds
 
 HIDDEN = (64, 64)
 # Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
@@ -17,16 +18,22 @@ INNER_GAMMA = 0.995
 MOST_NUMBERS = 2**24
 
 
-def collect(round: Round, policy: Policy, steps: float, *, length: float, keep_states: bool = False) -> Episodes:
-    """About `steps` recorded steps of whole episodes from μ, which are expected to last `length` steps each."""
+def collect(
+    round: Round, policy: Policy, steps: float, *, length: float, keep_states: bool = False, siblings: int = 1
+) -> Episodes:
+    """About `steps` recorded steps of whole episodes from μ, which are expected to last `length` steps each.
+
+    Each run of `siblings` episodes of a Gymnasium env has one start and one seed, but the policy's draws differ.
+    """
     runner, interface, objective = round.runner, round.policy.interface, round.runner.objective
     steps = min(steps, MOST_NUMBERS / (interface.width + interface.actions.count))
     # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
     limit = objective.steps if objective.kind == "total" else int(min(objective.steps, max(steps / 2, 200)))
     warmup, parts, spent = objective.warmup if limit == objective.steps else 0, list[Episodes](), 0
     while spent < 0.75 * steps or not parts:
-        count = max(1, int((steps - spent) / (min(length, limit) + RESET_COST)))
-        keys, starts = round.stream.keys(count), round.starts(count)
+        count = siblings * max(1, int((steps - spent) / (min(length, limit) + RESET_COST) / siblings))
+        keys = with_shared_seeds(round.stream.keys(count), siblings)
+        starts = np.repeat(round.starts(count // siblings), siblings, axis=0)
         parts.append(
             runner.play(policy, keys, starts=starts, limits=limit, warmup=warmup, record=True, keep_states=keep_states)
         )

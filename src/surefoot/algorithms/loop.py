@@ -81,7 +81,8 @@ def advance(state: State, parts: Parts, runner: Runner) -> tuple[State, list[Any
     state = replace(state, memory=proposal.memory)
     if decision.current_return is not None:
         state = state.counting(current_return=decision.current_return)
-    record = _proposed(state, runner, proposal.method, proposal.advantage, decision)
+    advantage = proposal.advantage if decision.advantage is None else decision.advantage
+    record = _proposed(state, runner, proposal.method, advantage, decision)
     if decision.halt:
         return state.counting(stop_reason="no_gain_found"), [record]
     if decision.alpha is None:

@@ -80,6 +80,7 @@ class Decision:
     doubtful: bool = False  # a gain above ε could be neither ruled out nor proved
     stalled: bool = False  # an untested step that seems to gain nothing
     halt: bool = False
+    advantage: float | None = None  # the rule's own estimate of 𝔸, which then replaces the chooser's
 
 
 @runtime_checkable

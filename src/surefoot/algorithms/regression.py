@@ -32,13 +32,14 @@ class Regression:
 
     `labels` come from "branching" every action, or along plain "episodes"; "auto" branches if the simulator can.
     Along episodes, a `trace_decay` below 1 trades noise for bias. `steps` fixes the data of a round, which otherwise
-    doubles at each stall.
+    doubles at each stall, and `lookahead` the length of a branch, which is otherwise measured.
     """
 
     regressor: Any = None
     labels: Literal["auto", "branching", "episodes"] = "auto"
     trace_decay: float = 1.0
     steps: int | None = None
+    lookahead: int | None = None
 
     def propose(self, round: Round) -> Proposal:
         simulator, quantum = round.runner.simulator, round.runner.pace(round.policy).quantum
@@ -48,7 +49,8 @@ class Regression:
             raise SurefootError(
                 f"Branching needs to restore states, and no faithful way was found for {simulator.name}."
             )
-        steps, (horizon, noisy) = self.steps or 2 * quantum * round.effort, labelling.find_lookahead(round)
+        horizon, noisy = (self.lookahead, True) if self.lookahead else labelling.find_lookahead(round)
+        steps = self.steps or 2 * quantum * round.effort
         candidate = self._fit(round, labelling.by_branching(round, steps, horizon, 2 if noisy else 1))
         return Proposal(candidate, labelling.branched_advantage(round, candidate, horizon, steps / 10), "regression")
 
@@ -106,9 +108,8 @@ def _table_of_means(round: Round, labels: Labels) -> Table:
     """Greedy on each state's mean labels. A state without any keeps what the held policy does, if that is a table."""
     encoding, actions = round.policy.interface.observations, labels.known.shape[1]
     states, places = np.unique(encoding.indices(labels.codes), return_inverse=True)
-    totals, counts = np.zeros((2, len(states), actions))
-    np.add.at(totals, places, labels.advantages)
-    np.add.at(counts, places, labels.known)
+    pairs = (places[:, None] * actions + np.arange(actions)).ravel()
+    totals, counts = (np.bincount(pairs, x.ravel()).reshape(-1, actions) for x in (labels.advantages, labels.known))
     weights = held_table(round.policy)
     tried = counts.any(axis=1)
     weights[states[tried]] = greedy(totals / np.maximum(counts, 1), counts > 0)[tried]

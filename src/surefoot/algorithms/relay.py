@@ -10,14 +10,18 @@ from surefoot.algorithms.parts import PATIENCE, Chooser, Proposal, Round
 @dataclass(frozen=True)
 class Relay:
     choosers: tuple[Chooser, ...]
+    first: int = 0
 
     def propose(self, round: Round) -> Proposal:
         memory = dict(round.memory)
-        turn, leader, accepted, progress = (int(value) for value in memory.pop("relay", (0, -1, 0, 1)))
+        turn, leader, accepted, progress = (
+            int(value) for value in memory.pop("relay", (self.first, -1, round.accepted, 1))
+        )
         if round.accepted > accepted:
-            # The held policy has moved, so the other choosers start again from it.
+            # The held policy has moved, so the other starts again from it, unless what it knows is true of any policy.
             leader = turn
-            memory = {name: array for name, array in memory.items() if name.startswith(f"{turn}.")}
+            kept = [at for at, chooser in enumerate(self.choosers) if at == turn or hasattr(chooser, "timeless")]
+            memory = {name: array for name, array in memory.items() if int(name.partition(".")[0]) in kept}
         elif not progress:
             turn = self._next_turn(leader, round)
         prefix = f"{turn}."
@@ -29,5 +33,5 @@ class Relay:
     def _next_turn(self, leader: int, round: Round) -> int:
         """Until one has made a step they alternate. After that the leader gets all rounds but the last but one."""
         if leader < 0:
-            return round.stalls % len(self.choosers)
+            return (self.first + round.stalls) % len(self.choosers)
         return (leader + (round.stalls == PATIENCE - 2)) % len(self.choosers)

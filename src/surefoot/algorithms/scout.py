@@ -12,11 +12,12 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.parts import Memory, Proposal, Round
-from surefoot.estimation.advantages import lambda_returns
+from surefoot.estimation.advantages import lambda_returns, without_shared_luck
 from surefoot.learners.losses import proximal_advantage, softmax, squared_error
 from surefoot.learners.network import Network, blend
 from surefoot.policies.components import View, greedy
 from surefoot.rollouts.episodes import Episodes
+from surefoot.simulators.environment import Environment
 
 BATCH_STEPS = 2_048.0
 UPDATES_A_ROUND = 4
@@ -24,8 +25,9 @@ TRACE_DECAY = 0.93
 KL_TARGET = 0.02
 ENTROPY = 0.01
 PASSES = 6
+MOST_SIBLINGS = 4
 RATE = 0.0015
-CRITIC_RATE = 0.002
+CRITIC_RATE = 0.003
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,25 @@ class Scout:
         steps = min(steps, max(256, round.affordable_steps() / updates))
         returns = []
         for _ in range(updates):
-            episodes = learning.collect(
-                round, learning.as_neural(round, learner.actor, True), steps, length=learner.length
-            )
-            learner.update(round, episodes)
+            siblings = _siblings(round, steps / learner.length)
+            soft = learning.as_neural(round, learner.actor, soft=True)
+            episodes = learning.collect(round, soft, steps, length=learner.length, siblings=siblings)
+            learner.update(round, episodes, siblings)
             returns.append(round.runner.scores(episodes))
             if round.overdue:
                 break
+        latest = np.concatenate(returns[len(returns) // 2 :])
         if learner.best == -math.inf:
-            learner.best = float(returns[0].mean())
-        progress = learner.note_progress(round, np.concatenate(returns[len(returns) // 2 :]))
+            # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
+            learner.best = float((latest if round.accepted else returns[0]).mean())
+        progress = learner.note_progress(round, latest)
         candidate = learning.as_neural(round, learner.actor)
         return Proposal(candidate, learner.advantage(), "scout", learner.memory(), progress)
+
+
+def _siblings(round: Round, episodes: float) -> int:
+    """How many episodes share a seed. A batch keeps several seeds, so that it still sees several starts."""
+    return int(np.clip(episodes / 2.5, 1, MOST_SIBLINGS)) if isinstance(round.runner.simulator, Environment) else 1
 
 
 @dataclass
@@ -80,10 +89,10 @@ class _Learner:
         numbers = {name: np.array(getattr(self, name)) for name in self._NUMBERS}
         return self.actor.arrays("actor.") | self.critic.arrays("critic.") | self.anchor | numbers
 
-    def update(self, round: Round, episodes: Episodes) -> None:
+    def update(self, round: Round, episodes: Episodes, siblings: int) -> None:
         trace, self.length = episodes.recorded, float(episodes.lengths.mean())
         self.actor.standardise(trace.codes)
-        advantages = self._advantages(round, episodes)
+        advantages = without_shared_luck(self._advantages(round, episodes), episodes, siblings)
         old = softmax(self.actor.outputs(trace.codes), trace.masks)
         if not self.anchor:
             gains = np.zeros_like(old)
@@ -135,7 +144,7 @@ class _Learner:
     def note_progress(self, round: Round, returns: np.ndarray) -> bool:
         """Whether the scout did clearly better on μ than ever before, and may soon do better than the held policy."""
         mean, error = float(returns.mean()), float(returns.std() / math.sqrt(len(returns)))
-        record = mean > self.best + max(round.epsilon, 1.5 * error)
+        record = mean > self.best + max(round.epsilon, 2 * error)
         in_reach = min(returns.max(), mean + 4 * (mean - self.best))
         promising = round.current_return is None or in_reach > round.current_return + round.epsilon
         self.best = mean if record else self.best

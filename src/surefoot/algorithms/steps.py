@@ -21,10 +21,11 @@ class Certified:
 
     def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
         pilot = _Pilot(round, candidate)
-        full = pilot.trial(1.0)
-        alpha, pairs = pilot.search(full)
-        pairs = pilot.sharpen(alpha, pairs)
-        full = pairs if alpha == 1 else full
+        first = pilot.trial(1.0)
+        alpha, pairs = 1.0, (full := pilot.sharpen(1.0, first))
+        if full.mean <= 2 * full.error and full.differences.any():
+            alpha, pairs = pilot.search(first)
+            pairs = full if alpha == 1 else pilot.sharpen(alpha, pairs)
         refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
         if pairs.mean <= round.epsilon or pairs.mean < 2 * pairs.error:
             doubtful = full.mean + 2 * full.error > round.epsilon
@@ -63,7 +64,7 @@ class _Pilot:
         self.round, self.candidate, self.runner = round, candidate, round.runner
         runner, quantum = self.runner, round.runner.pace(round.policy, candidate).quantum
         steps = min(quantum * round.effort, runner.affordable_steps(0.25))
-        self._last_step = runner.budget.steps + steps
+        self._steps, self._last_step = steps, runner.budget.steps + steps
         count = int(
             min(max(4, steps / (4 + round.stalls) / (runner.mean_length + RESET_COST)), quantum / 256 * round.effort)
         )
@@ -76,10 +77,8 @@ class _Pilot:
     def search(self, full: Pairs) -> tuple[float, Pairs]:
         """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search."""
         best = 1.0, full
-        if full.mean > 3 * full.error or not full.differences.any():
-            return best
         for halvings in range(1, MOST_HALVINGS + 1):
-            if not self._can_play(len(full)) and halvings > 1.5 * self.round.stalls:
+            if not self._can_play(len(full), self._last_step) and halvings > 1.5 * self.round.stalls:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.
@@ -92,14 +91,14 @@ class _Pilot:
     def sharpen(self, alpha: float, pairs: Pairs) -> Pairs:
         """Double the pairs while it is unclear whether the step gains more than ε."""
         mixture, epsilon = self.round.policy.mix(self.candidate, alpha), self.round.epsilon
-        self._last_step += 4 * len(pairs) * pairs.cost[0]
+        last_step = self.runner.budget.steps + max(self._steps, 4 * len(pairs) * pairs.cost[0])
         for _ in range(6):
             clear = pairs.mean > 3 * pairs.error or pairs.mean + 2 * pairs.error <= epsilon
-            if clear or pairs.mean <= pairs.error / 2 or not self._can_play(2 * len(pairs)):
+            if clear or pairs.mean <= pairs.error / 2 or not self._can_play(2 * len(pairs), last_step):
                 break
             pairs += Pairs.play(self.runner, mixture, self.round.policy, self.round.stream.keys(len(pairs)))
         return pairs
 
-    def _can_play(self, episodes: int) -> bool:
+    def _can_play(self, episodes: int, last_step: float) -> bool:
         steps = episodes * self._held.lengths.mean()
-        return bool(steps <= min(self._last_step - self.runner.budget.steps, self.runner.affordable_steps(0.25)))
+        return bool(steps <= min(last_step - self.runner.budget.steps, self.runner.affordable_steps(0.25)))

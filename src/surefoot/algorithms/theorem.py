@@ -85,7 +85,8 @@ class Theorem:
         _require_within(runner, low, high)
         alpha = min(1.0, plan.alpha(estimate))
         reason = f"the advantage is about {estimate:.6g}, {'at least' if alpha else 'below'} 2/3 of epsilon"
-        return Decision(alpha or None, reason if round.accepted else f"{plan}; {reason}", halt=not alpha)
+        reason = reason if round.accepted else f"{plan}; {reason}"
+        return Decision(alpha or None, reason, halt=not alpha, advantage=estimate)
 
     def _rewards(self, runner: Runner) -> tuple[float, float]:
         simulator = runner.simulator
@@ -99,7 +100,7 @@ class Theorem:
         if not -math.inf < low <= high < math.inf:
             raise SurefootError(
                 "The theorem's step needs bounds on a single reward, which a return_range does not give. Pass "
-                f"step=surefoot.algorithms.theorem.Theorem(reward_range=(low, high)); got {given!r}."
+                f"step=surefoot.Theorem(reward_range=(low, high)); got {given!r}."
             )
         # An episode that has ended earns 0 for ever, so the range must hold 0 before it is shifted to [0, R].
         return min(low, 0.0), max(high, 0.0)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.counters import Counters
 from surefoot.algorithms.counting import Counting
+from surefoot.algorithms.default import BranchOrScout
 from surefoot.algorithms.e3 import E3
 from surefoot.algorithms.gathering import require_finite
 from surefoot.algorithms.model_based import Confined, ModelBased
@@ -63,4 +64,4 @@ def _default_chooser(simulator: Simulator) -> Chooser:
         return Counting()
     if isinstance(simulator, Model):
         return Scout()
-    return Regression() if tabular else Relay((Branching(), Scout()))
+    return Regression() if tabular else BranchOrScout()

@@ -44,6 +44,8 @@ def describe(record: AnyRecord, runner: Runner) -> str | None:
         return f"{'Resuming' if record.attempt else 'Improving'} {runner.simulator.name}: {record.objective}"
     if isinstance(record, Proposed) and record.alpha is None:
         return f"refused round {record.round} ({record.method}): {record.reason}{now(record.current_return)}"
+    if isinstance(record, Proposed) and record.round == 1:
+        return f"round 1 ({record.method}): {record.reason}"
     if isinstance(record, Accepted):
         passed = "tested in the model" if hasattr(runner.simulator, "model_notes") else "certified"
         how = "untested" if record.test is None else f"{passed} on {record.test.episodes:,} pairs"

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.algorithms.archive import Archive, Automatic
+from surefoot.algorithms.archive import Archive
+from surefoot.algorithms.automatic import Automatic
 from surefoot.algorithms.parts import Explorer
 from surefoot.api.settings import look_up
 from surefoot.errors import SurefootError

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surefoot.algorithms.archive import Automatic
+from surefoot.algorithms.automatic import Automatic
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
 from surefoot.policies.components import Component, View
@@ -47,6 +47,7 @@ class _Allowance:
 
 def true_gap(runner: Runner, mdp: MDP, policy: Policy, restarts: Restarts) -> Optimality:
     budget, objective = runner.budget, runner.objective
+    restarts = restarts.current(runner.simulator) if isinstance(restarts, Automatic) else restarts
     deadline = max(budget.max_seconds, budget.seconds + _GRACE)
     allowance = _Allowance(budget, max(_LEAST_ALLOWANCE, budget.steps * _SIMULATOR_STEP), deadline)
     try:
@@ -62,8 +63,6 @@ def true_gap(runner: Runner, mdp: MDP, policy: Policy, restarts: Restarts) -> Op
 
 def restart_weights(mdp: MDP, restarts: Restarts) -> np.ndarray | None:
     """(S,) μ, or None if it can only be sampled."""
-    if isinstance(restarts, Automatic):
-        restarts = Mixture((Start(), Uniform()), (1, 1))
     if isinstance(restarts, Start):
         return mdp.start
     if isinstance(restarts, Uniform):

@@ -40,6 +40,10 @@ def instance(name: str | None) -> Any:
 
 
 def problem(name: str | None, gamma: float | None = None) -> Any:
+    if name is not None and name.startswith("logs:"):
+        from surefoot.models.learn import learn_model
+
+        return learn_model(name.removeprefix("logs:"))
     if name is None or not name.lower().endswith((".csv", ".tsv", ".txt")):
         return own(name)
     from surefoot.tabular.mdp import MDP

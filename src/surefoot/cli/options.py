@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-PROBLEMS = "A Gymnasium id, a bundled problem, a table.csv, module:object or file.py:object."
+PROBLEMS = "A Gymnasium id, a bundled problem, a table.csv, logs:transitions.csv, module:object or file.py:object."
 POLICIES = "'uniform', 'heuristic', a stored run's folder, module:object or file.py:object."
 
 Problem = Annotated[str, Argument(help=PROBLEMS, show_default=False)]

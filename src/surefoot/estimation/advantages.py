@@ -38,6 +38,19 @@ def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: 
     return returns
 
 
+def without_shared_luck(advantages: np.ndarray, episodes: Episodes, siblings: int) -> np.ndarray:
+    """(steps,) the advantages, less what those of an episode's siblings at the same step predict of them.
+
+    Siblings meet the same noise but draw their own actions, so this removes luck and adds no bias. Where their luck
+    has parted ways, the fitted slope is near zero and little is taken off.
+    """
+    families = np.repeat(np.arange(len(episodes)) // siblings, episodes.lengths)
+    moments = np.unique(families * episodes.lengths.max() + episodes.times, return_inverse=True)[1]
+    centred = advantages - advantages.mean()
+    others = (np.bincount(moments, centred)[moments] - centred) / np.maximum(np.bincount(moments)[moments] - 1, 1)
+    return np.asarray(advantages - np.clip(centred @ others / (others @ others or 1), 0, 1) * others)
+
+
 @dataclass(frozen=True)
 class Visits:
     """States drawn from d_{π,μ}."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from surefoot.confidence import betting
 from surefoot.estimation.paired import Pairs, next_block
+from surefoot.objective import DEFAULT_HORIZON
 from surefoot.policies.policy import Policy
 from surefoot.records import Certificate, Evaluation, Verdict
 from surefoot.rollouts.budget import OutOfBudget
@@ -155,7 +156,9 @@ def _cut_off_notes(runner: Runner, returns: Returns) -> list[str]:
     bias = float(returns.tails.mean()) * (seen.greatest_reward - seen.least_reward)
     if bias > 1e-3 * seen.span:
         return [f"cut-off episodes leave up to {bias:.3g} of the discounted sum unseen, which widens the interval."]
-    if objective.kind == "total" and objective.horizon != runner.simulator.time_limit and returns.at_horizon.any():
+    declared = (runner.simulator.time_limit, runner.simulator.objective.horizon)
+    by_default = objective.horizon == DEFAULT_HORIZON and DEFAULT_HORIZON not in declared
+    if objective.kind == "total" and by_default and returns.at_horizon.any():
         share = returns.at_horizon.mean()
         return [f"the horizon of {objective.horizon:,} steps cut off {share:.1%} of the episodes; horizon= changes it."]
     return []

@@ -8,4 +8,6 @@ EXPERIMENTS = {
     "plateau": "plateau",
     "bounds": "bounds",
     "step-rules": "step_rules",
+    "exploration": "exploration",
+    "models": "models",
 }

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from surefoot.algorithms import labelling
-from surefoot.algorithms.parts import Decision, Proposal, Round
+from surefoot.algorithms.parts import Decision, Round
 from surefoot.algorithms.policy_gradient import step_weights, table_gradient
 from surefoot.algorithms.regression import Regression
 from surefoot.api.session import session
@@ -36,13 +35,6 @@ class Chains:
     cpi_sizes: list[int]
     from_start: list[float]  # the final value from D, as a share of the optimum
     from_uniform: list[float]
-
-
-class _FullRollouts(Regression):
-    """Branches run to the horizon. A search for a shorter lookahead would cost more than the labels do."""
-
-    def propose(self, round: Round) -> Proposal:
-        return Proposal(self._fit(round, labelling.by_branching(round, 60_000, HORIZON, 2)))
 
 
 @dataclass(frozen=True)
@@ -79,7 +71,7 @@ def _episodes_needed(size: int) -> tuple[int, int]:
 
 
 def _share_of_optimum(size: int, restarts: str) -> float:
-    mdp, chooser = thrun_chain(size, GAMMA), _FullRollouts()
+    mdp, chooser = thrun_chain(size, GAMMA), Regression(steps=60_000, lookahead=HORIZON)
     curve = learning_curve(mdp, chooser=chooser, step=_HalfSteps(), restarts=restarts, horizon=HORIZON)
     return curve.y[-1] / solve(mdp).value
 

@@ -37,8 +37,9 @@ def table_policy(interface: Interface, table: Any) -> Policy:
 
 
 def as_policy(given: Any, simulator: Simulator) -> Policy:
-    """None is the problem's own heuristic if it has one, and else uniform over the legal actions."""
+    """None is a model's logged behaviour, or the problem's own heuristic, or else uniform over the legal actions."""
     interface = simulator.interface
+    given = getattr(simulator, "behaviour", None) if given is None else given
     if isinstance(given, Policy):
         _require_fit(given, interface)
         return Policy(interface, given.components, given.weights)

@@ -2,7 +2,8 @@
 
 from surefoot.problems.chain import Chain
 from surefoot.problems.lost_sales import LostSales
+from surefoot.problems.lost_sales_exact import exact_cost
 
-__all__ = ["Chain", "LostSales"]
+__all__ = ["Chain", "LostSales", "exact_cost"]
 
 BUNDLED: dict[str, type] = {"Chain": Chain, "LostSales": LostSales}

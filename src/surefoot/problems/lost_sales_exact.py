@@ -6,7 +6,6 @@ It shares no code with the simulator: the dynamics are written out again here, a
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import as_policy
@@ -32,12 +31,14 @@ def exact_cost(problem: LostSales, policy: Any = None, tolerance: float = 1e-9) 
     raise SurefootError(f"The policy's long run did not settle in {_MOST_SWEEPS:,} periods.")
 
 
-def _chain(problem: LostSales, policy: Any) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+def _chain(problem: LostSales, policy: Any) -> tuple[Any, np.ndarray, np.ndarray]:
     """The states that the policy can reach, found a frontier at a time. A state is packed into one integer.
 
     A policy that never quite stops ordering can reach any stock, if only after an unheard-of run of low demand. So
     ordering stops at a high position, and the last array marks the states where that overrode the policy.
     """
+    from scipy import sparse
+
     shape = (
         2**62 // (problem.max_order + 1) ** (problem.lead_time - 1),
         *[problem.max_order + 1] * (problem.lead_time - 1),

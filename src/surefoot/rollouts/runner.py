@@ -34,7 +34,7 @@ class Pace:
 ONE_BY_ONE = Pace(8_192, 1, 2**13, 50_000, 2_000_000)
 IN_TURN = Pace(8_192, environment.LANES, 2**16, 50_000, 2_000_000)
 BATCHED = Pace(200_000, 128, 2**20, 200_000, 100_000_000)
-NATIVE = Pace(1_000_000, 128, 2**16, 1_000_000, 2_000_000_000)
+NATIVE = Pace(1_000_000, 128, 2**16, 1_000_000, 500_000_000)
 
 # Starting an episode costs about as much as this many steps.
 RESET_COST = 4

@@ -1,0 +1,65 @@
+"""Compiled rollouts against a plain batched NumPy loop: lost sales under the same network, one core each.
+
+    python benchmarks/rollouts.py
+
+The NumPy loop gets float32 arithmetic and the best of several batch sizes.
+"""
+
+import resource
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import surefoot
+from surefoot.problems import LostSales
+from surefoot.rollouts.budget import Budget
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+
+EPISODES, BATCHES, TRIALS = 4_096, (256, 1_024, 4_096), 3
+
+
+def numpy_cost(problem: LostSales, network, batch: int) -> float:
+    generator, (*hidden, (last, last_bias)) = np.random.default_rng(0), network.layers()
+    objective, total = problem.objective, 0.0
+    for _ in range(EPISODES // batch):
+        states = np.zeros((batch, 2), np.float32)
+        for period in range(objective.steps):
+            values = (states - network.centre) * network.scale
+            for matrix, bias in hidden:
+                values = np.maximum(values @ matrix + bias, 0)
+            orders = (values @ last + last_bias).argmax(axis=1)
+            surplus = states[:, 0] - generator.poisson(5, batch)
+            left = np.maximum(surplus, 0)
+            if period >= objective.warmup:
+                total += (left + problem.penalty * (left - surplus)).sum()
+            states[:, 0], states[:, 1] = left + states[:, 1], orders
+    return total / EPISODES / objective.horizon
+
+
+def timed(work, *arguments) -> tuple[float, float]:
+    """The best CPU time of a few trials, and the result."""
+    times = []
+    for _ in range(TRIALS):
+        began = time.process_time()
+        result = work(*arguments)
+        times.append(time.process_time() - began)
+    return min(times), result
+
+
+def main() -> None:
+    problem = LostSales()
+    policy = surefoot.improve(problem, max_steps=10**7).steps[0].candidate
+    network, runner = policy.components[0].network, Runner(problem, problem.objective, Budget(), workers=1)
+    steps = EPISODES * problem.objective.steps
+    with threadpool_limits(1):
+        ours, cost = timed(lambda: -runner.returns(policy, Stream(0).keys(EPISODES)).values.mean())
+        theirs, their_cost = min(timed(numpy_cost, problem, network, batch) for batch in BATCHES)
+    print(f"network {network.sizes.tolist()}; mean cost {cost:.3f} compiled, {their_cost:.3f} in NumPy")
+    print(f"compiled {steps / ours / 1e6:.1f}M steps a second, NumPy {steps / theirs / 1e6:.1f}M: {theirs / ours:.2f} times")
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

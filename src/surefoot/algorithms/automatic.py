@@ -1,0 +1,60 @@
+"""The default restart distribution: half D, and half something broad where that can help."""
+
+import numpy as np
+
+from surefoot.algorithms.archive import STEPS_AN_EXPEDITION, Archive
+from surefoot.algorithms.parts import Round
+from surefoot.restarts.distributions import Mixture, Restarts, Start, Uniform
+from surefoot.seeding import Stream
+from surefoot.simulators.environment import Environment
+from surefoot.simulators.protocol import Simulator
+
+
+class Automatic:
+    """The broad half is the whole space if the simulator can sample it, and else the archive.
+
+    The archive explores at once if D teaches nothing, and otherwise only a little, once learning has stalled. It
+    joins μ only when it has found something good that D never shows, since far-off states only distract a learner.
+    """
+
+    def __init__(self) -> None:
+        self.archive, self.archive_helps = Archive(), False
+        self._flat: bool | None = None
+
+    def current(self, simulator: Simulator) -> Restarts:
+        """The distribution as it stands."""
+        if _samples_states(simulator):
+            return Mixture((Start(), Uniform()), (1, 1))
+        return Mixture((Start(), self.archive), (1, 1)) if self.archive_helps else Start()
+
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        return self.current(simulator).draw(simulator, count, stream)
+
+    def explore(self, round: Round) -> None:
+        runner = round.runner
+        if _samples_states(runner.simulator) or runner.objective.steps == 1:
+            return
+        if self._flat is None:
+            self._flat = _flat(round)
+        needed = self.archive_helps or (self._flat and not round.accepted)
+        if (needed or round.stalls in (2, 4)) and runner.mean_length > 1 and runner.simulator.abilities.restore:
+            least, greatest = runner.seen.least_reward, runner.seen.greatest_reward
+            self.archive.explore(round, STEPS_AN_EXPEDITION / (1 if needed else 8))
+            prize = self.archive.greatest_reward > greatest + 0.1 * (greatest - least)
+            # Where every step costs and episodes run to the limit, an ending is the prize.
+            way_out = self.archive.found_ending and least < 0 and runner.mean_length > 0.9 * runner.objective.steps
+            self.archive_helps = self.archive_helps or bool(prize or way_out)
+
+
+def _samples_states(simulator: Simulator) -> bool:
+    # Asking a Gymnasium env for its abilities would start the search for a way to restore it.
+    return not isinstance(simulator, Environment) and simulator.abilities.sample_states
+
+
+def _flat(round: Round) -> bool:
+    """Whether the held policy gets the very same return every time, so that D gives no hint of what is better."""
+    runner = round.runner
+    values = runner.returns(round.policy, round.stream.keys(2)).values
+    if np.ptp(values) == 0 and 4 * runner.mean_length < round.affordable_steps() / 4:
+        values = np.concatenate([values, runner.returns(round.policy, round.stream.keys(4)).values])
+    return bool(np.ptp(values) == 0)

@@ -1,0 +1,46 @@
+"""The default chooser for a simulator that can branch, when its observations are too many to count."""
+
+import numpy as np
+
+from surefoot.algorithms.branching import Branching
+from surefoot.algorithms.parts import Chooser, Proposal, Round
+from surefoot.algorithms.relay import Relay
+from surefoot.algorithms.scout import Scout
+from surefoot.estimation.advantages import draw_visits
+
+
+class BranchOrScout:
+    """Branching leads where steps are noisy, since shared noise cancels there. Elsewhere the scout learns more from
+    each step. Either way the other gets a turn before the run halts."""
+
+    def __init__(self) -> None:
+        self._chooser: Chooser | None = None
+
+    def propose(self, round: Round) -> Proposal:
+        if self._chooser is None:
+            self._chooser = Relay((Branching(), Scout()), first=0 if _steps_are_noisy(round) else 1)
+        return self._chooser.propose(round)
+
+
+def _steps_are_noisy(round: Round) -> bool:
+    """Whether one action from one state can have two outcomes."""
+    runner, count = round.runner, int(np.clip(round.affordable_steps() / 50, 2, 64))
+    limit = min(runner.objective.steps, count)
+    episodes = runner.play(round.policy, round.stream.keys(2), limits=limit, keep_states=True)
+    visits = draw_visits(runner, episodes, count, round.stream.generator())
+    first, second = (
+        runner.play(
+            round.policy,
+            round.stream.keys(count),
+            starts=visits.states,
+            limits=1,
+            first_actions=visits.actions,
+            record=True,
+        )
+        for _ in range(2)
+    )
+    going = ~(first.ended | second.ended)
+    same_states = np.array_equal(first.recorded.final_codes[going], second.recorded.final_codes[going])
+    return not (
+        same_states and np.array_equal(first.totals, second.totals) and np.array_equal(first.ended, second.ended)
+    )

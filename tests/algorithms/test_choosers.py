@@ -1,0 +1,77 @@
+"""Each way of learning finds a gain that is known exactly."""
+
+import cues
+import numpy as np
+import pytest
+from lightgbm import LGBMRegressor
+from offers import of_kind
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
+
+import surefoot
+from surefoot.problems import LostSales, exact_cost
+from surefoot.tabular import exact
+from surefoot.tabular.examples import garnet
+
+CUES = [np.array([cue], float) for cue in range(3)]
+REGRESSORS = {
+    "linear": Ridge(),
+    "histogram": HistGradientBoostingRegressor(max_iter=10),
+    "lightgbm": LGBMRegressor(n_estimators=10),
+    "built-in": None,
+}
+
+
+def chance_of_being_right(policy):
+    return np.diag(policy.probabilities(CUES)).mean()
+
+
+@pytest.mark.parametrize("form", ["factory", "batched"], ids=["along episodes", "by branching"])
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_the_papers_chooser_learns_with_any_regressor(name, form, capfd):
+    result = surefoot.improve(cues.problem(form), chooser="regression", regressor=REGRESSORS[name], max_steps=16_000)
+    assert result.certificate.verdict == "confirmed"
+    # A line cannot single out the middle cue for certain.
+    assert chance_of_being_right(result.policy) >= (2 / 3 if name == "linear" else 1)
+    assert result.steps[0].advantage > 0.15
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_regressor_alone_is_enough_to_choose_it():
+    problem = LostSales()
+    result = surefoot.improve(problem, regressor=HistGradientBoostingRegressor(max_iter=10), max_steps=4_000, seed=1)
+    assert {record.method for record in of_kind(result, "proposed")} <= {"regression"}
+    assert exact_cost(problem, result.policy) <= exact_cost(problem) + 1e-9
+
+
+@pytest.mark.parametrize(("form", "method"), [("factory", "scout"), ("batched", "branching"), ("compiled", "branching")])
+def test_the_default_picks_by_what_the_simulator_can_do(form, method):
+    result = surefoot.improve(cues.problem(form), target=4, max_steps=100_000)
+    assert of_kind(result, "proposed")[0].method == method
+    assert chance_of_being_right(result.policy) == 1
+    assert result.stop_reason == "target_reached"
+
+
+def test_where_steps_have_no_noise_the_scout_leads():
+    def step(states, actions, noise):
+        return states, 1.0 * (actions == (states[:, 0] > 0)), True
+
+    problem = surefoot.BatchedSimulator(start=lambda noise: noise.normal(), step=step, actions=2)
+    result = surefoot.improve(problem, target=0.9, max_steps=100_000)
+    assert of_kind(result, "proposed")[0].method == "scout"
+    assert result.stop_reason == "target_reached"
+
+
+def test_on_an_mdp_every_step_gains_and_the_run_halts_near_the_optimum():
+    mdp = garnet(8, 3, 2, gamma=0.8, seed=1)
+    result = surefoot.improve(mdp)
+    values = [exact.performance(mdp, policy) for policy in (result.baseline, *(step.policy for step in result.steps))]
+    assert (np.diff(values) > 0).all()
+    assert values[-1] == pytest.approx(surefoot.solve(mdp).value, abs=0.01)
+    assert result.stop_reason in ("no_gain_found", "too_noisy")
+
+
+def test_cartpole_is_solved_from_reset_and_step_alone():
+    result = surefoot.improve("CartPole-v1", restarts="start", target=400, max_steps=400_000)
+    assert result.stop_reason == "target_reached"
+    assert result.certificate.lower > 300

@@ -1,0 +1,91 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from rounds import a_round
+
+import surefoot
+from surefoot.algorithms import labelling, learning
+from surefoot.estimation.advantages import branch_returns, lambda_returns, without_shared_luck
+from surefoot.policies.adapting import as_policy
+from surefoot.rollouts.episodes import Episodes, Trace
+from surefoot.tabular import exact
+from surefoot.tabular.examples import garnet
+
+MDP = garnet(6, 3, 2, gamma=0.7, seed=3)
+POLICY = exact.uniform_policy(MDP)
+
+
+def two_episodes():
+    """Rewards 1, 2 and an ending; then 4 and a cut-off."""
+    trace = Trace(np.zeros((3, 1)), np.ones((3, 1), bool), np.zeros(3, int), np.array([1.0, 2, 4]), np.zeros((2, 1)))
+    return Episodes(np.zeros(2), np.array([2, 1]), np.array([True, False]), np.zeros((1, 2)), trace)
+
+
+@pytest.mark.parametrize(("decay", "expected"), [(1, [2, 2, 54]), (0, [11, 2, 54]), (0.5, [6.5, 2, 54])])
+def test_lambda_returns_collapse_to_plain_returns_and_to_one_step_targets(decay, expected):
+    found = lambda_returns(two_episodes(), np.array([10.0, 20, 30]), np.array([100.0, 100]), 0.5, decay)
+    np.testing.assert_allclose(found, expected)
+
+
+def test_visits_follow_the_discounted_distribution():
+    with a_round(MDP, POLICY) as round:
+        visits = labelling.visit(round, 40_000)
+    shares = np.bincount(visits.codes[:, 0].astype(int), minlength=MDP.states) / len(visits)
+    # About 3,000 independent episodes stand behind the visits.
+    np.testing.assert_allclose(shares, exact.visitation(MDP, POLICY), atol=4 * 0.5 / 3_000**0.5)
+    assert np.abs(shares - MDP.start).max() > 0.05
+
+
+def test_branches_are_unbiased_for_q_and_share_their_noise():
+    with a_round(MDP, POLICY) as round:
+        visits = labelling.visit(round, 12)
+        returns = branch_returns(round.runner, round.policy, visits, visits.masks, 2_000, 40, round.stream)
+    truth = exact.action_values(MDP, POLICY)[visits.codes[:, 0].astype(int)]
+    assert (np.abs(returns.mean(axis=2) - truth) < 4.5 * returns.std(axis=2) / 2_000**0.5).all()
+    paired, unpaired = returns[:, 0] - returns[:, 1], returns[:, 0] - np.roll(returns[:, 1], 1, axis=1)
+    assert paired.var(axis=1).mean() < 0.8 * unpaired.var(axis=1).mean()
+
+
+def test_the_policy_advantage_is_estimated_without_bias():
+    candidate = exact.greedy_policy(MDP, POLICY)
+    with a_round(MDP, POLICY) as round:
+        offered = as_policy(candidate, round.runner.simulator)
+        estimates = [labelling.branched_advantage(round, offered, 40, 200_000) for _ in range(12)]
+    error = np.std(estimates, ddof=1) / 12**0.5
+    truth = exact.policy_advantage(MDP, POLICY, candidate)
+    assert abs(np.mean(estimates) - truth) < 4 * error < truth / 4
+
+
+@pytest.mark.parametrize("delay", [1, 20])
+def test_the_lookahead_covers_a_delayed_effect_and_little_more(delay):
+    def step(states, actions, noise):
+        return np.column_stack([states[:, 1:], actions]), states[:, 0] + noise.normal(), False
+
+    problem = surefoot.BatchedSimulator(
+        start=lambda noise: np.zeros((len(noise), delay)), step=step, actions=2, objective=surefoot.Objective.average(128)
+    )
+    with a_round(problem) as round:
+        horizon, _ = labelling.find_lookahead(round)
+    assert delay < horizon <= max(8, 4 * delay)
+
+
+class Luck(gym.Env):
+    """The action pays 1, and luck pays ten times as much."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, action + 10 * self.np_random.normal(), False, False, {}
+
+
+@pytest.mark.parametrize(("siblings", "least", "most"), [(4, 0.4, 0.7), (1, 9, 11)])
+def test_siblings_remove_shared_luck_and_keep_the_effect_of_the_action(siblings, least, most):
+    with a_round(Luck, horizon=10) as round:
+        episodes = learning.collect(round, round.policy, 4_000, length=10, siblings=siblings)
+    left, actions = without_shared_luck(episodes.recorded.rewards, episodes, 4 if len(episodes) % 4 == 0 else 1), episodes.recorded.actions
+    assert least < left.std() < most
+    assert abs(left[actions == 1].mean() - left[actions == 0].mean() - 1) < 4 * 2 * left.std() / len(left) ** 0.5
