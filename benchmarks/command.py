@@ -24,7 +24,17 @@ def improve(*arguments: object, cold: bool = False) -> Finished:
     """`cold` gives Numba an empty cache, as on the first run after installing."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "run")
-        command = [sys.executable, "-m", "surefoot", "improve", *map(str, arguments), "--out", folder, "--json", "--quiet"]
+        command = [
+            sys.executable,
+            "-m",
+            "surefoot",
+            "improve",
+            *map(str, arguments),
+            "--out",
+            folder,
+            "--json",
+            "--quiet",
+        ]
         environment = os.environ | ({"NUMBA_CACHE_DIR": scratch} if cold else {})
         began = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:

@@ -19,7 +19,9 @@ def try_out(source: str, place: Path) -> str:
     venv.create(place, with_pip=True)
     subprocess.run([place / "bin/pip", "install", "-q", source], check=True)
     command = [place / "bin/surefoot", "improve", "CartPole-v1", "--max-steps", "200000", "--json", "--quiet"]
-    certificate = json.loads(subprocess.run(command, cwd=place, check=True, stdout=subprocess.PIPE).stdout)["certificate"]
+    certificate = json.loads(subprocess.run(command, cwd=place, check=True, stdout=subprocess.PIPE).stdout)[
+        "certificate"
+    ]
     return f"{certificate['verdict']}, gain between {certificate['lower']:.0f} and {certificate['upper']:.0f}"
 
 

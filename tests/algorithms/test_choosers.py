@@ -44,7 +44,9 @@ def test_a_regressor_alone_is_enough_to_choose_it():
     assert exact_cost(problem, result.policy) <= exact_cost(problem) + 1e-9
 
 
-@pytest.mark.parametrize(("form", "method"), [("factory", "scout"), ("batched", "branching"), ("compiled", "branching")])
+@pytest.mark.parametrize(
+    ("form", "method"), [("factory", "scout"), ("batched", "branching"), ("compiled", "branching")]
+)
 def test_the_default_picks_by_what_the_simulator_can_do(form, method):
     result = surefoot.improve(cues.problem(form), target=4, max_steps=100_000)
     assert of_kind(result, "proposed")[0].method == method

@@ -62,7 +62,10 @@ def test_the_lookahead_covers_a_delayed_effect_and_little_more(delay):
         return np.column_stack([states[:, 1:], actions]), states[:, 0] + noise.normal(), False
 
     problem = surefoot.BatchedSimulator(
-        start=lambda noise: np.zeros((len(noise), delay)), step=step, actions=2, objective=surefoot.Objective.average(128)
+        start=lambda noise: np.zeros((len(noise), delay)),
+        step=step,
+        actions=2,
+        objective=surefoot.Objective.average(128),
     )
     with a_round(problem) as round:
         horizon, _ = labelling.find_lookahead(round)
@@ -86,6 +89,9 @@ class Luck(gym.Env):
 def test_siblings_remove_shared_luck_and_keep_the_effect_of_the_action(siblings, least, most):
     with a_round(Luck, horizon=10) as round:
         episodes = learning.collect(round, round.policy, 4_000, length=10, siblings=siblings)
-    left, actions = without_shared_luck(episodes.recorded.rewards, episodes, 4 if len(episodes) % 4 == 0 else 1), episodes.recorded.actions
+    left, actions = (
+        without_shared_luck(episodes.recorded.rewards, episodes, 4 if len(episodes) % 4 == 0 else 1),
+        episodes.recorded.actions,
+    )
     assert least < left.std() < most
     assert abs(left[actions == 1].mean() - left[actions == 0].mean() - 1) < 4 * 2 * left.std() / len(left) ** 0.5

@@ -44,7 +44,7 @@ def loss_and_gradient(name, generator):
         "squared": losses.squared_error(targets, masks),
         "imitation": losses.imitation(old, masks),
         "advantage": losses.policy_advantage(targets, masks, 0.3),
-        "proximal": losses.proximal_advantage(actions, advantages, old, masks, 0.7, 0.3),
+        "proximal": losses.proximal_advantage(actions, old[EVERY_ROW, actions], advantages, old, masks, 0.7, 0.3),
     }
     return loss, gradients[name]
 
@@ -53,7 +53,7 @@ def finite_differences(network, codes, loss):
     slopes, weights = [], network.weights
     for nudge in 1e-6 * np.eye(len(weights)):
         ends = []
-        for network.weights in (weights + nudge, weights - nudge):  # noqa: B020
+        for network.weights in (weights + nudge, weights - nudge):
             ends.append(loss(network.outputs(codes)))
         slopes.append((ends[0] - ends[1]) / 2e-6)
     network.weights = weights

@@ -25,7 +25,7 @@ class Archive:
         self.codes = self.visits = self._changes = self.states[:]
         self._grid: Grid | None = None
         self._stalls = -1
-        self.greatest_reward, self.found_ending = -np.inf, False
+        self.greatest_reward, self.found_ending = -np.inf, False  # an ending that is no worse than a usual step
 
     def __len__(self) -> int:
         return len(self.states)
@@ -70,7 +70,9 @@ class Archive:
         trace, known = episodes.recorded, len(self)
         assert trace.states is not None
         self.greatest_reward = max(self.greatest_reward, trace.rewards.max())
-        self.found_ending = self.found_ending or bool(episodes.ended.any())
+        self.found_ending = self.found_ending or bool(
+            (trace.rewards[episodes.endings()] >= np.median(trace.rewards)).any()
+        )
         codes = trace.codes[:, : round.policy.interface.observations.size]
         changes = np.diff(codes, axis=0)[episodes.times[1:] > 0]
         self._changes = changes if len(changes) else np.zeros_like(codes[:1])

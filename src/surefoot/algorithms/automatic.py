@@ -42,7 +42,8 @@ class Automatic:
             self.archive.explore(round, STEPS_AN_EXPEDITION / (1 if needed else 8))
             prize = self.archive.greatest_reward > greatest + 0.1 * (greatest - least)
             # Where every step costs and episodes run to the limit, an ending is the prize.
-            way_out = self.archive.found_ending and least < 0 and runner.mean_length > 0.9 * runner.objective.steps
+            endless = least < 0 == greatest and runner.mean_length > 0.9 * runner.objective.steps
+            way_out = endless and self.archive.found_ending
             self.archive_helps = self.archive_helps or bool(prize or way_out)
 
 

@@ -4,6 +4,8 @@ One network, kept from round to round, both ranks the actions and is offered gre
 policy advantage itself, so its effort goes to the close calls rather than to how bad the bad actions are.
 """
 
+from functools import partial
+
 import numpy as np
 
 from surefoot.algorithms import labelling, learning
@@ -17,7 +19,7 @@ from surefoot.rollouts.episodes import join
 
 # The network's favourites are tried from every state, and one other action from this share of the states.
 FAVOURITES, OUTSIDER_SHARE = 3, 0.25
-REPEATS = 8
+MOST_REPEATS = 8
 QUANTA_A_ROUND = 4.0
 # The entropy bonus, as a share of a typical advantage. With much less, a wrong favourite can no longer be unlearned.
 TEMPERATURE = 0.3
@@ -35,27 +37,18 @@ class Branching:
             raise SurefootError(
                 f"Branching must restore states, and no way to do so in {runner.simulator.name} is faithful."
             )
-        horizon, noisy = labelling.find_lookahead(round)
-        repeats, steps = REPEATS if noisy else 1, QUANTA_A_ROUND * runner.pace(round.policy).quantum * round.effort
-        if "weights" in round.memory:
-            scorer = Network.from_arrays(round.memory)
-        else:
-            # It starts as the held policy, so that few labels make a small change rather than a wild one.
-            scorer = learning.imitate(round, 0.5, _hidden(round))
-            if runner.simulator.interface.actions.count > FAVOURITES + 1:
-                steps = min(steps, round.affordable_steps()) / 2
-                _fit(round, scorer, labelling.by_branching(round, steps, horizon, 1))
-        generator = round.stream.generator()
-
-        def contenders(visits: Visits) -> np.ndarray:
-            favourites = _top(scorer.outputs(visits.codes), visits.masks, FAVOURITES)
-            outsiders = _top(generator.random(visits.masks.shape), visits.masks & ~favourites, 1)
-            return np.asarray(favourites | (outsiders & (generator.random((len(visits), 1)) < OUTSIDER_SHARE)))
-
-        _fit(
-            round, scorer, self._with_earlier(round, labelling.by_branching(round, steps, horizon, repeats, contenders))
-        )
-        candidate = learning.as_neural(round, scorer)
+        new = "weights" not in round.memory
+        scorer = learning.new_scorer(round, _hidden(round)) if new else Network.from_arrays(round.memory)
+        contenders = partial(_contenders, scorer, round.stream.generator())
+        horizon, noisy = labelling.find_lookahead(round, contenders)
+        steps = QUANTA_A_ROUND * runner.pace(round.policy).quantum * round.effort
+        if new:
+            steps = min(steps, round.affordable_steps()) / 2
+            _fit(round, scorer, labelling.by_branching(round, steps, horizon, 1))
+        repeats = int(np.clip(steps / horizon / 8_192, 1, MOST_REPEATS)) if noisy else 1
+        labels = labelling.by_branching(round, steps, horizon, repeats, contenders)
+        _fit(round, scorer, self._with_earlier(round, labels))
+        candidate = learning.as_neural(round, scorer) if scorer.updates else round.policy
         advantage = labelling.branched_advantage(round, candidate, horizon, steps / 20)
         return Proposal(candidate, advantage, "branching", scorer.arrays())
 
@@ -70,6 +63,14 @@ class Branching:
             self._labels.pop(0)
         everything: Labels = join([part for _, part in self._labels])
         return everything
+
+
+def _contenders(scorer: Network, generator: np.random.Generator, visits: Visits) -> np.ndarray:
+    if not scorer.updates:
+        return visits.masks
+    favourites = _top(scorer.outputs(visits.codes), visits.masks, FAVOURITES)
+    outsiders = _top(generator.random(visits.masks.shape), visits.masks & ~favourites, 1)
+    return np.asarray(favourites | (outsiders & (generator.random((len(visits), 1)) < OUTSIDER_SHARE)))
 
 
 def _hidden(round: Round) -> tuple[int, int]:

@@ -42,7 +42,7 @@ def visit(round: Round, count: int) -> Visits:
     return join([visits[: count - len(keys)], draw_visits(round.runner, openings, len(keys), round.stream.generator())])
 
 
-def find_lookahead(round: Round) -> tuple[int, bool]:
+def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | None = None) -> tuple[int, bool]:
     """How far branches must look under this policy, and whether repeating one gives another return."""
     runner = round.runner
     steps = min(runner.pace(round.policy).quantum * round.effort**0.5 / 2, round.affordable_steps() / 4)
@@ -53,9 +53,10 @@ def find_lookahead(round: Round) -> tuple[int, bool]:
     if count < 8:
         return longest, True
     visits = visit(round, count)
-    # Against one other action, drawn at random.
-    other = (round.stream.generator().random(visits.masks.shape) * (visits.masks & ~_taken(visits))).argmax(axis=1)
-    tried = _taken(visits) | (visits.masks & (other[:, None] == np.arange(visits.masks.shape[1])))
+    # Against one other contender, drawn at random.
+    others = (visits.masks if contenders is None else contenders(visits)) & ~_taken(visits)
+    other = (round.stream.generator().random(others.shape) * others).argmax(axis=1)
+    tried = _taken(visits) | (others & (other[:, None] == np.arange(others.shape[1])))
     return lookahead(runner, round.policy, visits, tried, longest, round.stream.child("lookahead"))
 
 

@@ -13,7 +13,7 @@ from surefoot.seeding import with_shared_seeds
 
 HIDDEN = (64, 64)
 # Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
-INNER_GAMMA = 0.995
+INNER_GAMMA = 0.99
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
 
@@ -71,9 +71,9 @@ def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> list[f
     return [rate * (1 - done / passes) for done in range(passes)]
 
 
-def imitate(round: Round, softening: float, hidden: tuple[int, ...] = HIDDEN) -> Network:
+def imitate(round: Round, softening: float) -> Network:
     """A network whose softmax is the held policy, with `softening` of its weight spread over all legal actions."""
-    network, held = new_scorer(round, hidden), round.policy
+    network, held = new_scorer(round), round.policy
     if held.components == (Uniform(),):
         return network
     steps = min(4_096, round.affordable_steps() / 4)

@@ -76,7 +76,10 @@ def advance(state: State, parts: Parts, runner: Runner) -> tuple[State, list[Any
         explorer.explore(round)
     proposal = parts.chooser.propose(round)
     candidate = as_policy(proposal.policy, runner.simulator)
-    decision = parts.step_rule.decide(round, candidate, proposal.advantage)
+    # While a scout is gaining, a better candidate is on its way, so this one is not worth a long look.
+    decision = parts.step_rule.decide(
+        replace(round, stalls=0) if proposal.progress else round, candidate, proposal.advantage
+    )
 
     state = replace(state, memory=proposal.memory)
     if decision.current_return is not None:
@@ -162,7 +165,7 @@ def _check_target(state: State, parts: Parts, runner: Runner) -> State:
     if estimate is not None and estimate < target:
         return state
     stream = Stream(*parts.seed, "target", state.ledger.attempt, state.ledger.rounds)
-    steps = min(32 * runner.pace(state.policy).quantum, runner.affordable_steps(0.3))
+    steps = min(8 * runner.pace(state.policy).quantum, runner.affordable_steps(0.3))
     values = runner.returns(state.policy, stream.keys(2)).values
     while 2 * len(values) * runner.mean_length <= steps and len(values) < 2**14:
         values = np.concatenate([values, runner.returns(state.policy, stream.keys(len(values))).values])

@@ -15,34 +15,52 @@ from surefoot.algorithms.parts import Memory, Proposal, Round
 from surefoot.estimation.advantages import lambda_returns, without_shared_luck
 from surefoot.learners.losses import proximal_advantage, softmax, squared_error
 from surefoot.learners.network import Network, blend
-from surefoot.policies.components import View, greedy
-from surefoot.rollouts.episodes import Episodes
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.episodes import Episodes, join
 from surefoot.simulators.environment import Environment
 
 BATCH_STEPS = 2_048.0
 UPDATES_A_ROUND = 4
-TRACE_DECAY = 0.93
+TRACE_DECAY = 0.96
 KL_TARGET = 0.02
 ENTROPY = 0.01
-PASSES = 6
+BATCHES_KEPT = 4
+# Each batch is trained on about this many times, over the updates that keep it.
+PASSES = 8
 MOST_SIBLINGS = 4
-RATE = 0.0015
+RATE = 0.003
 CRITIC_RATE = 0.003
 
 
 @dataclass(frozen=True)
+class _Batch:
+    episodes: Episodes
+    chances: np.ndarray  # (steps,) the probability that each action had when it was drawn
+    siblings: int
+
+
 class Scout:
+    def __init__(self) -> None:
+        self._recent: list[_Batch] = []  # not stored: a resumed run soon has as many again
+
     def propose(self, round: Round) -> Proposal:
         learner = _Learner.recall(round)
-        # Each doubling of effort goes by turns to more updates and to larger batches.
-        updates, steps = UPDATES_A_ROUND << (round.stalls + 1) // 2, BATCH_STEPS * (1 << round.stalls // 2)
+        self._recent = self._recent if round.memory else []
+        # Effort goes to more updates, and in the last rounds also to larger batches.
+        size = 2 if round.stalls >= 3 else 1
+        updates, steps = UPDATES_A_ROUND * round.effort // size, BATCH_STEPS * size
         steps = min(steps, max(256, round.affordable_steps() / updates))
         returns = []
         for _ in range(updates):
             siblings = _siblings(round, steps / learner.length)
-            soft = learning.as_neural(round, learner.actor, soft=True)
-            episodes = learning.collect(round, soft, steps, length=learner.length, siblings=siblings)
-            learner.update(round, episodes, siblings)
+            explorer = learning.as_neural(round, learner.actor, soft=True)
+            episodes = learning.collect(round, explorer, steps, length=learner.length, siblings=siblings)
+            trace = episodes.recorded
+            chances = explorer.distribution(trace.view)[np.arange(len(trace.actions)), trace.actions].astype(np.float32)
+            kept = int(np.clip(learning.MOST_NUMBERS / (trace.codes.size + trace.masks.size), 1, BATCHES_KEPT))
+            self._recent = [*self._recent, _Batch(episodes, chances, siblings)][-kept:]
+            learner.update(round, self._recent)
             returns.append(round.runner.scores(episodes))
             if round.overdue:
                 break
@@ -51,8 +69,26 @@ class Scout:
             # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
             learner.best = float((latest if round.accepted else returns[0]).mean())
         progress = learner.note_progress(round, latest)
-        candidate = learning.as_neural(round, learner.actor)
-        return Proposal(candidate, learner.advantage(), "scout", learner.memory(), progress)
+        candidate = _offer(round, learner, latest, updates * steps / 6)
+        return Proposal(candidate, learner.advantage(candidate), "scout", learner.memory(), progress)
+
+
+def _offer(round: Round, learner: "_Learner", soft_returns: np.ndarray, steps: float) -> Policy:
+    """The scout made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
+    candidate = learning.as_neural(round, learner.actor)
+    steps = min(steps, round.runner.affordable_steps(0.05))
+    returns = round.runner.scores(learning.collect(round, candidate, steps, length=learner.length))
+    margin = 1.5 * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
+    return (
+        learning.as_neural(round, learner.actor, soft=True)
+        if returns.mean() < soft_returns.mean() - margin
+        else candidate
+    )
+
+
+def _rates(rate: float, batches: int) -> list[float]:
+    passes = PASSES // batches
+    return [rate * (1 - done / passes) for done in range(passes)]
 
 
 def _siblings(round: Round, episodes: float) -> int:
@@ -89,28 +125,41 @@ class _Learner:
         numbers = {name: np.array(getattr(self, name)) for name in self._NUMBERS}
         return self.actor.arrays("actor.") | self.critic.arrays("critic.") | self.anchor | numbers
 
-    def update(self, round: Round, episodes: Episodes, siblings: int) -> None:
+    def update(self, round: Round, batches: list[_Batch]) -> None:
+        """One step from the latest batch and those just before it, which keep it from forgetting what they saw."""
+        episodes, chances = join([batch.episodes for batch in batches]), np.concatenate([b.chances for b in batches])
         trace, self.length = episodes.recorded, float(episodes.lengths.mean())
         self.actor.standardise(trace.codes)
-        advantages = without_shared_luck(self._advantages(round, episodes), episodes, siblings)
+        parts = np.split(
+            self._advantages(round, episodes, len(batches)), np.cumsum([len(batch.chances) for batch in batches])[:-1]
+        )
+        advantages = np.concatenate(
+            [
+                without_shared_luck(part, batch.episodes, batch.siblings)
+                for part, batch in zip(parts, batches, strict=True)
+            ]
+        )
         old = softmax(self.actor.outputs(trace.codes), trace.masks)
         if not self.anchor:
-            gains = np.zeros_like(old)
-            rows = np.arange(len(old))
-            gains[rows, trace.actions] = (advantages - advantages.mean()) / np.maximum(old[rows, trace.actions], 1e-3)
-            self.anchor = {"anchor.codes": trace.codes, "anchor.masks": trace.masks, "anchor.gains": gains}
+            gains, last = np.zeros_like(old), slice(-len(batches[-1].chances), None)
+            gains[np.arange(len(old)), trace.actions] = (advantages - advantages.mean()) / np.maximum(chances, 1e-3)
+            self.anchor = {
+                "anchor.codes": trace.codes[last],
+                "anchor.masks": trace.masks[last],
+                "anchor.gains": gains[last],
+            }
         # While every episode pays the same, advantages are only the critic's errors, and scaling them up would make
         # the scout follow noise.
         if (len(episodes) > 1 and np.ptp(episodes.totals) == 0 and np.ptp(trace.rewards) == 0) or not advantages.std():
             return
         scaled = ((advantages - advantages.mean()) / advantages.std()).astype(np.float32)
-        loss = proximal_advantage(trace.actions, scaled, old, trace.masks, self.closeness, ENTROPY)
-        learning.train(round, self.actor, trace.codes, loss, [RATE * (1 - k / PASSES) for k in range(PASSES)])
+        loss = proximal_advantage(trace.actions, chances, scaled, old, trace.masks, self.closeness, ENTROPY)
+        learning.train(round, self.actor, trace.codes, loss, _rates(RATE, len(batches)))
         new = softmax(self.actor.outputs(trace.codes), trace.masks)
         divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
         self.closeness = float(np.clip(self.closeness * np.clip(divergence / KL_TARGET, 0.25, 4) ** 0.5, 0.1, 100))
 
-    def _advantages(self, round: Round, episodes: Episodes) -> np.ndarray:
+    def _advantages(self, round: Round, episodes: Episodes, batches: int) -> np.ndarray:
         """λ-returns less the critic's values. The critic is then fitted to those returns."""
         objective = round.runner.objective
         codes, final_codes = learning.with_clock(round, episodes)
@@ -123,7 +172,7 @@ class _Learner:
             self._rescale(returns)
             targets = ((returns - self.value_centre) / self.value_scale).astype(np.float32)[:, None]
             loss = squared_error(targets, np.ones_like(targets))
-            learning.train(round, self.critic, codes, loss, [CRITIC_RATE * (1 - k / PASSES) for k in range(PASSES)])
+            learning.train(round, self.critic, codes, loss, _rates(CRITIC_RATE, batches))
         return np.asarray(returns - values)
 
     def _values(self, codes: np.ndarray) -> np.ndarray:
@@ -150,8 +199,6 @@ class _Learner:
         self.best = mean if record else self.best
         return bool(record and promising)
 
-    def advantage(self) -> float:
+    def advantage(self, candidate: Policy) -> float:
         view = View(self.anchor["anchor.codes"], self.anchor["anchor.masks"])
-        return float(
-            (greedy(self.actor.outputs(view.codes), view.masks) * self.anchor["anchor.gains"]).sum(axis=1).mean()
-        )
+        return float((candidate.distribution(view) * self.anchor["anchor.gains"]).sum(axis=1).mean())

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from surefoot.algorithms.parts import PATIENCE, Decision, Round
 from surefoot.confidence.betting import samples_needed
 from surefoot.estimation.paired import Pairs
@@ -23,23 +25,27 @@ class Certified:
         pilot = _Pilot(round, candidate)
         first = pilot.trial(1.0)
         alpha, pairs = 1.0, (full := pilot.sharpen(1.0, first))
-        if full.mean <= 2 * full.error and full.differences.any():
+        if full.mean <= full.error and full.differences.any():
             alpha, pairs = pilot.search(first)
             pairs = full if alpha == 1 else pilot.sharpen(alpha, pairs)
-        refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
-        if pairs.mean <= round.epsilon or pairs.mean < 2 * pairs.error:
+        runner, refusal = round.runner, Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
+        # Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ.
+        last_call = round.stalls == PATIENCE - 1 or runner.budget.left < 0.35 * runner.budget.ceiling
+        if pairs.mean <= max(
+            round.epsilon, (1.25 if (last_call or round.stalls == PATIENCE - 2) and alpha == 1 else 2) * pairs.error
+        ):
             doubtful = full.mean + 2 * full.error > round.epsilon
             return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful)
 
-        runner = round.runner
         pace = runner.pace(round.policy, candidate)
         needed = samples_needed(pairs.mean - pairs.error / 2, pairs.deviation, runner.cap, round.stake)
         affordable = min(pace.most_pairs, runner.budget.affords(*pairs.cost))
         if needed > affordable:
             return replace(refusal, reason="too small a gain to prove on this budget", doubtful=True)
         # A small gain waits for a larger one, until learning has cost as much as its test would.
-        last_call = round.stalls >= PATIENCE - 2 or runner.budget.left < 0.35 * runner.budget.ceiling
-        if not last_call and needed * pairs.cost[0] > max(2 * pace.quantum * round.effort, round.untested_steps):
+        if not last_call and needed * pairs.cost[0] > max(
+            2 * pace.quantum * round.effort, (1 + round.stalls / 2) * round.untested_steps
+        ):
             return replace(refusal, reason="not yet worth a test", doubtful=True)
         most_pairs = math.ceil(min(affordable, max(64, 4 * needed)))
         return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=most_pairs)
@@ -65,9 +71,10 @@ class _Pilot:
         runner, quantum = self.runner, round.runner.pace(round.policy, candidate).quantum
         steps = min(quantum * round.effort, runner.affordable_steps(0.25))
         self._steps, self._last_step = steps, runner.budget.steps + steps
-        count = int(
-            min(max(4, steps / (4 + round.stalls) / (runner.mean_length + RESET_COST)), quantum / 256 * round.effort)
-        )
+        # A candidate's episodes can be far longer than the held policy's, so two of them price the pilot.
+        held_length = runner.mean_length
+        self._length = (held_length + runner.returns(candidate, round.stream.keys(2)).lengths.mean()) / 2
+        count = int(np.clip(steps / (4 + round.stalls) / (self._length + RESET_COST), 4, quantum / 256 * round.effort))
         self._keys = round.stream.keys(count)
         self._held = runner.returns(round.policy, self._keys)
 
@@ -78,7 +85,7 @@ class _Pilot:
         """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search."""
         best = 1.0, full
         for halvings in range(1, MOST_HALVINGS + 1):
-            if not self._can_play(len(full), self._last_step) and halvings > 1.5 * self.round.stalls:
+            if not self._can_play(len(full) * self._length, self._last_step) and halvings > self.round.stalls:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.
@@ -91,14 +98,13 @@ class _Pilot:
     def sharpen(self, alpha: float, pairs: Pairs) -> Pairs:
         """Double the pairs while it is unclear whether the step gains more than ε."""
         mixture, epsilon = self.round.policy.mix(self.candidate, alpha), self.round.epsilon
-        last_step = self.runner.budget.steps + max(self._steps, 4 * len(pairs) * pairs.cost[0])
+        last_step = self.runner.budget.steps + max(self._steps, 3 * len(pairs) * pairs.cost[0])
         for _ in range(6):
             clear = pairs.mean > 3 * pairs.error or pairs.mean + 2 * pairs.error <= epsilon
-            if clear or pairs.mean <= pairs.error / 2 or not self._can_play(2 * len(pairs), last_step):
+            if clear or pairs.mean <= pairs.error / 2 or not self._can_play(len(pairs) * pairs.cost[0], last_step):
                 break
             pairs += Pairs.play(self.runner, mixture, self.round.policy, self.round.stream.keys(len(pairs)))
         return pairs
 
-    def _can_play(self, episodes: int, last_step: float) -> bool:
-        steps = episodes * self._held.lengths.mean()
+    def _can_play(self, steps: float, last_step: float) -> bool:
         return bool(steps <= min(last_step - self.runner.budget.steps, self.runner.affordable_steps(0.25)))

@@ -114,8 +114,13 @@ def lookahead(
     """The shortest of a doubling ladder of horizons by which a first action's effect has played out.
 
     Steps after that add only noise. What a horizon leaves out is measured by the product of two independent halves of
-    the repeats, which has the squared effect as its mean, with no noise term. Also says whether there was any noise.
+    the repeats, which is as often negative as positive if only noise is left. Also says whether there was any noise.
     """
+
+    def agreement(halves: np.ndarray) -> np.ndarray:
+        product = halves.prod(axis=2).sum(axis=1)
+        # The root keeps a few huge effects from drowning the rest.
+        return np.asarray(np.sign(product) * np.sqrt(np.abs(product)))
 
     def effects(horizon: int) -> np.ndarray:
         returns = branch_returns(runner, policy, visits, tried, 4, horizon, stream.child("same for every horizon"))
@@ -123,10 +128,10 @@ def lookahead(
         return np.asarray((returns * tried[:, :, None]).reshape(*tried.shape, 2, 2).mean(axis=3))
 
     whole, horizon = effects(longest), 4
-    size = max(0.0, whole.prod(axis=2).sum(axis=1).mean())
+    size = agreement(whole).mean()
     while horizon < longest:
-        missed = (whole - effects(horizon)).prod(axis=2).sum(axis=1)
-        if missed.mean() <= max(0.01 * size, 2 * missed.std() / len(missed) ** 0.5):
+        missed = agreement(whole - effects(horizon))
+        if missed.mean() <= max(0.05 * size, 2 * missed.std() / len(missed) ** 0.5):
             break
         horizon *= 2
     return min(2 * horizon, longest), bool(np.ptp(whole, axis=2).any())

@@ -36,20 +36,26 @@ def policy_advantage(gains: np.ndarray, masks: np.ndarray, entropy: float) -> Lo
 
 
 def proximal_advantage(
-    actions: np.ndarray, advantages: np.ndarray, old: np.ndarray, masks: np.ndarray, closeness: float, entropy: float
+    actions: np.ndarray,
+    chances: np.ndarray,
+    advantages: np.ndarray,
+    old: np.ndarray,
+    masks: np.ndarray,
+    closeness: float,
+    entropy: float,
 ) -> LossGradient:
     """As `policy_advantage`, from one sampled action a state, plus `closeness` times the KL divergence from `old`.
 
-    Each advantage is weighted by the ratio of its action's new probability to its old, a gain only up to 2.
+    Each advantage is weighted by its action's new probability over the chance that it had when it was drawn. For a
+    gain, that ratio counts only up to 2.
     """
-    chosen = old[np.arange(len(old)), actions]
     gains = np.zeros_like(old)
-    gains[np.arange(len(old)), actions] = advantages / np.maximum(chosen, 1e-8)
+    gains[np.arange(len(old)), actions] = advantages / np.maximum(chances, 1e-8)
 
     def gradient(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        policy, before = softmax(outputs, masks[rows]), old[rows]
-        ascent = _ascent(policy, np.where(policy < 2 * before, gains[rows], np.minimum(gains[rows], 0)), entropy)
-        return np.asarray((closeness * (policy - before) - ascent) / len(rows))
+        policy, theirs = softmax(outputs, masks[rows]), gains[rows]
+        ascent = _ascent(policy, np.where(policy < 2 * chances[rows, None], theirs, np.minimum(theirs, 0)), entropy)
+        return np.asarray((closeness * (policy - old[rows]) - ascent) / len(rows))
 
     return gradient
 

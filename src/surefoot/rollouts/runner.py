@@ -111,7 +111,7 @@ class Runner:
         objective, began = self.objective, time.monotonic()
         episodes = self.play(policy, keys, gamma=objective.gamma, warmup=objective.warmup)
         values = self.scores(episodes)
-        self._note(values)
+        self.note(values)
         self.mean_length = float(episodes.lengths.mean())
         cut, tails = ~episodes.ended, np.zeros(len(keys))
         if objective.kind == "discounted":
@@ -187,7 +187,8 @@ class Runner:
             for chunk in chunks:
                 yield play(simulator, policy, chunk, self.budget.allowance())
 
-    def _note(self, values: np.ndarray) -> None:
+    def note(self, values: np.ndarray) -> None:
+        """Count these returns among those seen, and hold them to the known range."""
         least, greatest, seen = float(values.min()), float(values.max()), self.seen
         if not math.isfinite(greatest - least):
             raise SimulatorError("An episode's rewards add up to more than a floating-point number can hold.")
