@@ -57,9 +57,7 @@ def main() -> None:
         ours, cost = timed(lambda: -runner.returns(policy, Stream(0).keys(EPISODES)).values.mean())
         theirs, their_cost = min(timed(numpy_cost, problem, network, batch) for batch in BATCHES)
     print(f"network {network.sizes.tolist()}; mean cost {cost:.3f} compiled, {their_cost:.3f} in NumPy")
-    print(
-        f"compiled {steps / ours / 1e6:.1f}M steps a second, NumPy {steps / theirs / 1e6:.1f}M: {theirs / ours:.2f} times"
-    )
+    print(f"million steps a second: {steps / ours / 1e6:.1f} against {steps / theirs / 1e6:.1f}, {theirs / ours:.2f}x")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
 

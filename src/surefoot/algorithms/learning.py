@@ -52,6 +52,11 @@ def new_scorer(round: Round, hidden: tuple[int, ...] = HIDDEN) -> Network:
     return Network.new(*columns(round, int(interface.timed)), (*hidden, actions), generator)
 
 
+def new_value_network(round: Round) -> Network:
+    """A network for the codes that `with_clock` gives."""
+    return Network.new(*columns(round, 2), (*HIDDEN, 1), round.stream.generator())
+
+
 def columns(round: Round, extra: int) -> tuple[np.ndarray, np.ndarray]:
     """The lows and categories of the observation's columns and of `extra` plain numbers after them."""
     encoding = round.policy.interface.observations

@@ -78,7 +78,7 @@ class Regression:
             inputs = np.hstack([regressors.features(round.policy.interface, everywhere), everywhere[:, -2:]])
             model = regressors.fit_copy(self.regressor, inputs[: len(codes)], returns, round.stream.seed())
             return regressors.predict(model, inputs)
-        critic = Network.new(*learning.columns(round, 2), (*learning.HIDDEN, 1), round.stream.generator())
+        critic = learning.new_value_network(round)
         centre, scale = returns.mean(), returns.std() or 1.0
         _regress(round, critic, codes, (returns[:, None] - centre) / scale, np.ones((len(codes), 1), bool))
         return np.asarray(centre + scale * critic.outputs(everywhere)[:, 0])

@@ -11,26 +11,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms import learning
+from surefoot.algorithms.critic import Critic
 from surefoot.algorithms.parts import Memory, Proposal, Round
-from surefoot.estimation.advantages import lambda_returns, without_shared_luck
-from surefoot.learners.losses import proximal_advantage, softmax, squared_error
-from surefoot.learners.network import Network, blend
+from surefoot.estimation.advantages import without_shared_luck
+from surefoot.learners.losses import proximal_advantage, softmax
+from surefoot.learners.network import Network
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import Episodes, join
 from surefoot.simulators.environment import Environment
 
-BATCH_STEPS = 2_048.0
-UPDATES_A_ROUND = 4
-TRACE_DECAY = 0.96
-KL_TARGET = 0.02
-ENTROPY = 0.01
+BATCH_STEPS, UPDATES_A_ROUND = 2_048.0, 4
+# An update also trains on the batches just before its own, so that one odd episode cannot make it forget the rest.
 BATCHES_KEPT = 4
 # Each batch is trained on about this many times, over the updates that keep it.
 PASSES = 8
+RATE, KL_TARGET, ENTROPY, SOFTENING = 0.003, 0.02, 0.01, 0.2
 MOST_SIBLINGS = 4
-RATE = 0.003
-CRITIC_RATE = 0.003
 
 
 @dataclass(frozen=True)
@@ -45,160 +42,115 @@ class Scout:
         self._recent: list[_Batch] = []  # not stored: a resumed run soon has as many again
 
     def propose(self, round: Round) -> Proposal:
-        learner = _Learner.recall(round)
+        learner, returns = _Learner.recall(round), []
         self._recent = self._recent if round.memory else []
         # Effort goes to more updates, and in the last rounds also to larger batches.
         size = 2 if round.stalls >= 3 else 1
-        updates, steps = UPDATES_A_ROUND * round.effort // size, BATCH_STEPS * size
-        steps = min(steps, max(256, round.affordable_steps() / updates))
-        returns = []
+        updates = UPDATES_A_ROUND * round.effort // size
+        steps = min(BATCH_STEPS * size, max(256, round.affordable_steps() / updates))
         for _ in range(updates):
-            siblings = _siblings(round, steps / learner.length)
-            explorer = learning.as_neural(round, learner.actor, soft=True)
-            episodes = learning.collect(round, explorer, steps, length=learner.length, siblings=siblings)
-            trace = episodes.recorded
-            chances = explorer.distribution(trace.view)[np.arange(len(trace.actions)), trace.actions].astype(np.float32)
+            batch = learner.play(round, steps)
+            trace = batch.episodes.recorded
             kept = int(np.clip(learning.MOST_NUMBERS / (trace.codes.size + trace.masks.size), 1, BATCHES_KEPT))
-            self._recent = [*self._recent, _Batch(episodes, chances, siblings)][-kept:]
+            self._recent = [*self._recent, batch][-kept:]
             learner.update(round, self._recent)
-            returns.append(round.runner.scores(episodes))
+            returns.append(round.runner.scores(batch.episodes))
             if round.overdue:
                 break
         latest = np.concatenate(returns[len(returns) // 2 :])
-        if learner.best == -math.inf:
-            # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
-            learner.best = float((latest if round.accepted else returns[0]).mean())
-        progress = learner.note_progress(round, latest)
-        candidate = _offer(round, learner, latest, updates * steps / 6)
+        progress = learner.note_progress(round, returns[0], latest)
+        candidate = learner.offer(round, latest, updates * steps / 6)
         return Proposal(candidate, learner.advantage(candidate), "scout", learner.memory(), progress)
-
-
-def _offer(round: Round, learner: "_Learner", soft_returns: np.ndarray, steps: float) -> Policy:
-    """The scout made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
-    candidate = learning.as_neural(round, learner.actor)
-    steps = min(steps, round.runner.affordable_steps(0.05))
-    returns = round.runner.scores(learning.collect(round, candidate, steps, length=learner.length))
-    margin = 1.5 * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
-    return (
-        learning.as_neural(round, learner.actor, soft=True)
-        if returns.mean() < soft_returns.mean() - margin
-        else candidate
-    )
-
-
-def _rates(rate: float, batches: int) -> list[float]:
-    passes = PASSES // batches
-    return [rate * (1 - done / passes) for done in range(passes)]
-
-
-def _siblings(round: Round, episodes: float) -> int:
-    """How many episodes share a seed. A batch keeps several seeds, so that it still sees several starts."""
-    return int(np.clip(episodes / 2.5, 1, MOST_SIBLINGS)) if isinstance(round.runner.simulator, Environment) else 1
 
 
 @dataclass
 class _Learner:
+    critic: Critic
     actor: Network
-    critic: Network
     anchor: dict[str, np.ndarray]  # the first batch since the held policy moved, on which 𝔸 is estimated
     accepted: int
-    length: float
+    length: float  # of its episodes
     closeness: float = 1.0  # the weight of the KL term
-    value_centre: float = 0.0
-    value_scale: float = 1.0
     best: float = -math.inf  # the best mean return on μ so far
 
-    _NUMBERS = ("accepted", "length", "closeness", "value_centre", "value_scale", "best")
+    _NUMBERS = ("accepted", "length", "closeness", "best")
 
     @classmethod
     def recall(cls, round: Round) -> "_Learner":
-        memory = round.memory
+        memory, critic = round.memory, Critic.recall(round)
         if "actor.weights" not in memory:
-            critic = Network.new(*learning.columns(round, 2), (*learning.HIDDEN, 1), round.stream.generator())
-            return cls(learning.imitate(round, 0.2), critic, {}, round.accepted, round.runner.mean_length)
+            return cls(critic, learning.imitate(round, SOFTENING), {}, round.accepted, round.runner.mean_length)
         numbers = {name: memory[name].item() for name in cls._NUMBERS} | {"accepted": round.accepted}
         current = memory["accepted"] == round.accepted
         anchor = {name: array for name, array in memory.items() if name.startswith("anchor.") and current}
-        return cls(Network.from_arrays(memory, "actor."), Network.from_arrays(memory, "critic."), anchor, **numbers)
+        return cls(critic, Network.from_arrays(memory, "actor."), anchor, **numbers)
 
     def memory(self) -> Memory:
         numbers = {name: np.array(getattr(self, name)) for name in self._NUMBERS}
-        return self.actor.arrays("actor.") | self.critic.arrays("critic.") | self.anchor | numbers
+        return {**self.actor.arrays("actor."), **self.critic.memory(), **self.anchor, **numbers}
+
+    def play(self, round: Round, steps: float) -> _Batch:
+        # Episodes of an env share seeds, but a batch keeps several, so that it still sees several starts.
+        shares_seeds = isinstance(round.runner.simulator, Environment)
+        siblings = int(np.clip(steps / self.length / 2.5, 1, MOST_SIBLINGS)) if shares_seeds else 1
+        soft = learning.as_neural(round, self.actor, soft=True)
+        episodes = learning.collect(round, soft, steps, length=self.length, siblings=siblings)
+        trace = episodes.recorded
+        chances = soft.distribution(trace.view)[np.arange(len(trace.actions)), trace.actions]
+        return _Batch(episodes, chances.astype(np.float32), siblings)
 
     def update(self, round: Round, batches: list[_Batch]) -> None:
-        """One step from the latest batch and those just before it, which keep it from forgetting what they saw."""
-        episodes, chances = join([batch.episodes for batch in batches]), np.concatenate([b.chances for b in batches])
+        everything, passes = join(batches), PASSES // len(batches)
+        episodes, rates = everything.episodes, [RATE * (1 - done / passes) for done in range(passes)]
         trace, self.length = episodes.recorded, float(episodes.lengths.mean())
         self.actor.standardise(trace.codes)
-        parts = np.split(
-            self._advantages(round, episodes, len(batches)), np.cumsum([len(batch.chances) for batch in batches])[:-1]
-        )
-        advantages = np.concatenate(
-            [
-                without_shared_luck(part, batch.episodes, batch.siblings)
-                for part, batch in zip(parts, batches, strict=True)
-            ]
-        )
-        old = softmax(self.actor.outputs(trace.codes), trace.masks)
-        if not self.anchor:
-            gains, last = np.zeros_like(old), slice(-len(batches[-1].chances), None)
-            gains[np.arange(len(old)), trace.actions] = (advantages - advantages.mean()) / np.maximum(chances, 1e-3)
-            self.anchor = {
-                "anchor.codes": trace.codes[last],
-                "anchor.masks": trace.masks[last],
-                "anchor.gains": gains[last],
-            }
+        advantages = _centred(self.critic.advantages(round, episodes, rates), batches)
+        self.anchor = self.anchor or _anchor(batches[-1], advantages[-len(batches[-1].chances) :])
         # While every episode pays the same, advantages are only the critic's errors, and scaling them up would make
         # the scout follow noise.
         if (len(episodes) > 1 and np.ptp(episodes.totals) == 0 and np.ptp(trace.rewards) == 0) or not advantages.std():
             return
-        scaled = ((advantages - advantages.mean()) / advantages.std()).astype(np.float32)
-        loss = proximal_advantage(trace.actions, chances, scaled, old, trace.masks, self.closeness, ENTROPY)
-        learning.train(round, self.actor, trace.codes, loss, _rates(RATE, len(batches)))
+        old, scaled = softmax(self.actor.outputs(trace.codes), trace.masks), advantages / advantages.std()
+        loss = proximal_advantage(trace.actions, everything.chances, scaled, old, trace.masks, self.closeness, ENTROPY)
+        learning.train(round, self.actor, trace.codes, loss, rates)
         new = softmax(self.actor.outputs(trace.codes), trace.masks)
         divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
         self.closeness = float(np.clip(self.closeness * np.clip(divergence / KL_TARGET, 0.25, 4) ** 0.5, 0.1, 100))
 
-    def _advantages(self, round: Round, episodes: Episodes, batches: int) -> np.ndarray:
-        """λ-returns less the critic's values. The critic is then fitted to those returns."""
-        objective = round.runner.objective
-        codes, final_codes = learning.with_clock(round, episodes)
-        self.critic.standardise(codes)
-        for warming_up in (True, False)[bool(self.critic.updates) :]:
-            values = self._values(codes)
-            final_values = self._values(final_codes) * (objective.kind != "total")
-            gamma = min(objective.gamma, learning.INNER_GAMMA)
-            returns = lambda_returns(episodes, values, final_values, gamma, 1.0 if warming_up else TRACE_DECAY)
-            self._rescale(returns)
-            targets = ((returns - self.value_centre) / self.value_scale).astype(np.float32)[:, None]
-            loss = squared_error(targets, np.ones_like(targets))
-            learning.train(round, self.critic, codes, loss, _rates(CRITIC_RATE, batches))
-        return np.asarray(returns - values)
-
-    def _values(self, codes: np.ndarray) -> np.ndarray:
-        return np.asarray(self.value_centre + self.value_scale * self.critic.outputs(codes)[:, 0].astype(np.float64))
-
-    def _rescale(self, returns: np.ndarray) -> None:
-        """Follow the scale of the returns, and move the critic's last layer against it: its values do not change."""
-        centre, scale = float(returns.mean()), float(returns.std())
-        if self.critic.updates:
-            centre, scale = blend(self.value_centre, self.value_scale, centre, scale)
-        scale = scale or abs(centre) or 1.0
-        matrix, bias = self.critic.layers()[-1]
-        if self.critic.updates:
-            matrix *= self.value_scale / scale
-            bias[:] = (bias.astype(np.float64) * self.value_scale + self.value_centre - centre) / scale
-        self.value_centre, self.value_scale = centre, scale
-
-    def note_progress(self, round: Round, returns: np.ndarray) -> bool:
-        """Whether the scout did clearly better on μ than ever before, and may soon do better than the held policy."""
-        mean, error = float(returns.mean()), float(returns.std() / math.sqrt(len(returns)))
+    def note_progress(self, round: Round, first: np.ndarray, latest: np.ndarray) -> bool:
+        """Whether the `latest` returns on μ are clearly the best yet, and may soon pass those of the held policy."""
+        mean, error = float(latest.mean()), float(latest.std() / math.sqrt(len(latest)))
+        if self.best == -math.inf:
+            # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
+            self.best = mean if round.accepted else float(first.mean())
         record = mean > self.best + max(round.epsilon, 2 * error)
-        in_reach = min(returns.max(), mean + 4 * (mean - self.best))
+        in_reach = min(latest.max(), mean + 4 * (mean - self.best))
         promising = round.current_return is None or in_reach > round.current_return + round.epsilon
         self.best = mean if record else self.best
         return bool(record and promising)
 
+    def offer(self, round: Round, soft_returns: np.ndarray, steps: float) -> Policy:
+        """The scout made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
+        greedy, steps = learning.as_neural(round, self.actor), min(steps, round.runner.affordable_steps(0.05))
+        returns = round.runner.scores(learning.collect(round, greedy, steps, length=self.length))
+        margin = 1.5 * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
+        return learning.as_neural(round, self.actor, soft=bool(returns.mean() < soft_returns.mean() - margin))
+
     def advantage(self, candidate: Policy) -> float:
         view = View(self.anchor["anchor.codes"], self.anchor["anchor.masks"])
         return float((candidate.distribution(view) * self.anchor["anchor.gains"]).sum(axis=1).mean())
+
+
+def _centred(advantages: np.ndarray, batches: list[_Batch]) -> np.ndarray:
+    """The batches' advantages without the luck that siblings share, and with a mean of zero."""
+    parts = np.split(advantages, np.cumsum([len(batch.chances) for batch in batches])[:-1])
+    pairs = zip(parts, batches, strict=True)
+    advantages = np.concatenate([without_shared_luck(part, batch.episodes, batch.siblings) for part, batch in pairs])
+    return np.asarray(advantages - advantages.mean())
+
+
+def _anchor(batch: _Batch, advantages: np.ndarray) -> dict[str, np.ndarray]:
+    """States with an estimate of each action's advantage: the drawn one's over its chance, and 0 for the rest."""
+    trace, gains = batch.episodes.recorded, np.zeros(batch.episodes.recorded.masks.shape, np.float32)
+    gains[np.arange(len(gains)), trace.actions] = (advantages - advantages.mean()) / np.maximum(batch.chances, 1e-3)
+    return {"anchor.codes": trace.codes, "anchor.masks": trace.masks, "anchor.gains": gains}

@@ -26,7 +26,10 @@ class Certified:
         first = pilot.trial(1.0)
         alpha, pairs = 1.0, (full := pilot.sharpen(1.0, first))
         if full.mean <= full.error and full.differences.any():
-            alpha, pairs = pilot.search(first)
+            # A full step that loses although 𝔸 is positive is the paper's warning case: a small enough α must gain.
+            ruinous = full.mean < -3 * full.error and (advantage is None or advantage > 0)
+            cheap = round.runner.pace(round.policy, candidate).grain > 1
+            alpha, pairs = pilot.search(first, round.stalls + ruinous * (4 + round.stalls if cheap else 1))
             pairs = full if alpha == 1 else pilot.sharpen(alpha, pairs)
         runner, refusal = round.runner, Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
         # Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ.
@@ -81,11 +84,14 @@ class _Pilot:
     def trial(self, alpha: float) -> Pairs:
         return Pairs(self.runner.returns(self.round.policy.mix(self.candidate, alpha), self._keys), self._held)
 
-    def search(self, full: Pairs) -> tuple[float, Pairs]:
-        """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search."""
+    def search(self, full: Pairs, depth: int) -> tuple[float, Pairs]:
+        """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search.
+
+        Past `depth` halvings it goes on only while the pilot's steps last.
+        """
         best = 1.0, full
         for halvings in range(1, MOST_HALVINGS + 1):
-            if not self._can_play(len(full) * self._length, self._last_step) and halvings > self.round.stalls:
+            if not self._can_play(len(full) * self._length, self._last_step) and halvings > depth:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.

@@ -1,0 +1,59 @@
+"""A value function kept from batch to batch, which turns plain episodes into advantages."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefoot.algorithms import learning
+from surefoot.algorithms.parts import Memory, Round
+from surefoot.estimation.advantages import lambda_returns
+from surefoot.learners.losses import squared_error
+from surefoot.learners.network import Network, blend
+from surefoot.rollouts.episodes import Episodes
+
+TRACE_DECAY = 0.96
+
+
+@dataclass
+class Critic:
+    """The network's output is in units of `scale` from `centre`, which follow the returns."""
+
+    network: Network
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def recall(cls, round: Round) -> "Critic":
+        if "critic.units" not in round.memory:
+            return cls(learning.new_value_network(round))
+        return cls(Network.from_arrays(round.memory, "critic."), *round.memory["critic.units"].tolist())
+
+    def memory(self) -> Memory:
+        return self.network.arrays("critic.") | {"critic.units": np.array([self.centre, self.scale])}
+
+    def advantages(self, round: Round, episodes: Episodes, rates: list[float]) -> np.ndarray:
+        """(steps,) λ-returns less the values. The critic is then fitted to those returns, a pass for each rate."""
+        objective = round.runner.objective
+        codes, final_codes = learning.with_clock(round, episodes)
+        self.network.standardise(codes)
+        # A new critic has no values to lean on, so it is first fitted to the plain returns.
+        for decay in (TRACE_DECAY,) if self.network.updates else (1.0, TRACE_DECAY):
+            values, final_values = self._values(codes), self._values(final_codes) * (objective.kind != "total")
+            returns = lambda_returns(episodes, values, final_values, min(objective.gamma, learning.INNER_GAMMA), decay)
+            self._rescale(returns)
+            targets = ((returns - self.centre) / self.scale).astype(np.float32)[:, None]
+            learning.train(round, self.network, codes, squared_error(targets, np.ones_like(targets)), rates)
+        return np.asarray(returns - values)
+
+    def _values(self, codes: np.ndarray) -> np.ndarray:
+        return np.asarray(self.centre + self.scale * self.network.outputs(codes)[:, 0].astype(np.float64))
+
+    def _rescale(self, returns: np.ndarray) -> None:
+        """Follow the returns, and move the last layer against that: the values do not change."""
+        centre, scale = float(returns.mean()), float(returns.std())
+        if self.network.updates:
+            centre, scale = blend(self.centre, self.scale, centre, scale)
+            matrix, bias = self.network.layers()[-1]
+            matrix *= self.scale / scale
+            bias[:] = (bias.astype(np.float64) * self.scale + self.centre - centre) / scale
+        self.centre, self.scale = centre, scale or abs(centre) or 1.0
