@@ -7,6 +7,7 @@ The NumPy loop gets float32 arithmetic and the best of several batch sizes.
 
 import resource
 import time
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,7 +18,7 @@ from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 
-EPISODES, BATCHES, TRIALS = 4_096, (256, 1_024, 4_096), 3
+EPISODES, BATCHES, TRIALS = 4_096, (256, 1_024, 4_096), 5
 
 
 def numpy_cost(problem: LostSales, network, batch: int) -> float:
@@ -38,14 +39,14 @@ def numpy_cost(problem: LostSales, network, batch: int) -> float:
     return total / EPISODES / objective.horizon
 
 
-def timed(work, *arguments) -> tuple[float, float]:
-    """The best CPU time of a few trials, and the result."""
-    times = []
-    for _ in range(TRIALS):
+def fastest(works: list) -> list[tuple[float, float]]:
+    """For each piece of work, its best CPU time and its result. They take turns, so a slow spell hits all alike."""
+    trials = []
+    for work in works * TRIALS:
         began = time.process_time()
-        result = work(*arguments)
-        times.append(time.process_time() - began)
-    return min(times), result
+        result = work()
+        trials.append((time.process_time() - began, result))
+    return [min(trials[place :: len(works)]) for place in range(len(works))]
 
 
 def main() -> None:
@@ -54,8 +55,9 @@ def main() -> None:
     network, runner = policy.components[0].network, Runner(problem, problem.objective, Budget(), workers=1)
     steps = EPISODES * problem.objective.steps
     with threadpool_limits(1):
-        ours, cost = timed(lambda: -runner.returns(policy, Stream(0).keys(EPISODES)).values.mean())
-        theirs, their_cost = min(timed(numpy_cost, problem, network, batch) for batch in BATCHES)
+        compiled = [lambda: -runner.returns(policy, Stream(0).keys(EPISODES)).values.mean()]
+        (ours, cost), *others = fastest(compiled + [partial(numpy_cost, problem, network, size) for size in BATCHES])
+    theirs, their_cost = min(others)
     print(f"network {network.sizes.tolist()}; mean cost {cost:.3f} compiled, {their_cost:.3f} in NumPy")
     print(f"million steps a second: {steps / ours / 1e6:.1f} against {steps / theirs / 1e6:.1f}, {theirs / ours:.2f}x")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")

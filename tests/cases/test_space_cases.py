@@ -12,7 +12,7 @@ from gymnasium.wrappers import TransformAction, TransformObservation
 
 from surefoot import MDP, BatchedSimulator, SurefootError, compare, evaluate, improve, limits, load
 
-LEARN = {"max_steps": 4_000, "target": 2}
+LEARN = {"max_steps": 4_000, "target": 2.5}
 # A space, how it shows a cue, and how to read the cue back.
 OBSERVATIONS = {
     "discrete": (spaces.Discrete(3, start=5), lambda cue: cue + 5, lambda seen: seen - 5),

@@ -37,6 +37,9 @@ class Certified:
         if pairs.mean <= max(
             round.epsilon, (1.25 if (last_call or round.stalls == PATIENCE - 2) and alpha == 1 else 2) * pairs.error
         ):
+            # Candidates that play just as an improved policy does will not change with the largest round of data.
+            if round.accepted and round.stalls >= PATIENCE - 2 and not full.differences.any():
+                return replace(refusal, reason="no change", halt=True)
             doubtful = full.mean + 2 * full.error > round.epsilon
             return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful)
 

@@ -16,7 +16,7 @@ from surefoot.errors import StoredRunError, SurefootError
 from surefoot.estimation.audit import AUDIT_PAIRS, audit, reverted, reverts
 from surefoot.records import AnyRecord, Certificate, Finished, Optimality, Staked, Started, Stopped, StopReason
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.runner import ONE_BY_ONE, Runner
 from surefoot.runs.format import Checkpoint, Grant
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Writer
@@ -107,7 +107,7 @@ class Run:
         stream = Stream(*self.parts.seed, "audit", state.ledger.audits)
         policies, cap = (state.policy, self.history.baseline), self.runner.cap
         crash = self.history.crash_size(cap)
-        with self.runner.budget.at_most(AUDIT_SHARE):
+        with self.runner.budget.at_most(self._audit_share()):
             certificate = audit(self.runner, *policies, stream, stake, self.parts.delta, AUDIT_PAIRS, crash)
         if certificate is None:
             return None
@@ -116,6 +116,12 @@ class Run:
             certificate = replace(certificate, notes=(*certificate.notes, OUTGROWN_NOTE))
         certified = all(step.test is not None for step in self.history.steps)
         return reverted(certificate) if certified and reverts(certificate) else certificate
+
+    def _audit_share(self) -> float:
+        """A Gymnasium run that halts early is given only half of the default budget, lest the audit dwarf the run."""
+        budget = self.runner.budget
+        by_default = self.settings.max_steps is None and budget.max_steps == ONE_BY_ONE.default_steps
+        return AUDIT_SHARE / 2 if by_default and budget.used <= (1 - AUDIT_SHARE) / 2 else AUDIT_SHARE
 
     def _stop(self, reason: StopReason) -> None:
         self._commit(replace(self.history.state, pending=None).counting(stop_reason=reason), [Stopped(reason)])

@@ -1,6 +1,6 @@
-"""A dense layer for native code, a tile of 4 rows by 16 columns at a time.
+"""A dense layer for native code, a tile of 4 rows by 16 columns at a time, and the search for its greatest output.
 
-It is spelled out in LLVM's vector instructions because neither alternative serves: Numba does not keep a plain loop's
+They are spelled out in LLVM's vector instructions because neither alternative serves: Numba does not keep a plain loop's
 sums in registers, and BLAS is slow to compile against and may round a row differently in another batch. Here a row's
 result never depends on the rows beside it, so a policy acts the same wherever it runs.
 """
@@ -64,3 +64,41 @@ def dense_tile(
         return context.get_dummy_value()
 
     return signature, generate
+
+
+@intrinsic
+def first_greatest(typing: Any, values: Any, start: Any, width: Any) -> Any:
+    """The place of the first greatest of values[start : start + width], or −1. `width` is a multiple of 16."""
+    flat, whole = types.float32[::1], types.int64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, start, width = arguments
+        data, vector = context.make_array(flat)(context, builder, values).data, ir.VectorType(ir.FloatType(), COLUMNS)
+        number, bits, lane = width.type, ir.IntType(COLUMNS), ir.IntType(32)
+
+        def load(column: Any) -> Any:
+            pointer = builder.gep(data, [builder.add(start, column)])
+            return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
+
+        def greater(first: Any, second: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+        tops = cgutils.alloca_once_value(builder, load(number(0)))
+        with cgutils.for_range_slice(builder, number(COLUMNS), width, number(COLUMNS)) as (column, _):
+            builder.store(greater(load(column), builder.load(tops)), tops)
+        top = builder.load(tops)
+        for distance in (8, 4, 2, 1):  # after these swaps every lane holds the greatest
+            partners = ir.VectorType(lane, COLUMNS)([lane(place ^ distance) for place in range(COLUMNS)])
+            top = greater(top, builder.shuffle_vector(top, top, partners))
+        found = cgutils.alloca_once_value(builder, number(-1))
+        with cgutils.for_range_slice(builder, number(0), width, number(COLUMNS)) as (column, _):
+            matches = builder.bitcast(builder.fcmp_ordered("==", load(column), top), bits)
+            place = builder.add(column, builder.zext(builder.cttz(matches, ir.IntType(1)(0)), number))
+            so_far = builder.load(found)
+            first = builder.and_(
+                builder.icmp_signed("<", so_far, number(0)), builder.icmp_unsigned("!=", matches, bits(0))
+            )
+            builder.store(builder.select(first, place, so_far), found)
+        return builder.load(found)
+
+    return whole(flat, whole, whole), generate

@@ -107,6 +107,7 @@ class Neural:
         layers = [
             np.pad(np.vstack(layer), ((0, 0), (0, padded(len(layer[1])) - len(layer[1])))) for layer in net.layers()
         ]
+        layers[-1][-1, net.sizes[-1] :] = -np.inf  # so that a padding column never scores highest
         front = (net.sizes, net.lows, net.categories, net.centre, net.scale)
         return _program(header, padded(net.sizes.max()), *front, *layers)
 

@@ -14,7 +14,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from surefoot.learners.tiles import COLUMNS, ROWS, dense_tile
+from surefoot.learners.tiles import COLUMNS, ROWS, dense_tile, first_greatest
 from surefoot.simulators.kernels import kernel, lean_kernel
 
 UNIFORM, TABLE, NETWORK, HEURISTIC = range(4)
@@ -52,19 +52,21 @@ def choose_rows(program: Any, codes: Any, masks: Any, draws: Any, rows: Any, act
     count, kind = masks.shape[1], program[0]
     for first in range(0, len(rows), ROWS):
         group = rows[first : first + ROWS]
-        if kind == NETWORK:
-            _score(program, codes, group, count, space)
+        scores, stride = _score(program, codes, group, count, space) if kind == NETWORK else (0, 0)
         for place in range(len(group)):
-            row, weights, start = group[place], space, place * count
+            row, weights, start = group[place], space, scores + place * stride
             if kind == NETWORK:
-                best, top = -1, np.float32(-math.inf)
-                for action in range(count):
-                    score = space[start + action] if masks[row, action] else np.float32(-math.inf)
-                    best = action if score > top else best
-                    top = score if score > top else top
+                # The best of all actions is quick to find, and is the answer whenever it is legal.
+                best = first_greatest(space, start, (count + COLUMNS - 1) & -COLUMNS) if program[2] == 1 else -1
+                if not (0 <= best < count and masks[row, best]):
+                    best = -1
+                    for action in range(count):
+                        if masks[row, action] and (best < 0 or space[start + action] > space[start + best]):
+                            best = action
                 if program[3] == 0 or best < 0:
                     actions[row] = best
                     continue
+                top = space[start + best]
                 for action in range(count):
                     space[start + action] = math.exp(space[start + action] - top)
             elif kind == TABLE:
@@ -96,10 +98,10 @@ def _sample(weights: Any, start: int, weighted: bool, mask: Any, draw: float) ->
 
 
 @numba.njit(inline="always")
-def _score(program: Any, codes: Any, group: Any, count: int, space: Any) -> None:
-    """Put the network's scores for up to a tile's rows at the start of `space`, `count` to a row."""
+def _score(program: Any, codes: Any, group: Any, count: int, space: Any) -> tuple[int, int]:
+    """Put the network's scores for up to a tile's rows in `space`. Returns where they start, and how far apart."""
     columns, repeats, layers, widest = int(program[1]), int(program[2]), int(program[4]), int(program[5])
-    front, units, outputs = _SIZES + layers + 1, len(group) * repeats, count // repeats
+    front, units = _SIZES + layers + 1, len(group) * repeats
     for first in range(0, units, ROWS):
         source, target = ROWS * count, ROWS * (count + widest)
         for place in range(ROWS):
@@ -124,6 +126,8 @@ def _score(program: Any, codes: Any, group: Any, count: int, space: Any) -> None
                 dense_tile(space, source, target + column, widest, program, matrix + column, (inputs, width), floor)
             matrix += (inputs + 1) * width
             source, target = target, source
+        if repeats == 1:
+            return source, widest
         for place in range(ROWS if first + ROWS < units else units - first):
-            for output in range(outputs):
-                space[(first + place) * outputs + output] = space[source + place * widest + output]
+            space[first + place] = space[source + place * widest]
+    return 0, count

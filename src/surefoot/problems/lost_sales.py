@@ -15,8 +15,10 @@ from surefoot.errors import SurefootError
 from surefoot.objective import Objective
 from surefoot.simulators.compiled import CompiledSimulator
 
-# The parameters: these three, and then the distribution function of demand.
-_PENALTY, _LEVEL, _POSITION_BOUND, _DEMAND = range(4)
+# The parameters: three numbers, the least demand for each equal slice of a uniform draw, and the distribution function
+# of demand. The slices nearly always give the demand at once, which spares a search that the processor cannot predict.
+_SLICES = 256
+_PENALTY, _LEVEL, _POSITION_BOUND, _GUIDE, _DEMAND = 0, 1, 2, 3, 3 + _SLICES
 
 
 class LostSales(CompiledSimulator):
@@ -52,7 +54,9 @@ class LostSales(CompiledSimulator):
             over_lead_time = np.convolve(over_lead_time, self.demand_probabilities)
         bound = int(np.searchsorted(np.cumsum(over_lead_time), penalty / (penalty + 1)))
         self.max_order = self.arguments["max_order"] = bound + math.ceil(2 * mean) if max_order is None else max_order
-        parameters = np.concatenate([[penalty, 0, bound], np.cumsum(self.demand_probabilities)[:-1], [1]])
+        totals = np.append(np.cumsum(self.demand_probabilities)[:-1], 1)
+        guide = np.searchsorted(totals, np.arange(_SLICES) / _SLICES, side="right")
+        parameters = np.concatenate([[penalty, 0, bound], guide, totals])
         parameters[_LEVEL] = self.base_stock_level = _best_level(parameters, self.lead_time)
         if not isinstance(self.max_order, Integral) or self.max_order < self.base_stock_level:
             raise SurefootError(f"max_order must be at least the base-stock level, {self.base_stock_level}.")
@@ -89,10 +93,11 @@ def _step(state: Any, order: int, noise: Any, parameters: Any) -> tuple[float, b
 
 @numba.njit(inline="always")
 def _period(state: Any, order: float, draw: float, parameters: Any) -> float:
-    demand = 0
+    demand = int(parameters[_GUIDE + int(draw * _SLICES)])
     while parameters[_DEMAND + demand] <= draw:
         demand += 1
-    left, lost = (state[0] - demand, 0.0) if state[0] > demand else (0.0, demand - state[0])
+    left = (state[0] - demand + abs(state[0] - demand)) / 2
+    lost = left - (state[0] - demand)
     for place in range(len(state) - 1):
         state[place] = state[place + 1]
     state[-1] = order

@@ -17,12 +17,12 @@ from surefoot.rollouts import batched
 from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished
 from surefoot.seeding import DRAW, PICK
 from surefoot.simulators.compiled import CompiledSimulator
-from surefoot.simulators.kernels import derive, is_valid, kernel, new_noise, reseed, to_unit
+from surefoot.simulators.kernels import derive, is_valid, kernel, new_noise, reseed, to_unit, uncounted
 
 # Episodes stepped together: enough to fill the network's tiles, few enough to stay in the cache.
 LANES = 64
 # The loop returns to Python after about this many steps, to read the clock and to let Ctrl-C through.
-_BURST = 2**17
+_BURST = 2**19
 # A recorded step is its episode, time, action and reward, and then its codes and perhaps its state.
 _LOGGED = 4
 
@@ -40,7 +40,15 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
     packed = programs[0] if len(programs) == 1 else np.concatenate(programs)
     space = max((workspace(program, actions) for program in programs), key=len)
     mixture = (packed, np.cumsum([0, *map(len, programs)]), np.array(policy.edges, np.float64), space)
-    model = (simulator.parameters, *new_noise(), interface.observations.lows, interface.observations.categories)
+    encoding = interface.observations
+    model = (
+        simulator.parameters,
+        *new_noise(),
+        encoding.lows,
+        encoding.categories,
+        simulator.observes,
+        interface.masked,
+    )
     orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
     states = batched.first_states(simulator, job)
     totals, lengths, ended, rewards = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(2)
@@ -99,7 +107,7 @@ def _play(functions: Any, work: Any, waiting: int, burst: int) -> tuple[int, int
     mask = functions.mask
     heuristic = functions.heuristic
     step = functions.step
-    parameters, noise, words, lows, categories = model
+    parameters, noise, words, lows, categories, observes, masked = model
     packed, offsets, edges, space = mixture
     keys, limits, time_left, first_actions, gamma, warmup = orders
     states, totals, lengths, ended, reward_range = outcome
@@ -107,6 +115,9 @@ def _play(functions: Any, work: Any, waiting: int, burst: int) -> tuple[int, int
     draws, discounts = numbers[0], numbers[1]
     episodes, picked, rows, actions = slots[0], slots[1], slots[2], slots[3]
     log, logged_masks = page
+    states, codes, masks = uncounted(states), uncounted(codes), uncounted(masks)
+    parameters, noise, words = uncounted(parameters), uncounted(noise), uncounted(words)
+    lows, categories = uncounted(lows), uncounted(categories)
     size, busy, taken = len(lows), 1, 0
     while taken < burst and busy > 0:
         busy = 0
@@ -118,17 +129,20 @@ def _play(functions: Any, work: Any, waiting: int, burst: int) -> tuple[int, int
                 continue
             busy += 1
             for column in range(size):
-                codes[lane, column] = 0.0
-            for action in range(masks.shape[1]):
-                masks[lane, action] = True
-            observe(states[episode], codes[lane, :size], parameters)
-            mask(states[episode], masks[lane], parameters)
+                codes[lane, column] = 0.0 if observes else states[episode, column]
+            if observes:
+                observe(states[episode], codes[lane, :size], parameters)
+            if masked:
+                for action in range(masks.shape[1]):
+                    masks[lane, action] = True
+                mask(states[episode], masks[lane], parameters)
             if not is_valid(codes[lane], lows, categories):
                 raise ValueError("an observation outside its space")
             if codes.shape[1] > size:
                 codes[lane, size] = time_left[episode] - lengths[episode]
             step_key = derive(keys[episode], np.uint64(lengths[episode]))
-            draws[lane], pick = to_unit(derive(step_key, np.uint64(DRAW))), to_unit(derive(step_key, np.uint64(PICK)))
+            draws[lane] = to_unit(derive(step_key, np.uint64(DRAW)))
+            pick = to_unit(derive(step_key, np.uint64(PICK))) if len(edges) else 0.0
             low, high = 0, len(edges)
             while low < high:
                 middle = (low + high) >> 1

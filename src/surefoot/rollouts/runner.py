@@ -175,6 +175,8 @@ class Runner:
         pace, play = self.pace(policy), _engine(simulator, policy)
         longest = int(job.limits.max())
         size = max(pace.grain, pace.chunk_steps // longest)
+        if pace is NATIVE:  # entering native code takes a millisecond, so a large job gets larger chunks
+            size *= int(np.clip(len(job) // (4 * size), 1, 8))
         size = min(size, max(1, 2**22 // (simulator.interface.actions.count + simulator.interface.width)))
         chunks = [job.part(start, start + size) for start in range(0, len(job), size)]
         allowance = self.budget.allowance()

@@ -71,6 +71,7 @@ class CompiledSimulator:
         self.name, self.objective, self.state_size = name, objective or Objective(), int(state_size)
         self.parameters = np.ascontiguousarray(parameters, np.float64).ravel()
         self.abilities = Abilities(restore=True, branch=True, sample_states=sample_state is not None)
+        self.observes = observe is not None
         self.heuristic = None if heuristic is None else self._heuristic_actions
         self._sources = {
             "start": start,

@@ -11,7 +11,9 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.experimental import structref
+from numba.extending import intrinsic
 
 from surefoot import seeding
 
@@ -60,6 +62,21 @@ def _gather(start: Any, sample_state: Any, step: Any, observe: Any, mask: Any, h
 
 def gather(compiled: dict[str, Any]) -> Functions:
     return _gather.compile(_FUNCTIONS(*_POINTERS))(*(compiled[role] for role in SIGNATURES))
+
+
+@intrinsic
+def uncounted(typing: Any, value: Any) -> Any:
+    """An array or a generator without its reference count, for a loop that ends before its owner lets go of it.
+
+    Otherwise every row handed to a simulator's function is counted up and down, atomically.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        fields = cgutils.create_struct_proxy(value)(context, builder, value=arguments[0])
+        fields.meminfo = fields.meminfo.type(None)
+        return fields._getvalue()
+
+    return value(value), generate
 
 
 def new_noise() -> tuple[np.random.Generator, np.ndarray]:
