@@ -5,11 +5,15 @@ import numpy as np
 import pytest
 from lightgbm import LGBMRegressor
 from offers import of_kind
+from rounds import a_round
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import surefoot
-from surefoot.problems import LostSales, exact_cost
+from surefoot.algorithms.default import BranchOrScout
+from surefoot.algorithms.relay import Relay
+from surefoot.policies.adapting import as_policy
+from surefoot.problems import LostSales
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet
 
@@ -38,10 +42,18 @@ def test_the_papers_chooser_learns_with_any_regressor(name, form, capfd):
 
 
 def test_a_regressor_alone_is_enough_to_choose_it():
-    problem = LostSales()
-    result = surefoot.improve(problem, regressor=HistGradientBoostingRegressor(max_iter=10), max_steps=4_000, seed=1)
-    assert {record.method for record in of_kind(result, "proposed")} <= {"regression"}
-    assert exact_cost(problem, result.policy) <= exact_cost(problem) + 1e-9
+    result = surefoot.improve(cues.problem("factory"), regressor=REGRESSORS["histogram"], target=4, max_steps=16_000)
+    assert {record.method for record in of_kind(result, "proposed")} == {"regression"}
+    assert chance_of_being_right(result.policy) == 1
+
+
+@pytest.mark.parametrize(("order", "withheld"), [(9, True), (4, False)])
+def test_a_candidate_whose_stock_runs_away_is_withheld_and_leaves_the_cap_alone(order, withheld, monkeypatch):
+    with a_round(LostSales()) as round:
+        candidate = as_policy(lambda observation: order, round.runner.simulator)
+        monkeypatch.setattr(Relay, "propose", lambda self, round: surefoot.Proposal(candidate))
+        assert BranchOrScout().propose(round).policy is (round.policy if withheld else candidate)
+        assert 0 < round.runner.cap < 5
 
 
 @pytest.mark.parametrize(

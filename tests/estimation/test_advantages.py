@@ -89,9 +89,6 @@ class Luck(gym.Env):
 def test_siblings_remove_shared_luck_and_keep_the_effect_of_the_action(siblings, least, most):
     with a_round(Luck, horizon=10) as round:
         episodes = learning.collect(round, round.policy, 4_000, length=10, siblings=siblings)
-    left, actions = (
-        without_shared_luck(episodes.recorded.rewards, episodes, 4 if len(episodes) % 4 == 0 else 1),
-        episodes.recorded.actions,
-    )
+    left, actions = without_shared_luck(episodes.recorded.rewards, episodes, siblings), episodes.recorded.actions
     assert least < left.std() < most
     assert abs(left[actions == 1].mean() - left[actions == 0].mean() - 1) < 4 * 2 * left.std() / len(left) ** 0.5

@@ -133,11 +133,13 @@ def measure(runner: Runner, policy: Policy, stream: Stream, delta: float, wanted
 def _gather(runner: Runner, play: Callable[[int], Batch], wanted: int, *policies: Policy) -> Batch | None:
     """`wanted` episodes, or as many as the budget lasts for: a betting interval holds at every prefix."""
     parts: list[Batch] = []
-    played = 0
+    played, began, affordable = 0, runner.budget.steps, 2.0
     with suppress(OutOfBudget):
         while played < wanted:
-            parts.append(play(min(wanted - played, next_block(runner, 8 * played, *policies))))
+            parts.append(play(int(min(wanted - played, next_block(runner, 8 * played, *policies), affordable))))
             played += len(parts[-1])
+            # A block that the budget cuts short is lost whole, so each is priced by those before it.
+            affordable = max(1, runner.affordable_steps(0.5) * played / (runner.budget.steps - began))
     return join(parts) if parts else None
 
 

@@ -1,8 +1,8 @@
 """A dense layer for native code, a tile of 4 rows by 16 columns at a time, and the search for its greatest output.
 
-They are spelled out in LLVM's vector instructions because neither alternative serves: Numba does not keep a plain loop's
-sums in registers, and BLAS is slow to compile against and may round a row differently in another batch. Here a row's
-result never depends on the rows beside it, so a policy acts the same wherever it runs.
+Both are spelled out in LLVM's vector instructions, because neither alternative serves: Numba does not keep a plain
+loop's sums in registers, and BLAS is slow to compile against and may round a row differently in another batch. Here a
+row's result never depends on the rows beside it, so a policy acts the same wherever it runs.
 """
 
 from typing import Any
