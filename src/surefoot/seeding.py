@@ -50,6 +50,15 @@ def with_shared_seeds(keys: np.ndarray, group: int) -> np.ndarray:
     return np.asarray((np.repeat(keys[::group], group) & ~own_bits) | (keys & own_bits))
 
 
+def spread_picks(weights: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+    """`count` indices in random order, each as likely as its weight.
+
+    The draws are evenly spaced, so every index gets its share even of a few, and repeats only when it must.
+    """
+    spots = (generator.random() + generator.permutation(count)) / count * weights.sum()
+    return np.searchsorted(np.cumsum(weights)[:-1], spots, side="right")
+
+
 class Stream:
     """The keys of one purpose, such as ("audit", 2), handed out in order and never twice."""
 

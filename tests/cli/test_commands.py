@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from surefoot.cli import main
-
 SHOP = """
 import cues
 
@@ -24,18 +22,10 @@ SMALL = ["--max-steps", "3000"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(surefoot_command, tmp_path, monkeypatch):
     (tmp_path / "corner_shop.py").write_text(SHOP)
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["surefoot", *arguments])
-        with pytest.raises(SystemExit) as caught:
-            main()
-        return caught.value.code, *capsys.readouterr()
-
-    return command
+    return surefoot_command
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,14 @@
 import json
-import sys
 
 import pytest
-
-from surefoot.cli import main
 
 TABLE = "state,action,next_state,probability,reward\nnew,run,worn,1,4\nworn,run,worn,1,0\nworn,fix,new,1,-0.5\n"
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def command(surefoot_command, tmp_path):
     (tmp_path / "table.csv").write_text(TABLE)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["surefoot", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+    return surefoot_command
 
 
 def test_the_policy_is_printed_or_written(command, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from surefoot.algorithms import learning
 from surefoot.algorithms.parts import Round
 from surefoot.estimation.advantages import Visits, branch_returns, draw_visits, lookahead
+from surefoot.policies.components import action_flags
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import join
 
@@ -56,7 +57,7 @@ def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | No
     # Against one other contender, drawn at random.
     others = (visits.masks if contenders is None else contenders(visits)) & ~_taken(visits)
     other = (round.stream.generator().random(others.shape) * others).argmax(axis=1)
-    tried = _taken(visits) | (others & (other[:, None] == np.arange(others.shape[1])))
+    tried = _taken(visits) | (others & action_flags(other, others.shape[1]))
     return lookahead(runner, round.policy, visits, tried, longest, round.stream.child("lookahead"))
 
 
@@ -92,11 +93,11 @@ def branched_advantage(round: Round, candidate: Policy, horizon: int, steps: flo
     steps = min(steps, round.runner.affordable_steps(0.03))
     visits = visit(round, int(np.clip(steps / (2 * horizon), 1, 4_096)))
     theirs = candidate.choose(visits.view, *round.stream.generator().random((2, len(visits))))
-    tried = _taken(visits) | (theirs[:, None] == np.arange(visits.masks.shape[1]))
+    tried = _taken(visits) | action_flags(theirs, visits.masks.shape[1])
     tried &= (theirs != visits.actions)[:, None]
     returns = branch_returns(round.runner, round.policy, visits, tried, 1, horizon, round.stream)[:, :, 0]
     return float((returns[np.arange(len(visits)), theirs] - returns[_taken(visits)]).mean())
 
 
 def _taken(visits: Visits) -> np.ndarray:
-    return np.asarray(visits.actions[:, None] == np.arange(visits.masks.shape[1]))
+    return action_flags(visits.actions, visits.masks.shape[1])

@@ -18,7 +18,7 @@ from surefoot.learners.losses import squared_error
 from surefoot.learners.network import Network
 from surefoot.limits import MAX_TABLE_PAIRS
 from surefoot.policies import regressors
-from surefoot.policies.components import Table, View, greedy
+from surefoot.policies.components import Table, View, action_flags, greedy
 from surefoot.policies.policy import Policy
 
 # The share of random actions along plain episodes, without which only the held policy's own would get labels.
@@ -64,7 +64,7 @@ class Regression:
         values, final_values = np.split(self._values(round, codes, plain, final_codes), [len(codes)])
         final_values = final_values * (objective.kind != "total")
         advantages = lambda_returns(episodes, values, final_values, gamma, self.trace_decay) - values
-        known = trace.actions[:, None] == np.arange(trace.masks.shape[1])
+        known = action_flags(trace.actions, trace.masks.shape[1])
         candidate = self._fit(round, Labels(trace.codes, known, (known * advantages[:, None]).astype(np.float32)))
         rows = np.unique(np.linspace(0, len(codes) - 1, 8_192).astype(np.int64))
         view, taken = trace.view.rows(rows), known[rows]

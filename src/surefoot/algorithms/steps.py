@@ -9,6 +9,7 @@ from surefoot.algorithms.parts import PATIENCE, Decision, Round
 from surefoot.confidence.betting import samples_needed
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
+from surefoot.rollouts.episodes import join
 from surefoot.rollouts.runner import RESET_COST
 
 MOST_HALVINGS = 10
@@ -112,7 +113,8 @@ class _Pilot:
             clear = pairs.mean > 3 * pairs.error or pairs.mean + 2 * pairs.error <= epsilon
             if clear or pairs.mean <= pairs.error / 2 or not self._can_play(len(pairs) * pairs.cost[0], last_step):
                 break
-            pairs += Pairs.play(self.runner, mixture, self.round.policy, self.round.stream.keys(len(pairs)))
+            more = Pairs.play(self.runner, mixture, self.round.policy, self.round.stream.keys(len(pairs)))
+            pairs = join([pairs, more])
         return pairs
 
     def _can_play(self, steps: float, last_step: float) -> bool:

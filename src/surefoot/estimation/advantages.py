@@ -9,7 +9,7 @@ from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import Episodes
 from surefoot.rollouts.runner import Runner
-from surefoot.seeding import Stream
+from surefoot.seeding import Stream, spread_picks
 from surefoot.simulators.kernels import kernel
 
 
@@ -76,10 +76,7 @@ def draw_visits(runner: Runner, episodes: Episodes, count: int, generator: np.ra
     """`count` of the states that `episodes` kept, weighted by their discount."""
     trace, times, objective = episodes.recorded, episodes.times, runner.objective
     assert trace.states is not None
-    weights = objective.gamma**times
-    # Evenly spaced draws follow the weights as independent ones do, but repeat a state only when they must.
-    spots = (generator.random() + generator.permutation(count)) / count * weights.sum()
-    rows = np.minimum(np.searchsorted(np.cumsum(weights), spots), len(weights) - 1)
+    rows = spread_picks(objective.gamma**times, count, generator)
     time_left = objective.steps - times[rows] * (objective.kind == "total")
     return Visits(trace.states[rows], trace.codes[rows], trace.masks[rows], trace.actions[rows], time_left)
 

@@ -8,7 +8,6 @@ import numpy as np
 from surefoot.confidence import betting
 from surefoot.policies.policy import Policy
 from surefoot.records import StepTest
-from surefoot.rollouts.episodes import join
 from surefoot.rollouts.runner import Returns, Runner, Seen
 from surefoot.seeding import Stream
 
@@ -27,9 +26,6 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.new)
-
-    def __add__(self, more: "Pairs") -> "Pairs":
-        return Pairs(join([self.new, more.new]), join([self.old, more.old]))
 
     @property
     def differences(self) -> np.ndarray:

@@ -39,8 +39,13 @@ class Component(Protocol):
         """(batch, actions), zero for illegal actions."""
 
 
+def action_flags(actions: np.ndarray, count: int) -> np.ndarray:
+    """(batch, count) with only each row's action set."""
+    return np.asarray(actions[:, None] == np.arange(count))
+
+
 def one_hot(actions: np.ndarray, count: int) -> np.ndarray:
-    return (actions[:, None] == np.arange(count)).astype(np.float64)
+    return action_flags(actions, count).astype(np.float64)
 
 
 def greedy(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.seeding import Stream
+from surefoot.seeding import Stream, spread_picks
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
 
@@ -69,10 +69,7 @@ class Mixture:
     weights: tuple[float, ...]  # positive; they need not sum to 1
 
     def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
-        generator = stream.generator()
-        # Evenly spaced picks give each part its share even in a small batch.
-        spots = (generator.random() + generator.permutation(count)) / count * sum(self.weights)
-        picked = np.searchsorted(np.cumsum(self.weights)[:-1], spots, side="right")
+        picked = spread_picks(np.array(self.weights), count, stream.generator())
         counts = np.bincount(picked, minlength=len(self.parts))
         drawn = [part.draw(simulator, int(n), stream) for part, n in zip(self.parts, counts, strict=True) if n]
         return np.concatenate(drawn)[np.argsort(np.argsort(picked, kind="stable"))]
