@@ -35,6 +35,7 @@ class Settings:
     set_state: Callable[..., Any] | None = None
     use_time: bool = False
     headroom: bool = False
+    measures: Any = None
 
     def __post_init__(self) -> None:
         require("delta", self.delta, "a number between 0 and 1", lambda value: 0 < value < 1)

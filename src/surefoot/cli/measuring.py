@@ -29,6 +29,7 @@ def evaluate(
     max_seconds: o.MaxSeconds = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
@@ -57,6 +58,7 @@ def compare(
     max_seconds: o.MaxSeconds = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
+    cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
@@ -75,5 +77,6 @@ def compare(
 
 def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
     same = ("episodes", "objective", "gamma", "horizon", "warmup", "delta", "return_range", "max_steps", "max_seconds")
-    passed = {name: arguments[name] for name in (*same, "seed", "workers")}
+    passed = {name: arguments[name] for name in (*same, "seed")}
+    passed["workers"] = names.workers(arguments["workers"], arguments["cluster"])
     return passed | {"env_kwargs": names.keywords(arguments["env_kwargs"]), "progress": not arguments["quiet"]}

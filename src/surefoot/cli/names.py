@@ -119,3 +119,9 @@ def _run_file(path: Path) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def workers(count: int | None, cluster: str | None) -> int | str | None:
+    if count is not None and cluster is not None:
+        raise SurefootError("Give --workers or --cluster, not both: a cluster has its own number of workers.")
+    return count if cluster is None else cluster

@@ -24,7 +24,10 @@ Target = Annotated[float | None, Option(help="Stop at this return, or this cost.
 MaxSteps = Annotated[float | None, Option(help="A budget in simulator steps.")]
 MaxSeconds = Annotated[float | None, Option(help="A budget in seconds.")]
 Seed = Annotated[int, Option(help="Without --max-seconds, one seed gives one result.")]
-Workers = Annotated[int | None, Option(help="Threads for a compiled simulator. Default: all cores.")]
+Workers = Annotated[
+    int | None, Option(help="Threads for a compiled simulator (default: all cores), else processes (default: one).")
+]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Play episodes on the Dask scheduler at this address.")]
 Regressor = Annotated[str | None, Option(help="A scikit-learn-style regressor or its class, as module:object.")]
 StateFunction = Annotated[str | None, Option(help="Your own way to save or restore a state, as module:object.")]
 Episodes = Annotated[int, Option(help="How many to play, if the budget allows.")]
