@@ -1,0 +1,221 @@
+"""The moves and features of Tetris, on bitboards.
+
+A state is the columns from left to right and then the piece's number. A column is a bit mask whose bit 0 is the floor's
+row. While a kernel works, the columns lie at places 1 to `width` of a board, between two walls.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from surefoot.problems.bits import bit_count, bit_length, scratch
+
+# Each piece's rotations, clockwise. A rotation is its rows, from the top down.
+PIECES = {
+    "I": ("####", "#/#/#/#"),
+    "O": ("##/##",),
+    "T": (".#./###", "#./##/#.", "###/.#.", ".#/##/.#"),
+    "S": (".##/##.", "#./##/.#"),
+    "Z": ("##./.##", ".#/##/#."),
+    "J": ("#../###", "##/#./#.", "###/..#", ".#/.#/##"),
+    "L": ("..#/###", "#./#./##", "###/#..", "##/.#/.#"),
+}
+FEATURES = (
+    "landing height",
+    "eroded piece cells",
+    "row transitions",
+    "column transitions",
+    "holes",
+    "cumulative wells",
+    "hole depth",
+    "rows with holes",
+    "pattern diversity",
+)
+# The packed words of `_column` have room for no more.
+MAX_WIDTH, MAX_HEIGHT = 20, 24
+
+_PIECE_COUNT, _FEATURE_COUNT, _WALL = len(PIECES), len(FEATURES), -1
+_PICTURES = [picture.split("/") for rotations in PIECES.values() for picture in rotations]
+_FIRST_SHAPE = np.cumsum([0, *map(len, PIECES.values())])
+_WIDE, _TALL = np.array([len(rows[0]) for rows in _PICTURES]), np.array([len(rows) for rows in _PICTURES])
+# (shapes, 4): the cells in each column of a shape, and how far above the shape's base the lowest of them is.
+_CELLS = np.array(
+    [
+        [sum((row[at : at + 1] == "#") << up for up, row in enumerate(rows[::-1])) for at in range(4)]
+        for rows in _PICTURES
+    ]
+)
+_GAP = np.array([[(cells & -cells).bit_length() - 1 if cells else 64 for cells in shape] for shape in _CELLS.tolist()])
+
+_kernel = numba.njit(cache=True, nogil=True, _nrt=False)
+_helper = numba.njit(inline="always")
+
+
+@_kernel
+def start(state: Any, noise: Any, parameters: Any) -> None:
+    state[-1] = int(noise.random() * _PIECE_COUNT)
+
+
+@_kernel
+def sample_state(state: Any, noise: Any, parameters: Any) -> None:
+    """Columns scattered about a level that is anywhere up to the top. Each row keeps a gap, in its lowest column."""
+    width, height, board = len(state) - 1, int(parameters[0]), scratch()
+    level, spread, hole_chance = noise.random() * height, 0.5 + 1.5 * noise.random(), 0.1 * noise.random() ** 2
+    full, lowest = -1, 0
+    for column in range(width):
+        top = min(max(round(level + spread * noise.standard_normal()), 0), height)
+        board[column] = (1 << top) - 1
+        for row in range(top - 1):
+            board[column] ^= (noise.random() < hole_chance) << row
+        full &= board[column]
+        lowest = column if board[column] < board[lowest] else lowest
+    board[lowest] &= ~full
+    for column in range(width):
+        state[column] = board[column]
+    start(state, noise, parameters)
+
+
+@_kernel
+def step(state: Any, action: int, noise: Any, parameters: Any) -> tuple[float, bool]:
+    width, board, piece = len(state) - 1, scratch(), int(state[-1])
+    _read(state, board)
+    shape, place = _FIRST_SHAPE[piece], action + 1
+    while place + _WIDE[shape] > width + 1 and shape < _FIRST_SHAPE[piece + 1]:
+        shape, place = shape + 1, place - (width + 1 - _WIDE[shape])
+    if action < 0 or shape == _FIRST_SHAPE[piece + 1]:
+        raise ValueError("The piece has no such move.")
+    base = _landing(board, shape, place)
+    if base + _TALL[shape] > parameters[0]:
+        return 0.0, True
+    _toggle(board, shape, place, base)
+    full = -1
+    for column in range(1, width + 1):
+        full &= board[column]
+    for column in range(width):
+        state[column] = _without(board[column + 1], full)
+    start(state, noise, parameters)
+    return float(bit_count(full)), False
+
+
+@_kernel
+def mask(state: Any, legal: Any, parameters: Any) -> None:
+    width, height, board, piece = len(state) - 1, int(parameters[0]), scratch(), int(state[-1])
+    top, moves, survives = _read(state, board), 0, False
+    for shape in range(_FIRST_SHAPE[piece], _FIRST_SHAPE[piece + 1]):
+        room = height - _TALL[shape]
+        for place in range(1, width + 2 - _WIDE[shape]):
+            legal[moves] = top <= room or _landing(board, shape, place) <= room
+            moves, survives = moves + 1, survives | legal[moves]
+    for move in range(moves if survives else 0, len(legal)):
+        legal[move] = move < moves
+
+
+@_kernel
+def observe(state: Any, observation: Any, parameters: Any) -> None:
+    """A move that clears nothing changes only its own columns and their neighbours, so only those are read again."""
+    width, height, board, cleared = len(state) - 1, int(parameters[0]), scratch(), scratch()
+    piece, rows, at = int(state[-1]), (1 << height) - 1, 0
+    _read(state, board)
+    sums, marks_to, marks_from = scratch(), scratch(), scratch()
+    sums[0] = marks_to[0] = marks_from[width + 1] = 0
+    for column in range(1, width + 1):
+        counts, marks_from[column] = _column(board, column, rows)
+        sums[column], marks_to[column] = sums[column - 1] + counts, marks_to[column - 1] | marks_from[column]
+    for column in range(width, 0, -1):
+        marks_from[column] |= marks_from[column + 1]
+    for index in range(len(observation)):
+        observation[index] = 0.0
+
+    for shape in range(_FIRST_SHAPE[piece], _FIRST_SHAPE[piece + 1]):
+        for place in range(1, width + 2 - _WIDE[shape]):
+            base = _landing(board, shape, place)
+            if base + _TALL[shape] <= height:
+                first, last = max(place - 1, 1), min(place + _WIDE[shape], width)
+                _toggle(board, shape, place, base)
+                counts, marks = _columns(board, first, last, rows)
+                counts += sums[first - 1] + sums[width] - sums[last]
+                marks |= marks_to[first - 1] | marks_from[last + 1]
+                full, eroded = ~marks & rows, 0
+                if full:
+                    for column in range(width + 2):
+                        cleared[column] = _without(board[column], full)
+                    counts, marks = _columns(cleared, 1, width, rows)
+                    for part in range(4):
+                        eroded += bit_count(full) * bit_count((_CELLS[shape, part] << base) & full)
+                _toggle(board, shape, place, base)
+                _write(observation, at, base + (_TALL[shape] - 1) / 2, eroded, counts, marks)
+            at += _FEATURE_COUNT
+
+
+@_helper
+def _read(state: Any, board: Any) -> int:
+    """Fill the board, with spare walls for a narrow shape's unused columns. Returns the height of the stack."""
+    width, anywhere = len(state) - 1, 0
+    board[0] = board[width + 1] = board[width + 2] = board[width + 3] = _WALL
+    for column in range(width):
+        board[column + 1] = int(state[column])
+        anywhere |= board[column + 1]
+    return bit_length(anywhere)
+
+
+@_helper
+def _landing(board: Any, shape: int, place: int) -> int:
+    """The row on which the shape's base comes to rest."""
+    base = 0
+    for part in range(4):
+        base = max(base, bit_length(board[place + part]) - _GAP[shape, part])
+    return base
+
+
+@_helper
+def _toggle(board: Any, shape: int, place: int, base: int) -> None:
+    """Put the shape on the board, or take it off again."""
+    for part in range(_WIDE[shape]):
+        board[place + part] ^= _CELLS[shape, part] << base
+
+
+@_helper
+def _without(cells: int, full: int) -> int:
+    """A column after the `full` rows are cleared."""
+    while full:
+        below = (1 << (bit_length(full) - 1)) - 1
+        cells, full = (cells & below) | ((cells >> 1) & ~below), full & below
+    return cells
+
+
+@_helper
+def _column(board: Any, column: int, rows: int) -> tuple[int, int]:
+    """A column's share of the features, in two words: counts that add across columns, and marks that unite.
+
+    Counts, 12 bits each from the low end: gaps that open in a row, column transitions, holes, hole depth, wells.
+    Marks: 24 bits of rows that are not full, 24 of rows with a hole, and 5 of steps from the column on the left.
+    """
+    left, cells, right = board[column - 1], board[column], board[column + 1]
+    top, empty = bit_length(cells), ~cells & rows
+    holes, well, wells = empty & ((1 << top) - 1), empty & left & right, 0
+    while well:
+        wells, well = wells + bit_count(well), (well >> 1) & empty
+    counts = bit_count(left & empty) | bit_count(cells ^ (2 * cells + 1)) << 12 | bit_count(holes) << 24
+    counts |= bit_count(cells & (cells + 1)) << 36 | wells << 48
+    rise = top - bit_length(left) + 2
+    return counts, empty | holes << 24 | (1 << (48 + rise) if 0 <= rise < 5 else 0)
+
+
+@_helper
+def _columns(board: Any, first: int, last: int, rows: int) -> tuple[int, int]:
+    counts = marks = 0
+    for column in range(first, last + 1):
+        more_counts, more_marks = _column(board, column, rows)
+        counts, marks = counts + more_counts, marks | more_marks
+    return counts, marks
+
+
+@_helper
+def _write(observation: Any, at: int, landing: float, eroded: int, counts: int, marks: int) -> None:
+    features = observation[at:]
+    features[0], features[1] = landing, eroded
+    # Between two walls, every gap that opens in a row closes again.
+    features[2], features[3] = 2 * (counts & 0xFFF), counts >> 12 & 0xFFF
+    features[4], features[5], features[6] = counts >> 24 & 0xFFF, counts >> 48, counts >> 36 & 0xFFF
+    features[7], features[8] = bit_count(marks >> 24 & 0xFFFFFF), bit_count(marks >> 48)
