@@ -109,17 +109,21 @@ def read_sheet(path: str | Path, required: Sequence[str], aliases: Aliases | Non
 
 
 def write_sheet(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[str | int | float]]) -> None:
-    """Write a CSV file in which a spreadsheet takes no text for a formula."""
+    try:
+        Path(path).write_bytes(sheet_bytes(header, rows))
+    except OSError as error:
+        raise SurefootError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def sheet_bytes(header: Sequence[str], rows: Iterable[Sequence[str | int | float]]) -> bytes:
+    """A CSV file in which a spreadsheet takes no text for a formula."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(map(_inert, header))
     writer.writerows(map(_inert, row) for row in rows)
     text = buffer.getvalue()
-    try:
-        # Excel reads UTF-8 only after a byte-order mark, which some other readers keep in the first name.
-        Path(path).write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig", newline="")
-    except OSError as error:
-        raise SurefootError(f"Cannot write {path}: {error.strerror}.") from None
+    # Excel reads UTF-8 only after a byte-order mark, which some other readers keep in the first name.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _inert(cell: str | int | float) -> str | int | float:

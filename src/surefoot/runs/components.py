@@ -11,6 +11,7 @@ from surefoot.errors import StoredRunError
 from surefoot.learners.network import Network, weight_count
 from surefoot.policies.components import Component, Neural, Table, Uniform, View
 from surefoot.policies.policy import Missing
+from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.runs.regressors import dump_models, load_models
@@ -55,6 +56,8 @@ def dump(component: Component, probes: Mapping[Any, RuleProbes]) -> bytes:
         return pack({"kind": "uniform"})
     if isinstance(component, Table):
         return pack({"kind": "table", "weights": component.weights})
+    if isinstance(component, Ranking):
+        return pack({"kind": "ranking", "ranks": component.ranks})
     if isinstance(component, Neural):
         return pack({"kind": "network", "soft": component.soft} | component.network.arrays())
     if isinstance(component, Regressors):
@@ -78,6 +81,9 @@ def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], r
     if kind == "table":
         weights = arrays["weights"].reshape(interface.observations.count, interface.actions.count)
         return Table(interface.observations, weights)
+    if kind == "ranking":
+        ranks = arrays["ranks"].reshape(interface.observations.count, interface.actions.count)
+        return Ranking(interface.observations, ranks.astype(np.int16, casting="safe"))
     if kind == "network":
         return Neural(_sound(Network.from_arrays(arrays), interface), bool(arrays["soft"]))
     if kind == "regressors":

@@ -1,0 +1,130 @@
+"""`distill`: one deterministic policy in place of a run's mixture, with a certificate of its own."""
+
+import math
+import os
+from dataclasses import replace
+from typing import Any
+
+from surefoot.algorithms.distillation import Pick, candidates, pick
+from surefoot.algorithms.loop import State
+from surefoot.algorithms.parts import Round
+from surefoot.api.guard import Guard
+from surefoot.api.parts import _lineage
+from surefoot.api.progress import shown
+from surefoot.api.reopening import Past, missing
+from surefoot.api.settings import Settings
+from surefoot.confidence.betting import samples_needed
+from surefoot.errors import SurefootError
+from surefoot.estimation.audit import AUDIT_PAIRS, audit
+from surefoot.restarts.distributions import Start
+from surefoot.rollouts.budget import OutOfBudget
+from surefoot.rollouts.runner import Runner
+from surefoot.runs.distilled import Distilled
+from surefoot.runs.result import History, Result
+from surefoot.seeding import Stream
+
+# The default budget, as a share of a run's.
+BUDGET_SHARE = 0.25
+OWN_DELTA = (
+    "this certificate has a delta of its own, apart from the run's, and it covers this one attempt. If you try several "
+    "seeds or budgets and keep one that passes, divide delta among them."
+)
+_NO_BUDGET = Distilled(None, None, "the budget ran out before the test began. Raise max_steps or max_seconds")
+
+
+def distill(
+    run: Result | str | os.PathLike[str],
+    *,
+    problem: Any = None,
+    baseline: Any = None,
+    regressor: Any = None,
+    env_kwargs: dict[str, Any] | None = None,
+    delta: float | None = None,
+    return_range: tuple[float, float] | None = None,
+    max_steps: float | None = None,
+    max_seconds: float | None = None,
+    seed: int = 0,
+    workers: Any = None,
+    progress: bool = False,
+) -> Distilled:
+    """One greedy network or table that beats the run's baseline, or word that none could be certified.
+
+    Candidates are made from the run's policy, a pilot picks one, and fresh pairs test that one once. The run and its
+    folder stay as they are.
+
+    Args:
+        run: a `Result`, or the folder of a stored run.
+        problem, baseline, regressor, env_kwargs: the run's own again, where it does not hold them. A run that was not
+            stored always needs its `problem`.
+        delta: the chance that this call's certificate is false. Default: as much as the run's, and in addition to it.
+        return_range: default: the run's.
+        max_steps, max_seconds: the budget. Default: a quarter of a run's default.
+        seed: without `max_seconds`, one seed gives one answer, at any number of `workers`.
+    """
+    past = Past.of(run, problem, baseline, regressor)
+    named = {name: value for name, value in locals().items() if name in Settings.__dataclass_fields__}
+    settings = Settings(**named | {"delta": past.result.certificate.delta if delta is None else delta})
+    if not past.result.improved:
+        return Distilled(None, None, "the run did not improve on its baseline, so there is nothing to distil")
+    with past.reopened(settings) as (result, runner):
+        if (absent := missing(result.baseline)) is not None:
+            raise SurefootError(f"The run's baseline is {absent.name}. Pass it again: baseline=..., or --baseline.")
+        _take_up_range(past, runner, settings)
+        if max_steps is None and max_seconds is None:
+            runner.budget.max_steps = BUDGET_SHARE * runner.pace(result.policy, result.baseline).default_steps
+        guard = Guard(runner)
+        try:
+            with shown(runner, progress):
+                guard.examine_rules(result.baseline)
+                guard.examine_rules(result.policy)
+                guard.examine_simulator()
+                return _distilled(result, guard, settings) if past.is_same_problem(guard) else _NO_BUDGET
+        except OutOfBudget:
+            return _NO_BUDGET
+
+
+def _distilled(result: Result, guard: Guard, settings: Settings) -> Distilled:
+    runner, delta = guard.runner, settings.delta
+    # The policies are in the address, so that a run which began from a distilled policy never meets its episodes.
+    stream = Stream(int(settings.seed), "distill", *_lineage(result.baseline), "from", *_lineage(result.policy))
+    round = Round(runner, result.policy, Start(), stream.child("search"), {}, 0.0, 0, 0, None, 0.0, 0, 1.0)
+    if not (field := candidates(round)):
+        return _NO_BUDGET
+    picked = pick(round, field, result.baseline)
+    policy = picked.candidate.policy
+    _widen_cap(runner, result.certificate.cap)
+    crash = History(result.baseline, State(result.policy), result.steps).crash_size(runner.cap)
+    pairs = _pairs_wanted(picked, runner, delta)
+    certificate = audit(runner, policy, result.baseline, stream.child("audit"), delta, delta, pairs, crash)
+    if certificate is None:
+        return _NO_BUDGET
+    guard.verify()
+    certificate = guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA)))
+    if certificate.verdict == "confirmed":
+        return Distilled(policy, certificate, picked.candidate.method)
+    return Distilled(None, certificate, picked.candidate.method, uncertified=policy)
+
+
+def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:
+    if settings.return_range is None and past.manifest is not None:
+        runner.return_range = past.manifest.return_range
+    if runner.return_range is None and past.result.certificate.range_known:
+        raise SurefootError("The run had a return_range, but was not stored and does not hold it. Pass it again.")
+
+
+def _widen_cap(runner: Runner, cap: float) -> None:
+    """Outcomes that the run met still count, though the pilot has not met them again."""
+    seen = runner.seen
+    if seen.span < cap:
+        seen.greatest_return = seen.greatest_return or 0.0
+        seen.least_return = seen.greatest_return - cap
+
+
+def _pairs_wanted(picked: Pick, runner: Runner, delta: float) -> int:
+    """An audit's usual number, or more where the pilot shows a gain too small for that. It is fixed before the test."""
+    if len(picked.differences) < 2:
+        return AUDIT_PAIRS
+    mean, deviation = float(picked.differences.mean()), float(picked.differences.std(ddof=1))
+    needed = samples_needed(mean / 2, deviation, runner.cap, delta / 2)
+    most = runner.pace(picked.candidate.policy).most_pairs
+    return AUDIT_PAIRS if math.isinf(needed) else max(AUDIT_PAIRS, math.ceil(min(2 * needed, most)))

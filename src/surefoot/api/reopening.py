@@ -1,0 +1,96 @@
+"""A run's problem, built again for work that follows the run and leaves it as it is."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from surefoot.api.guard import Guard
+from surefoot.api.problems import from_entry
+from surefoot.api.session import session
+from surefoot.api.settings import Settings
+from surefoot.api.stored import _is_same_problem, _read, _result, load
+from surefoot.errors import SurefootError
+from surefoot.policies.adapting import as_policy
+from surefoot.policies.policy import Missing, Policy
+from surefoot.policies.rules import Heuristic
+from surefoot.rollouts.budget import Budget
+from surefoot.rollouts.runner import Runner
+from surefoot.runs.format import MANIFEST, Manifest
+from surefoot.runs.reading import read_manifest
+from surefoot.runs.result import Result
+
+
+@dataclass(frozen=True)
+class Past:
+    """A run, and what the user has passed again for it."""
+
+    result: Result
+    manifest: Manifest | None  # None if the run was not stored
+    problem: Any  # None if it is the user's own, and was not passed
+    baseline: Any
+    regressor: Any
+
+    @classmethod
+    def of(cls, run: Any, problem: Any, baseline: Any, regressor: Any) -> "Past":
+        if isinstance(run, str | os.PathLike):
+            run = load(run, regressor=regressor)
+        if not isinstance(run, Result):
+            raise SurefootError(f"Expected a Result or the folder of a stored run; got {run!r}.")
+        manifest = read_manifest(run.out) if run.out is not None and (run.out / MANIFEST).exists() else None
+        if problem is None and manifest is not None:
+            problem = from_entry(manifest.problem)
+        return cls(run, manifest, problem, baseline, regressor)
+
+    @contextmanager
+    def reopened(self, settings: Settings) -> Iterator[tuple[Result, Runner]]:
+        """The result with the user's code back in it, and a runner under the run's objective."""
+        if self.problem is None:
+            why = "The run was not stored, so it does not know its problem"
+            if self.manifest is not None:
+                why = f"The run's problem, {self.manifest.problem.name}, is your own"
+            raise SurefootError(f"{why}. Pass it again: problem=..., or --problem.")
+        interface = self.result.policy.interface
+        settings = replace(settings, objective=self.result.certificate.objective, use_time=interface.timed)
+        with session(self.problem, settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
+            if runner.simulator.interface != interface:
+                raise SurefootError(f"{runner.simulator.name} has other observations or actions than the run had.")
+            yield self.with_code(runner), runner
+
+    def with_code(self, runner: Runner | None) -> Result:
+        """The result, with whatever stood in for the user's code replaced by what they have passed again."""
+        result, folder = self.result, Path(self.result.out or "")
+        if self.manifest is not None and missing(result.baseline):
+            stored = _read(folder, self.manifest, self.baseline, runner and runner.simulator, self.regressor)
+            result = _result(folder, self.manifest, stored)
+        return result if runner is None else _with_own_heuristic(result, runner)
+
+    def is_same_problem(self, guard: Guard) -> bool:
+        """Raises if the stored probes show another problem. False if the budget does not last to find out."""
+        return self.manifest is None or _is_same_problem(self.manifest, guard)
+
+
+def missing(policy: Policy) -> Missing | None:
+    return next((component for component in policy.components if isinstance(component, Missing)), None)
+
+
+def _with_own_heuristic(result: Result, runner: Runner) -> Result:
+    """A bundled problem is built anew, and native code runs only the heuristic of the very simulator that it plays."""
+    simulator: Any = runner.simulator
+
+    def moved(policy: Policy) -> Policy:
+        parts = [
+            as_policy("heuristic", simulator).components[0] if _is_twin(part, simulator) else part
+            for part in policy.components
+        ]
+        return Policy(policy.interface, parts, policy.weights)
+
+    return replace(result, policy=moved(result.policy), baseline=moved(result.baseline))
+
+
+def _is_twin(component: Any, simulator: Any) -> bool:
+    if not isinstance(component, Heuristic) or type(component.simulator) is not type(simulator):
+        return False
+    return hasattr(simulator, "arguments") and component.simulator.arguments == simulator.arguments

@@ -1,0 +1,145 @@
+"""A policy of networks and tables as an ONNX model, from the env's own observation to its own action."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from surefoot.learners.network import Network
+from surefoot.policies.components import Component, Neural, Table, Uniform
+from surefoot.policies.policy import Policy
+from surefoot.policies.ranking import Ranking, is_deterministic
+from surefoot.runs.lookup import named_leaves
+from surefoot.runs.onnx_graph import Graph
+from surefoot.simulators.interface import Interface
+from surefoot.simulators.spaces import Encoding
+
+_ZERO, _LOWEST, _NEVER = np.float32(0), np.finfo(np.float32).min, np.float32(-np.inf)
+
+
+def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) -> bytes:
+    """docs/deploying.md lists the inputs and outputs."""
+    graph, interface = Graph(), policy.interface
+    batch = _read(graph, interface)
+    shares = [
+        graph("Mul", batch.probabilities(component), np.float32(weight))
+        for component, weight in zip(policy.components, policy.weights, strict=True)
+    ]
+    probabilities = reduce(partial(graph, "Add"), shares)
+    graph.output("probabilities", probabilities, np.float32, [interface.actions.count])
+    scores = probabilities if is_deterministic(policy) else _race(graph, probabilities)
+    _give_action(graph, interface.actions, graph("ArgMax", scores, axis=1, keepdims=0))
+    graph.output("valid", graph.reshape(batch.valid, -1), bool, [])
+    return graph.serialised(description, metadata)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """The graph's counterpart of a `View`. Each method mirrors a component's `probabilities`."""
+
+    graph: Graph
+    interface: Interface
+    codes: str  # (batch, width)
+    dtype: type
+    mask: str  # (batch, actions) flags
+    legal: str  # the same as numbers
+    valid: str  # (batch, 1)
+
+    def probabilities(self, component: Component) -> str:
+        graph = self.graph
+        if isinstance(component, Uniform):
+            return self._normalised(self.legal)
+        if isinstance(component, Table):
+            weights = graph("Mul", graph("Gather", component.weights, self._state()), self.legal)
+            return self._normalised(graph("Where", graph.any(graph("Greater", weights, _ZERO)), weights, self.legal))
+        if isinstance(component, Ranking):
+            return self._greedy(graph("Gather", component.ranks.astype(np.float32), self._state()))
+        assert isinstance(component, Neural)
+        scores = self._scores(component.network)
+        if not component.soft:
+            return self._greedy(scores)
+        return graph("Mul", graph("Softmax", graph("Where", self.mask, scores, _NEVER), axis=1), self.legal)
+
+    def _normalised(self, weights: str) -> str:
+        return self.graph("Div", weights, self.graph.row_sums(weights))
+
+    def _greedy(self, scores: str) -> str:
+        graph = self.graph
+        best = graph("ArgMax", graph("Where", self.mask, graph("Max", scores, _LOWEST), _NEVER), axis=1)
+        return graph.cast(graph("Equal", best, np.arange(self.interface.actions.count, dtype=np.int64)), np.float32)
+
+    def _first(self, columns: int) -> str:
+        return self.graph("Gather", self.codes, np.arange(columns, dtype=np.int64), axis=1)
+
+    def _state(self) -> str:
+        """(batch,) each observation's row in a table. One that is not valid gets the first."""
+        graph, encoding = self.graph, self.interface.observations
+        strides = encoding.count // np.cumprod(encoding.categories)
+        digits = graph("Sub", graph.cast(self._first(encoding.size), np.int64), encoding.lows)
+        state = graph.row_sums(graph("Mul", digits, strides))
+        return graph.reshape(graph("Mul", state, graph.cast(self.valid, np.int64)), -1)
+
+    def _scores(self, network: Network) -> str:
+        graph, width = self.graph, len(network.centre)
+        columns = graph.reshape(self._first(int(network.repeats) * width), -1, width)
+        centred = graph("Sub", columns, network.centre.astype(self.dtype))
+        values = graph.cast(graph("Mul", centred, network.scale.astype(self.dtype)), np.float32)
+        if network.categories.any():
+            sources = np.repeat(np.arange(width, dtype=np.int64), network.categories)
+            levels = np.concatenate([np.arange(count, dtype=np.int64) for count in network.categories])
+            repeated = graph.cast(graph("Gather", columns, sources, axis=1), np.int64)
+            hot = graph.cast(graph("Equal", repeated, levels + network.lows[sources]), np.float32)
+            values = graph("Concat", values, hot, axis=1)
+        for depth, (matrix, bias) in enumerate(network.layers()):
+            values = graph("Gemm", graph("Relu", values) if depth else values, matrix, bias)
+        return graph.reshape(values, -1, self.interface.actions.count)
+
+
+def _read(graph: Graph, interface: Interface) -> _Batch:
+    encoding, actions = interface.observations, interface.actions.count
+    dtype = np.float32 if _fits_float32(encoding) else np.float64
+    parts = [
+        graph.reshape(graph.cast(graph.input(name, leaf.dtype, leaf.shape), dtype), -1, leaf.size)
+        for name, leaf in named_leaves("observation", encoding)
+    ]
+    codes = graph("Concat", *parts, axis=1)
+    valid = graph("Not", graph.any(graph("Not", _inside(graph, encoding, codes, dtype))))
+    if interface.masked:
+        mask = graph.input("mask", bool, [actions])
+        valid = graph("And", valid, graph.any(mask))
+    else:
+        mask = graph("Or", valid, np.ones((1, actions), bool))  # all true, with a row for each observation
+    if interface.timed:
+        time_left = graph.reshape(graph.cast(graph.input("time_left", np.int64, []), dtype), -1, 1)
+        codes = graph("Concat", codes, time_left, axis=1)
+    return _Batch(graph, interface, codes, dtype, mask, graph.cast(mask, np.float32), valid)
+
+
+def _fits_float32(encoding: Encoding) -> bool:
+    """Some runtimes have no float64, so it is used only where an observation would lose digits without it."""
+    small = (np.abs(encoding.lows) + encoding.categories).max() < 2**24
+    return bool(small) and all(leaf.counts or np.can_cast(leaf.dtype, np.float32) for leaf in encoding.leaves())
+
+
+def _inside(graph: Graph, encoding: Encoding, codes: str, dtype: type) -> str:
+    """(batch, size) whether each number is finite and, in a finite column, one of its values."""
+    finite = encoding.categories > 0
+    below = np.where(finite, encoding.lows - 1, -np.inf).astype(dtype)
+    above = np.where(finite, encoding.lows + encoding.categories, np.inf).astype(dtype)
+    return graph("And", graph("Greater", codes, below), graph("Less", codes, above))
+
+
+def _race(graph: Graph, probabilities: str) -> str:
+    """Scores whose greatest falls on each action with its probability: minus an exponential wait at that rate."""
+    uniforms = graph("Max", graph("RandomUniformLike", probabilities), np.float32(1e-30))
+    waits = graph("Div", graph("Log", uniforms), probabilities)
+    return graph("Where", graph("Greater", probabilities, _ZERO), waits, _NEVER)
+
+
+def _give_action(graph: Graph, actions: Encoding, index: str) -> None:
+    codes, start = actions.codes_at(np.arange(actions.count)), 0
+    for name, leaf in named_leaves("action", actions):
+        values = codes[:, start : start + leaf.size].astype(leaf.dtype).reshape(-1, *leaf.shape)
+        graph.output(name, graph("Gather", values, index), leaf.dtype, leaf.shape)
+        start += leaf.size
