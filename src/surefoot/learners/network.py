@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from surefoot.learners import passes, training
+from surefoot.learners.losses import Loss, linear
+from surefoot.learners.tiles import aligned_zeros, padded
+
 # A finite column with more values than this enters as a number only.
 MOST_CATEGORIES = 1_024
 
-# The gradient of a minibatch's mean loss with respect to its outputs, given the outputs and the rows they belong to.
-LossGradient = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# One of `losses`. Or, far slower, a function from a minibatch's outputs and rows to the gradient of its mean loss.
+LossGradient = Loss | Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass
@@ -67,10 +71,9 @@ class Network:
         """A copy without the optimiser's state."""
         return Network.from_arrays({k: v for k, v in self.arrays().items() if k not in ("moments", "updates")})
 
-    def layers(self, flat: np.ndarray | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Views of each layer's matrix and bias, in the weights or in another array laid out like them."""
-        flat = self.weights if flat is None else flat
-        views, start = [], 0
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Views of each layer's matrix and bias."""
+        flat, views, start = self.weights, [], 0
         for inputs, outputs in pairwise(self.sizes.tolist()):
             end = start + inputs * outputs
             views.append((flat[start:end].reshape(inputs, outputs), flat[end : end + outputs]))
@@ -79,8 +82,7 @@ class Network:
 
     def standardise(self, codes: np.ndarray) -> None:
         """Move the input scaling towards that of `codes`, and the first layer against it: outputs do not change."""
-        columns = self._columns(codes)
-        centre, deviation = columns.mean(axis=0), columns.std(axis=0)
+        centre, deviation = _spread(self._columns(codes))
         if self.scale.any():
             known = self.scale > 0
             old_deviation = np.divide(1, self.scale, out=deviation.copy(), where=known)
@@ -94,28 +96,25 @@ class Network:
             numeric *= np.divide(self.scale, scale, out=np.zeros_like(scale), where=varies)[:, None]
         self.centre, self.scale = centre.astype(np.float32), scale
 
-    def inputs(self, codes: np.ndarray) -> np.ndarray:
-        """(batch, repeats, inputs) what the first layer sees."""
-        columns = self._columns(codes)
-        inputs = np.zeros((len(columns), self.sizes[0]), np.float32)
-        offset = len(self.centre)
-        inputs[:, :offset] = (columns - self.centre) * self.scale
-        for column in np.flatnonzero(self.categories):
-            inputs[np.arange(len(columns)), offset + columns[:, column].astype(np.int64) - self.lows[column]] = 1
-            offset += self.categories[column]
-        return inputs.reshape(len(codes), int(self.repeats), -1)
+    def packed(self) -> np.ndarray:
+        """The network as native code reads it; see `passes`."""
+        front = np.concatenate([self.sizes, self.lows, self.categories, self.centre, self.scale])
+        packed = aligned_zeros(len(front) + int((self.sizes[:-1] + 1) @ padded(self.sizes[1:])), len(front))
+        packed[: len(front)], end = front, len(front)
+        for matrix, bias in self.layers():
+            start, end = end, end + (len(matrix) + 1) * padded(len(bias))
+            layer = packed[start:end].reshape(len(matrix) + 1, -1)
+            layer[:-1, : len(bias)], layer[-1, : len(bias)] = matrix, bias
+        layer[-1, len(bias) :] = -np.inf  # so that a padding column never scores highest
+        return packed
 
     def outputs(self, codes: np.ndarray) -> np.ndarray:
-        """(batch, outputs), computed in blocks so that memory does not grow with the batch."""
-        block, layers = max(1, 4_096 // int(self.repeats)), self.layers()
-        parts = [_forward(layers, self.inputs(codes[at : at + block]))[-1] for at in range(0, len(codes), block)]
-        return np.concatenate(parts).reshape(len(codes), -1)
-
-    def gradient(self, inputs: np.ndarray, loss_gradient: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """The loss's gradient with respect to the weights."""
-        gradient = np.empty_like(self.weights)
-        _backward(self.layers(), self.layers(gradient), inputs, loss_gradient)
-        return gradient
+        """(batch, outputs)"""
+        columns = self._columns(codes)
+        outputs = np.empty((len(columns), self.sizes[-1]), np.float32)
+        space = aligned_zeros(passes.room(self.sizes, len(self.centre), 1))
+        passes.fill_outputs(self.packed(), len(self.sizes) - 1, columns, outputs, space)
+        return outputs.reshape(len(codes), int(self.repeats) * outputs.shape[1])
 
     def train(
         self, codes: np.ndarray, loss: LossGradient, rates: list[float], batch: int, generator: np.random.Generator
@@ -123,30 +122,43 @@ class Network:
         """One pass over `codes` for each learning rate. It yields now and then, so that the caller can stop it."""
         if not self.moments.size:
             self.moments = np.zeros((2, len(self.weights)), np.float32)
-        gradient = np.empty_like(self.weights)
-        layers, gradients = self.layers(), self.layers(gradient)
+        columns, packed = self._columns(codes), self.packed()
+        work = training.workspace(self.sizes, len(self.centre), int(self.repeats), len(packed))
+
+        def descend(columns: np.ndarray, loss: Loss, rows: np.ndarray, rate: float) -> None:
+            shape = (len(columns) // int(self.repeats), int(self.repeats * self.sizes[-1]))
+            if (len(loss.starts) - 1, loss.outputs) != shape:  # native code trusts it
+                raise ValueError(f"The loss does not fit outputs of the shape {shape}.")
+            steps = math.ceil(len(rows) / batch)
+            counts = range(int(self.updates) + 1, int(self.updates) + 1 + steps)
+            corrected = np.array([rate * math.sqrt(1 - 0.999**n) / (1 - 0.9**n) for n in counts], np.float32)
+            layers = len(self.sizes) - 1
+            training.descend(packed, layers, columns, loss, rows, corrected, self.weights, self.moments, work)
+            self.updates = np.array(self.updates + steps)
+
         for rate in rates:
             order = generator.permutation(len(codes))
-            for block in np.array_split(order, math.ceil(len(order) / (16 * batch))):
-                inputs = self.inputs(codes[block])
-                for part in np.array_split(np.arange(len(block)), math.ceil(len(block) / batch)):
-                    rows = block[part]
-                    _backward(layers, gradients, inputs[part], lambda outputs: loss(outputs, rows))  # noqa: B023
-                    self._adam(gradient, rate)
-                yield
-
-    def _adam(self, gradient: np.ndarray, rate: float) -> None:
-        self.updates = self.updates + 1
-        first, second = self.moments
-        first += 0.1 * (gradient - first)
-        # The floor keeps idle weights' moments out of the denormal range, where arithmetic is very slow.
-        first += 1e-20
-        second += 0.001 * (gradient * gradient + 1e-20 - second)
-        count = int(self.updates)
-        self.weights -= (rate * math.sqrt(1 - 0.999**count) / (1 - 0.9**count)) * first / (np.sqrt(second) + 1e-6)
+            if isinstance(loss, Loss):
+                for rows in np.array_split(order, math.ceil(len(order) / (16 * batch))):
+                    descend(columns, loss, rows, rate)
+                    yield
+            else:
+                for rows in np.array_split(order, math.ceil(len(order) / batch)):
+                    slopes = linear(len(rows) * loss(self.outputs(codes[rows]), rows))
+                    descend(self._columns(codes[rows]), slopes, np.arange(len(rows)), rate)
+                    yield
 
     def _columns(self, codes: np.ndarray) -> np.ndarray:
-        return codes[:, : int(self.repeats) * len(self.centre)].reshape(-1, len(self.centre))
+        """(batch × repeats, columns)"""
+        used = np.require(codes[:, : int(self.repeats) * len(self.centre)], np.float64, "CW")
+        return used.reshape(len(codes) * int(self.repeats), len(self.centre))
+
+
+def _spread(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation: as NumPy's own, but several times quicker on a tall, narrow array."""
+    sums = np.zeros((2, columns.shape[1]))
+    passes.add_moments(columns, sums)
+    return sums[0], np.sqrt(sums[1] / len(columns))
 
 
 def blend(centre: Any, deviation: Any, new_centre: Any, new_deviation: Any) -> tuple[Any, Any]:
@@ -158,28 +170,3 @@ def blend(centre: Any, deviation: Any, new_centre: Any, new_deviation: Any) -> t
 
 def weight_count(sizes: np.ndarray) -> int:
     return int(((sizes[:-1] + 1) * sizes[1:]).sum())
-
-
-def _forward(layers: list[tuple[np.ndarray, np.ndarray]], inputs: np.ndarray) -> list[np.ndarray]:
-    activations = [inputs.reshape(-1, inputs.shape[-1])]
-    for depth, (matrix, bias) in enumerate(layers, 1):
-        values = activations[-1] @ matrix
-        values += bias
-        activations.append(values if depth == len(layers) else np.maximum(values, 0, out=values))
-    return activations
-
-
-def _backward(
-    layers: list[tuple[np.ndarray, np.ndarray]],
-    gradients: list[tuple[np.ndarray, np.ndarray]],
-    inputs: np.ndarray,
-    loss_gradient: Callable[[np.ndarray], np.ndarray],
-) -> None:
-    *activations, outputs = _forward(layers, inputs)
-    error = loss_gradient(outputs.reshape(len(inputs), -1)).astype(outputs.dtype, copy=False).reshape(outputs.shape)
-    for depth in reversed(range(len(layers))):
-        np.matmul(activations[depth].T, error, out=gradients[depth][0])
-        error.sum(axis=0, out=gradients[depth][1])
-        if depth:
-            error = error @ layers[depth][0].T
-            error *= activations[depth] > 0
