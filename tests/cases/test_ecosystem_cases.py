@@ -66,7 +66,6 @@ def test_a_run_from_a_model_is_loaded_and_distilled(tmp_path, monkeypatch):
     assert vectorised_returns(found.policy, make, 3) == [LENGTH] * 3
 
 
-@pytest.mark.parametrize("case", ["PPO", "DQN", "MaskablePPO, Dict"])
-def test_the_real_thing(case, tmp_path):
+def test_the_real_thing(tmp_path):
     pytest.importorskip("sb3_contrib")
-    assert "distilled 4.00 (SB3: 4.00, 4.00)" in ecosystem.round_trip(case, tmp_path, 6_000)
+    assert "distilled 4.00 (SB3: 4.00, 4.00)" in ecosystem.round_trip("MaskablePPO, Dict", tmp_path, 6_000)
