@@ -15,6 +15,8 @@ from surefoot.errors import SurefootError
 from surefoot.objective import Objective
 from surefoot.simulators.compiled import CompiledSimulator
 
+OBJECTIVE = Objective.average(500, warmup=100, costs=True)
+
 # The parameters: three numbers, the least demand for each equal slice of a uniform draw, and the distribution function
 # of demand. The slices nearly always give the demand at once, which spares a search that the processor cannot predict.
 _SLICES = 256
@@ -68,7 +70,7 @@ class LostSales(CompiledSimulator):
             state_size=self.lead_time,
             actions=self.max_order + 1,
             parameters=parameters,
-            objective=Objective.average(500, warmup=100, costs=True),
+            objective=OBJECTIVE,
             name=f"LostSales(penalty={penalty}, lead_time={lead_time}, demand={demand!r}, mean={mean})",
         )
 

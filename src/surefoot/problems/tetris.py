@@ -20,7 +20,7 @@ HORIZON = 250_000
 
 
 class Tetris(CompiledSimulator):
-    """Drop the current piece, with any rotation and in any column. A cleared line pays 1; a piece that sticks out loses.
+    """Drop the current piece in any rotation and column. A cleared line pays 1, and a piece that sticks out loses.
 
     Actions count through the piece's rotations, and within each from left to right. Row `a` of an observation holds the
     `features` of move `a`, or zeros if the move loses or the piece has no such move. Those moves are masked, except
