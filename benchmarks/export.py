@@ -6,6 +6,7 @@ python benchmarks/export.py [--observations 10000] [--share 1] [PROBLEM ...]
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,9 @@ from surefoot.seeding import Stream
 from surefoot.simulators.interface import Interface
 
 # Each problem's budget in steps, for its run and again for distilling.
-PROBLEMS = {"CartPole-v1": 3e5, "Taxi-v4": 3e5, "Blackjack-v1": 1e5, "LostSales": 3e7}
+PROBLEMS = {"CartPole-v1": 1.5e5, "Taxi-v4": 1.5e5, "Blackjack-v1": 5e4, "LostSales": 1.5e7}
+# A certified run often ends on one whole step, so half steps are tried too: they always leave a mixture.
+STEPS = ("certified", 0.5)
 
 
 def session_for(path: Path) -> onnxruntime.InferenceSession:
@@ -72,11 +75,11 @@ def main() -> None:
     parser.add_argument("--observations", type=int, default=10_000)
     parser.add_argument("--share", type=float, default=1.0, help="of each problem's budget")
     arguments = parser.parse_args()
-    for problem in arguments.problems:
+    for problem, step in product(arguments.problems, STEPS):
         with tempfile.TemporaryDirectory() as folder:
             path, steps = Path(folder, "policy.onnx"), arguments.share * PROBLEMS.get(problem, 3e5)
-            result = surefoot.improve(problem, max_steps=steps, workers=1, out=Path(folder, "run"))
-            print(f"{problem}: {result.policy}, {result.certificate.findings()[0]}")
+            result = surefoot.improve(problem, step=step, max_steps=steps, workers=1, out=Path(folder, "run"))
+            print(f"{problem}, step {step}: {result.policy}, {result.certificate.findings()[0]}")
             print(f"  ONNX: {agreement(problem, result.policy, path, arguments.observations)}")
             began = time.process_time()
             distilled = distill(result, max_steps=steps, workers=1)

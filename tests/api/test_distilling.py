@@ -153,5 +153,7 @@ def test_nothing_is_certified_without_a_gain_a_budget_or_the_range():
         distill(result)
     with pytest.raises(SurefootError, match="had a return_range"):
         distill(result, problem=gamble.problem)
+    with pytest.raises(SurefootError, match="no other can take its place"):
+        distill(result, problem=gamble.problem, baseline=lowest)
     for steps in (0, 1, 5, 12):
         assert distill(result, problem=gamble.problem, return_range=(0, 3), max_steps=steps).policy is None

@@ -62,8 +62,8 @@ def distill(
         seed: without `max_seconds`, one seed gives one answer, at any number of `workers`.
     """
     past = Past.of(run, problem, baseline, regressor)
-    named = {name: value for name, value in locals().items() if name in Settings.__dataclass_fields__}
-    settings = Settings(**named | {"delta": past.result.certificate.delta if delta is None else delta})
+    delta = past.result.certificate.delta if delta is None else delta
+    settings = Settings(**{name: value for name, value in locals().items() if name in Settings.__dataclass_fields__})
     if not past.result.improved:
         return Distilled(None, None, "the run did not improve on its baseline, so there is nothing to distil")
     with past.reopened(settings) as (result, runner):

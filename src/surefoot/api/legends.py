@@ -39,11 +39,12 @@ def legend_for(
         with session(problem, settings, Budget()) as runner:
             as_policy(policy, runner.simulator)  # refuses a problem that the policy does not fit
             return None, _legend(runner, given)
-    return past and past.with_code(None), Legend(masks=given)
+    return None if past is None else past.with_code(None), Legend(masks=given)
 
 
 def _legend(runner: Runner, masks: np.ndarray | None) -> Legend:
-    if (mdp := getattr(runner.simulator, "mdp", None)) is not None:
+    mdp = getattr(runner.simulator, "mdp", None)
+    if mdp is not None and mdp.states == runner.simulator.interface.observations.count:
         return Legend(mdp.state_names, mdp.action_names, mdp.legal if masks is None else masks)
     if masks is not None and not _agree(runner, masks):
         raise SurefootError(f"These masks are not the ones that {runner.simulator.name} gives in its episodes.")

@@ -62,9 +62,13 @@ class Past:
     def with_code(self, runner: Runner | None) -> Result:
         """The result, with whatever stood in for the user's code replaced by what they have passed again."""
         result, folder = self.result, Path(self.result.out or "")
-        if self.manifest is not None and missing(result.baseline):
-            stored = _read(folder, self.manifest, self.baseline, runner and runner.simulator, self.regressor)
-            result = _result(folder, self.manifest, stored)
+        if self.manifest is None and self.baseline is not None:
+            if not any(getattr(part, "owner", None) is self.baseline for part in result.baseline.components):
+                raise SurefootError("The result holds its own baseline, and no other can take its place. Leave it out.")
+        elif self.manifest is not None and (missing(result.baseline) or self.baseline is not None):
+            simulator = None if runner is None else runner.simulator
+            stored = _read(folder, self.manifest, self.baseline, simulator, self.regressor)
+            result = _result(folder, self.manifest, stored) if missing(result.baseline) else result
         return result if runner is None else _with_own_heuristic(result, runner)
 
     def is_same_problem(self, guard: Guard) -> bool:

@@ -125,8 +125,8 @@ def _fits_float32(encoding: Encoding) -> bool:
 def _inside(graph: Graph, encoding: Encoding, codes: str, dtype: type) -> str:
     """(batch, size) whether each number is finite and, in a finite column, one of its values."""
     finite = encoding.categories > 0
-    below = np.where(finite, encoding.lows - 1, -np.inf).astype(dtype)
-    above = np.where(finite, encoding.lows + encoding.categories, np.inf).astype(dtype)
+    below: np.ndarray = np.where(finite, encoding.lows - 1, -np.inf).astype(dtype)
+    above: np.ndarray = np.where(finite, encoding.lows + encoding.categories, np.inf).astype(dtype)
     return graph("And", graph("Greater", codes, below), graph("Less", codes, above))
 
 
