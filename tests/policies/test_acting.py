@@ -28,7 +28,7 @@ def network(encoding, widths, generator, repeats=1):
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(
     st.sampled_from(["uniform", "table", "greedy", "soft", "per action"]),
-    st.sampled_from([1, 3, 4, 5, 9]),
+    st.sampled_from([1, 3, 4, 5, 9, 70]),
     st.sampled_from([1, 2, 5, 16, 17, 35]),
     st.lists(st.sampled_from([1, 15, 16, 17, 40]), max_size=2),
     st.integers(0, 99),
@@ -39,7 +39,7 @@ def test_native_actions_invert_the_probabilities(kind, rows, actions, hidden, se
     codes = encoding.codes_at(generator.integers(encoding.count, size=rows))
     if kind == "per action":
         codes, plain = generator.normal(size=(rows, 3 * actions)), Encoding.of(spaces.Box(0, 1, (3,)))
-        component = Neural(network(plain, (*hidden, 1), generator, actions), soft=True)
+        component = Neural(network(plain, (*hidden, 1), generator, actions), soft=bool(seed % 2))
     elif kind == "table":
         component = Table(encoding, generator.random((10, actions)) * (generator.random((10, actions)) < 0.5))
     else:
@@ -53,7 +53,8 @@ def test_native_actions_invert_the_probabilities(kind, rows, actions, hidden, se
     assert not probabilities[~masks].any()
     expected = (probabilities.cumsum(axis=1) <= draws[:, None]).sum(axis=1).tolist()
     assert kernels.choose(component.program, codes, masks, draws).tolist() == expected
-    assert [kernels.choose_one(component.program, *row) for row in zip(codes, masks, draws, strict=True)] == expected
+    alone = [kernels.choose(component.program, codes[[row]], masks[[row]], draws[[row]])[0] for row in range(rows)]
+    assert alone == expected
 
 
 def test_a_mixture_is_drawn_at_every_step_at_its_weights():

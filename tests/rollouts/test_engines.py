@@ -3,18 +3,21 @@
 import math
 
 import cues
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot import Objective, Policy
+from surefoot import Objective, Policy, SurefootError
 from surefoot.learners.network import Network
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.components import Neural, Uniform
+from surefoot.policies.rules import Rule
+from surefoot.problems import LostSales
 from surefoot.rollouts import batched, environment, native
 from surefoot.rollouts.budget import Budget, OutOfBudget
-from surefoot.rollouts.episodes import Allowance, Job
+from surefoot.rollouts.episodes import Allowance, Job, Unfinished
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream, reset_seed
 from surefoot.simulators.environment import Environment
@@ -79,6 +82,59 @@ def test_the_four_engines_agree(seed, count, scoring):
         for name in ("actions", "codes", "masks", "rewards"):
             assert np.array_equal(getattr(found.trace, name), getattr(expected.trace, name))
         assert np.array_equal(found.trace.final_codes[~found.ended], expected.trace.final_codes[~found.ended])
+
+
+def random_network(columns, actions, generator):
+    net = Network.new(np.zeros(columns, int), np.zeros(columns, int), (20, actions), generator)
+    net.weights[:], net.scale[:] = generator.normal(size=net.weights.shape), 1
+    return net
+
+
+def recorded(engine, simulator, policy, limits, steps=math.inf):
+    job = Job(Stream(0).keys(len(limits)), limits, limits, np.full(len(limits), -1), None, 0.9, 0, record=True)
+    return engine.play(simulator, policy, job, Allowance(steps, math.inf))
+
+
+@pytest.mark.parametrize("lead_time", [2, 12])
+def test_remembered_actions_are_each_networks_own(lead_time):
+    """At the long lead time, many orders are too large for the memo's keys."""
+    problem, generator = LostSales(lead_time=lead_time), np.random.default_rng(0)
+    nets = [random_network(lead_time, problem.max_order + 1, generator) for _ in range(2)]
+    policy = Policy(problem.interface, [*map(Neural, nets), Neural(nets[0], soft=True)], [0.4, 0.4, 0.2])
+    limits = generator.integers(1, 60, 150)
+    found, expected = (recorded(engine, problem, policy, limits) for engine in (native, batched))
+    assert len(np.unique(found.trace.codes, axis=0)) < found.steps
+    assert np.array_equal(found.trace.actions, expected.trace.actions)
+    assert found.totals == pytest.approx(expected.totals)
+
+
+def cartpole(change):
+    env = gym.make("CartPole-v1", max_episode_steps=66)
+    simulator = Environment(gym.wrappers.TransformObservation(env, change, env.observation_space))
+    net = Network.new(np.zeros(4, int), np.zeros(4, int), (2,), np.random.default_rng(0))
+    net.scale[:], net.layers()[0][0][:, 1] = 1, (1, 5, 100, 20)
+    rule = Rule.of(simulator.interface, lambda observation: 0)
+    return simulator, Policy(simulator.interface, [Neural(net), Neural(net, soft=True), rule], [0.5, 0.3, 0.2])
+
+
+@pytest.mark.parametrize("change", [list, lambda seen: seen.astype(float), lambda seen: np.repeat(seen, 2)[::2]])
+def test_an_observations_form_does_not_change_an_episode(change):
+    limits = np.array([1, 63, 64, 65, 99, 99])
+    found, expected = (recorded(environment, *cartpole(each), limits) for each in (change, np.copy))
+    assert expected.lengths.max() == 66
+    for name in ("actions", "codes", "masks", "final_codes"):
+        assert np.array_equal(getattr(found.trace, name), getattr(expected.trace, name))
+
+
+@pytest.mark.parametrize("change", [lambda seen: seen[:0], lambda seen: np.tile(seen, 2), lambda seen: seen * np.inf])
+def test_a_bad_float32_observation_is_refused(change):
+    with pytest.raises(SurefootError, match=r"not finite or not in its space.*episode 1, step 1"):
+        recorded(environment, *cartpole(change), np.array([9]))
+
+
+def test_the_quick_path_stops_at_its_allowance():
+    with pytest.raises(Unfinished, match=r"^40$"):
+        recorded(environment, *cartpole(np.copy), np.array([30, 30]), steps=40)
 
 
 def test_a_rollout_draws_the_mixture_at_every_step():

@@ -18,9 +18,10 @@ from surefoot.learners.tiles import at, inner_kernel, lean_kernel, multiply, pad
 UNITS = 64
 
 
-def room(sizes: np.ndarray, columns: int, repeats: int) -> int:
+def room(sizes: np.ndarray, columns: int, repeats: int, rows: int = UNITS) -> int:
     """The size of the space for a pass, which takes whole rows until it has `UNITS` units."""
-    return int(padded((UNITS + repeats) * (2 * columns + sum(map(padded, sizes[1:].tolist())) + 16)))
+    units = min(UNITS + repeats, rows * repeats)
+    return int(padded(2 * columns * units) + units * sum(map(padded, sizes[1:].tolist())))
 
 
 @inner_kernel

@@ -109,12 +109,7 @@ class Neural:
     def program(self) -> np.ndarray:
         net = self.network
         header = (kernels.NETWORK, len(net.centre), int(net.repeats), self.soft, len(net.sizes) - 1)
-        layers = [
-            np.pad(np.vstack(layer), ((0, 0), (0, padded(len(layer[1])) - len(layer[1])))) for layer in net.layers()
-        ]
-        layers[-1][-1, net.sizes[-1] :] = -np.inf  # so that a padding column never scores highest
-        front = (net.sizes, net.lows, net.categories, net.centre, net.scale)
-        return _program(header, padded(net.sizes.max()), *front, *layers)
+        return _program(header, padded(net.sizes.max()), net.packed())
 
     def probabilities(self, view: View) -> np.ndarray:
         scores = self.network.outputs(view.codes).astype(np.float64)

@@ -1,133 +1,178 @@
-"""How our own components choose actions, in native code. Every kind of rollout goes through `choose_rows`.
+"""How our own components choose actions, in native code. Every kind of rollout goes through `choose_among`.
 
 A component arrives as one float32 array, its program, whose first entry is its kind:
 
     UNIFORM
     TABLE      columns, lows, counts, weights (states, actions)
-    NETWORK    columns, repeats, soft, layers, widest, sizes, lows, categories, centre, scale, padded layers
+    NETWORK    columns, repeats, soft, layers, widest, and then the packed network
     HEURISTIC  the compiled simulator's own function, which the rollout calls
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 
-from surefoot.learners.tiles import COLUMNS, ROWS, dense_tile, first_greatest
-from surefoot.simulators.kernels import kernel, lean_kernel
+from surefoot.learners.passes import UNITS, enter, forward, room
+from surefoot.learners.tiles import aligned_zeros, at, first_greatest, inner_kernel, lean_kernel, padded
 
 UNIFORM, TABLE, NETWORK, HEURISTIC = range(4)
-_SIZES = 6
+_COLUMNS, _REPEATS, _SOFT, _LAYERS, _WIDEST, _PACKED = range(1, 7)
+# The rows of `slots`: where each row's program starts, or −1 to leave the row alone; its action; and room to work in.
+PICKED, ACTION, GROUP = range(3)
+SLOTS = 3
 
 
 def choose(program: np.ndarray, codes: np.ndarray, masks: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """An action for each row."""
-    actions, space = np.empty(len(codes), np.int64), workspace(program, masks.shape[1])
-    choose_rows(program, *map(np.ascontiguousarray, (codes, masks, draws)), np.arange(len(codes)), actions, space)
-    return actions
+    slots, space = np.zeros((SLOTS, len(codes)), np.int64), workspace([program], masks.shape[1], len(codes))
+    if len(codes):
+        plain = np.require(codes, np.float64, "CW"), np.require(masks, bool, "CW"), np.require(draws, np.float64, "CW")
+        _choose_rows(program, *plain, slots, space)
+    return slots[ACTION]
 
 
-def workspace(program: np.ndarray, actions: int) -> np.ndarray:
-    """Room for the scores of a tile's rows, and for two layers of a network."""
-    return np.empty(ROWS * (actions + (2 * int(program[5]) if program[0] == NETWORK else 0)), np.float32)
+def joined(programs: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The programs in one array, and where each starts. A network's layers begin on a cache line."""
+    if len(programs) == 1 and programs[0][0] != NETWORK:
+        return programs[0], np.zeros(1, np.int64)
+    starts, end = [], 0
+    for program in programs:
+        front = _PACKED + int(program[_LAYERS]) + 1 + 4 * int(program[_COLUMNS]) if program[0] == NETWORK else 0
+        starts.append(padded(end + front) - front)
+        end = starts[-1] + len(program)
+    together = aligned_zeros(end)
+    for start, program in zip(starts, programs, strict=True):
+        together[start : start + len(program)] = program
+    return together, np.array(starts, np.int64)
 
 
-@kernel
-def choose_one(program: Any, codes: Any, mask: Any, draw: float) -> int:
-    space = np.empty(ROWS * (len(mask) + (2 * int(program[5]) if program[0] == NETWORK else 0)), np.float32)
-    # The row's number goes in, and its action comes out, through one slot.
-    slot, draws = np.empty(1, np.int64), np.empty(1, np.float64)
-    slot[0], draws[0] = 0, draw
-    choose_rows(program, codes[None], mask[None], draws, slot, slot, space)
-    return slot[0]
+def workspace(programs: Sequence[np.ndarray], actions: int, rows: int) -> np.ndarray:
+    """Room for one row's legal actions and their weights, and for a pass of any of the networks."""
+    most = 0
+    for program in programs:
+        if program[0] == NETWORK:
+            _, columns, repeats, _, layers, _ = map(int, program[:_PACKED].tolist())
+            sizes = program[_PACKED : _PACKED + layers + 1].astype(np.int64)
+            most = max(most, room(sizes, columns, repeats, rows))
+    return aligned_zeros(2 * padded(actions) + most)
 
 
 @lean_kernel
-def choose_rows(program: Any, codes: Any, masks: Any, draws: Any, rows: Any, actions: Any, space: Any) -> None:
-    """Set the `actions` of these `rows` by inverting the component's distribution at each row's draw.
+def _choose_rows(program: Any, codes: Any, masks: Any, draws: Any, slots: Any, space: Any) -> None:
+    (size, width), count = codes.shape, masks.shape[1]
+    batch = (at(codes, 0), width, at(masks, 0), count, count, at(draws, 0), at(slots, ACTION * size))
+    picked, group = at(slots, PICKED * size), at(slots, GROUP * size)
+    choose_among(at(program, 0), picked, batch, np.int64(0), size, group, at(space, 0))
 
-    A table gives −1 for codes outside it.
+
+@inner_kernel
+def choose_among(programs: Any, picked: Any, batch: Any, first: int, last: int, group: Any, space: Any) -> None:
+    """Set the actions of the rows from `first` to before `last`, by inverting the picked program at each row's draw.
+
+    `batch` is the codes and their width, the masks with the step between them and their width, the draws, and the
+    actions. Every pick is left at −1. An action is −1 for codes outside a table.
     """
-    count, kind = masks.shape[1], program[0]
-    for first in range(0, len(rows), ROWS):
-        group = rows[first : first + ROWS]
-        scores, stride = _score(program, codes, group, count, space) if kind == NETWORK else (0, 0)
-        for place in range(len(group)):
-            row, weights, start = group[place], space, scores + place * stride
-            if kind == NETWORK:
-                # The best of all actions is quick to find, and is the answer whenever it is legal.
-                best = first_greatest(space, start, (count + COLUMNS - 1) & -COLUMNS) if program[2] == 1 else -1
-                if not (0 <= best < count and masks[row, best]):
-                    best = -1
-                    for action in range(count):
-                        if masks[row, action] and (best < 0 or space[start + action] > space[start + best]):
-                            best = action
-                if program[3] == 0 or best < 0:
-                    actions[row] = best
-                    continue
-                top = space[start + best]
-                for action in range(count):
-                    space[start + action] = math.exp(space[start + action] - top)
-            elif kind == TABLE:
-                columns, state = int(program[1]), 0.0
-                for column in range(columns):
-                    state = state * program[2 + columns + column] + codes[row, column] - program[2 + column]
-                if not 0 <= state * count < len(program) - 2 - 2 * columns:
-                    actions[row] = -1
-                    continue
-                weights, start = program, 2 + 2 * columns + int(state) * count
-            actions[row] = _sample(weights, start, kind != UNIFORM, masks[row], draws[row])
+    for row in range(first, last):
+        start, sharing = picked[row], np.int64(0)
+        if start < 0:
+            continue
+        # Each program acts once, for all the rows that picked it.
+        for other in range(row, last):
+            same = picked[other] == start
+            group[sharing], picked[other] = other, -1 if same else picked[other]
+            sharing += same
+        if at(programs, start)[0] == NETWORK:
+            _by_network(at(programs, start), batch, group, sharing, space)
+        else:
+            _by_weights(at(programs, start), batch, group, sharing, space)
 
 
-@numba.njit(inline="always")
-def _sample(weights: Any, start: int, weighted: bool, mask: Any, draw: float) -> int:
-    """Where no legal action has any weight, all are alike."""
-    total, legal = 0.0, 0.0
-    for action in range(len(mask)):
-        if mask[action]:
-            total += weights[start + action] if weighted else 0.0
-            legal += 1.0
-    goal, so_far = draw * (total if total > 0 else legal), 0.0
-    for action in range(len(mask)):
-        if mask[action]:
-            so_far += weights[start + action] if total > 0 else 1.0
-            if so_far > goal:
-                return action
-    return -1
+@inner_kernel
+def is_plain_greedy(program: Any) -> bool:
+    """Whether this is a network with an output for each action, whose choice ignores the draw."""
+    return program[0] == NETWORK and program[_REPEATS] == 1 and program[_SOFT] == 0
 
 
-@numba.njit(inline="always")
-def _score(program: Any, codes: Any, group: Any, count: int, space: Any) -> tuple[int, int]:
-    """Put the network's scores for up to a tile's rows in `space`. Returns where they start, and how far apart."""
-    columns, repeats, layers, widest = int(program[1]), int(program[2]), int(program[4]), int(program[5])
-    front, units = _SIZES + layers + 1, len(group) * repeats
-    for first in range(0, units, ROWS):
-        source, target = ROWS * count, ROWS * (count + widest)
-        for place in range(ROWS):
-            # A short tile repeats its last unit.
-            unit = first + place if first + place < units else units - 1
-            row, skipped = (group[unit], 0) if repeats == 1 else (group[unit // repeats], unit % repeats * columns)
-            start = source + place * widest
-            hot = start + columns
-            for column in range(columns):
-                code = codes[row, skipped + column]
-                space[start + column] = (code - program[front + 2 * columns + column]) * program[
-                    front + 3 * columns + column
-                ]
-                for value in range(int(program[front + columns + column])):
-                    space[hot] = code - program[front + column] == value
-                    hot += 1
-        matrix = front + 4 * columns
-        for layer in range(layers):
-            inputs, width = int(program[_SIZES + layer]), (int(program[_SIZES + layer + 1]) + COLUMNS - 1) & -COLUMNS
-            floor = np.float32(0.0 if layer < layers - 1 else -math.inf)
-            for column in range(0, width, COLUMNS):
-                dense_tile(space, source, target + column, widest, program, matrix + column, (inputs, width), floor)
-            matrix += (inputs + 1) * width
-            source, target = target, source
-        if repeats == 1:
-            return source, widest
-        for place in range(ROWS if first + ROWS < units else units - first):
-            space[first + place] = space[source + place * widest]
-    return 0, count
+@inner_kernel
+def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> None:
+    codes, width, masks, mask_step, count, draws, actions = batch
+    columns, repeats, layers = int(program[_COLUMNS]), int(program[_REPEATS]), int(program[_LAYERS])
+    network, weights, space = at(program, _PACKED), at(legal, padded(count)), at(legal, 2 * padded(count))
+    greedy, done = is_plain_greedy(program), 0
+    while done < size:
+        first, units = done, np.int64(0)
+        while done < size and units < UNITS:
+            row, done = rows[done], done + 1
+            # With repeats, only legal actions are scored.
+            for place in range(_list_legal(at(masks, row * mask_step), count, legal) if repeats > 1 else 1):
+                skipped = int(legal[place]) * columns if repeats > 1 else 0
+                enter(network, layers, columns, at(codes, row * width + skipped), at(space, 2 * columns * units))
+                units += 1
+        scores = forward(network, layers, columns, units, space)
+        for index in range(first, done):
+            row = rows[index]
+            # The best of all actions is quick to find, and is the answer whenever it is legal.
+            mask, best = at(masks, row * mask_step), first_greatest(scores, count) if greedy else -1
+            if 0 <= best < count and mask[best]:
+                actions[row], scores = best, at(scores, padded(count))
+                continue
+            options = _list_legal(mask, count, legal)
+            for place in range(options):
+                weights[place] = scores[place * padded(1) if repeats > 1 else int(legal[place])]
+            scores = at(scores, options * padded(1) if repeats > 1 else padded(count))
+            place = _by_scores(weights, options, program[_SOFT] != 0, draws[row])
+            actions[row] = int(legal[place]) if place >= 0 else -1
+
+
+@inner_kernel
+def _by_scores(scores: Any, count: int, soft: bool, draw: float) -> int:
+    best, top = 0 if count else -1, scores[0]
+    for place in range(1, count):
+        best, top = place if scores[place] > top else best, scores[place] if scores[place] > top else top
+    if not soft:
+        return best
+    for place in range(count):
+        scores[place] = math.exp(scores[place] - top)
+    return _sample(scores, count, draw)
+
+
+@inner_kernel
+def _by_weights(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> None:
+    codes, width, masks, mask_step, count, draws, actions = batch
+    weights, table = at(legal, padded(count)), program[0] == TABLE
+    columns = int(program[_COLUMNS]) if table else 0
+    for index in range(size):
+        row, state, states = rows[index], 0.0, 1.0
+        for column in range(columns):
+            values = program[2 + columns + column]
+            state, states = state * values + codes[row * width + column] - program[2 + column], states * values
+        options = _list_legal(at(masks, row * mask_step), count, legal) if 0 <= state < states else 0
+        for place in range(options):
+            weights[place] = program[2 + 2 * columns + int(state) * count + int(legal[place])] if table else 1.0
+        place = _sample(weights, options, draws[row])
+        actions[row] = int(legal[place]) if place >= 0 else -1
+
+
+@inner_kernel
+def _list_legal(mask: Any, count: int, legal: Any) -> int:
+    """Write the legal actions to `legal`, and return how many there are."""
+    found = 0
+    for action in range(count):
+        legal[found] = action
+        found += mask[action] != 0
+    return found
+
+
+@inner_kernel
+def _sample(weights: Any, count: int, draw: float) -> int:
+    """Where nothing has any weight, all are alike."""
+    total, so_far, passed = 0.0, 0.0, 0
+    for place in range(count):
+        total += weights[place]
+    goal = draw * (total if total > 0 else count)
+    for place in range(count):
+        so_far += weights[place] if total > 0 else 1.0
+        passed += so_far <= goal
+    return passed if passed < count else -1

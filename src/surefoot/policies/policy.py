@@ -78,9 +78,7 @@ class Policy:
         component = self.components[bisect_right(self.edges, pick)]
         if isinstance(component, Rule):
             return component.act(observation, mask)
-        if component.program is None or isinstance(component, Heuristic):
-            return int(_choose(component, View(codes[None], mask[None], [observation]), np.array([draw]))[0])
-        return kernels.choose_one(component.program, codes, mask, draw)
+        return int(_choose(component, View(codes[None], mask[None], [observation]), np.array([draw]))[0])
 
     def choose(self, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """As `act`, for a batch."""

@@ -5,6 +5,7 @@ a time, such as a forest, has several envs stepped in turn.
 """
 
 import math
+import time
 from collections.abc import Generator
 from copy import deepcopy
 from itertools import chain
@@ -16,14 +17,14 @@ from surefoot.errors import PolicyError, SimulatorError, SurefootError
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError, Rule
+from surefoot.rollouts.actor import BLOCK, Actor
 from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
 from surefoot.seeding import DRAW, PICK, reset_seed
 from surefoot.simulators.environment import Environment, Snapshot
-from surefoot.simulators.kernels import derive, first_invalid, kernel, to_unit
+from surefoot.simulators.kernels import first_invalid
 
 LANES = 32
-# Observations are checked a block at a time, which costs far less than a check at every step.
-_BLOCK = 64
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
 
 
 class _Outcome(NamedTuple):
@@ -31,12 +32,12 @@ class _Outcome(NamedTuple):
     ended: bool
     actions: list[int]
     codes: list[np.ndarray]  # blocks, with one row more than there are steps
-    masks: list[np.ndarray]
+    masks: list[np.ndarray]  # empty if the env has none
     states: list[Snapshot]
     replayed: int
 
 
-# It yields the arguments of `Policy.act`, and is sent the action.
+# Among several envs, it yields the arguments of `Policy.act` and is sent the action. Alone, it acts for itself.
 _Walk = Generator[tuple[Any, np.ndarray, np.ndarray, float, float], int, _Outcome]
 
 
@@ -52,30 +53,24 @@ def play(simulator: Environment, policy: Policy, job: Job, allowance: Allowance)
     else:
         envs = simulator.lanes(min(LANES, len(job))) if wants_batches(policy) else [simulator.env]
     if len(envs) > 1:
-        return _collect(job, _in_turn(simulator, envs, policy, job, meter))
-    outcomes, act = [], policy.act
+        return _collect(simulator, job, _in_turn(simulator, envs, policy, job, meter))
+    outcomes, actor = [], Actor(simulator.interface, policy)
     for episode in range(len(job)):
-        walk = _walk(simulator, envs[0], restores, job, episode, meter)
         try:
-            seen = next(walk)
-            while True:
-                try:
-                    action = act(*seen)
-                except Exception as error:
-                    walk.throw(error)
-                seen = walk.send(action)
+            next(_walk(simulator, envs[0], restores, job, episode, meter, actor))
         except StopIteration as stop:
             outcomes.append(stop.value)
-    return _collect(job, outcomes)
+    return _collect(simulator, job, outcomes)
 
 
 def _in_turn(simulator: Environment, envs: list[Any], policy: Policy, job: Job, meter: "_Meter") -> list[_Outcome]:
     outcomes: dict[int, _Outcome] = {}
     waiting, free = iter(range(len(job))), list(envs)
+    actors = {id(env): Actor(simulator.interface) for env in envs}
     running: list[tuple[int, Any, _Walk, Any]] = []
     while len(outcomes) < len(job):
         while free and (episode := next(waiting, None)) is not None:
-            walk = _walk(simulator, free[-1], False, job, episode, meter)
+            walk = _walk(simulator, free[-1], False, job, episode, meter, actors[id(free[-1])])
             running.append((episode, free.pop(), walk, next(walk)))
         observations, codes, masks, picks, draws = zip(*(lane[3] for lane in running), strict=True)
         view = View(np.array(codes), np.array(masks), observations)
@@ -119,59 +114,88 @@ def _begin(simulator: Environment, env: Any, job: Job, episode: int, meter: _Met
     return deepcopy(start.observation), {}, replayed
 
 
-def _walk(simulator: Environment, env: Any, restores: bool, job: Job, episode: int, meter: _Meter) -> _Walk:
-    interface, allowance, key = simulator.interface, meter.allowance, job.keys[episode]
-    size, flatten, to_env = interface.observations.size, interface.observations.flatten, interface.action
-    limit, forced, timed = int(job.limits[episode]), int(job.first_actions[episode]), allowance.deadline < math.inf
-    start = None if job.starts is None else job.starts[episode]
+def _walk(
+    simulator: Environment, env: Any, restores: bool, job: Job, episode: int, meter: _Meter, actor: Actor
+) -> _Walk:
+    # The inner loop is all that we add to an env's step, so whatever it needs is looked up beforehand.
+    interface, (most_steps, deadline) = simulator.interface, meter.allowance
+    limit, forced, timed = int(job.limits[episode]), int(job.first_actions[episode]), deadline < math.inf
+    start, size = None if job.starts is None else job.starts[episode], interface.observations.size
+    glance, desk, to_env, array, mask = actor.glance, actor.desk, actor.to_env, np.ndarray, actor.legal
     rewards: list[float] = []
     actions: list[int] = []
     blocks, masks, states = [], [], []
-    terminated, done = False, False
+    terminated, truncated = False, False
 
     observation, info, replayed = _begin(simulator, env, job, episode, meter)
-    for first in range(0, limit + 1, _BLOCK):
-        block, noise = np.zeros((min(_BLOCK, limit + 1 - first), interface.width)), _policy_noise(key, first)
+    step = env.step
+    # Observations are checked a block at a time, which costs far less than a check at every step.
+    for first in range(0, limit + 1, BLOCK):
+        block = np.zeros((min(BLOCK, limit + 1 - first), interface.width))
+        actor.prepare(block, job.keys[episode], first)
         if interface.timed:
             block[:, -1] = job.time_left[episode] - first - np.arange(len(block))
-        filled, failure = 0, None
+        last, failure = limit - first, None
+        # The rows before this one need nothing but an action, and the allowance covers them.
+        plain = int(min(last, most_steps - meter.steps)) if actor.direct and not (job.keep_states or truncated) else 0
         try:
-            for codes in block:
+            for row in range(len(block)):
+                try:
+                    ready = row < plain and type(observation) is array and "action_mask" not in info
+                    action = glance(observation, desk, row) if ready else -1
+                except Exception:  # not a flat float32 array, and the next ones will hardly be
+                    action, plain, actor.direct = -1, 0, False
+                if action < 0:
+                    try:
+                        block[row, :size] = interface.observations.flatten(observation)
+                    except (TypeError, ValueError, LookupError):
+                        block[row] = np.nan
+                        break
+                    if truncated or row == last:
+                        break
+                    if interface.masked or "action_mask" in info:
+                        fresh = actions or start is None
+                        mask = simulator.mask(env.env if restores else env, info) if fresh else start.mask
+                        actor.legal[:] = mask
+                        if job.record:
+                            masks.append(mask)
+                    if job.keep_states:
+                        states.append(Snapshot(env.save(), deepcopy(observation), mask))
+                    if actor.picked[row] >= 0:
+                        action = actor.choose(row)
+                    else:
+                        seen = observation, block[row], mask, actor.noise[PICK, row], actor.noise[DRAW, row]
+                        action = actor.act(*seen) if actor.act else (yield seen)
+                    if action < 0:
+                        break
+                    if meter.steps + 1 > most_steps:
+                        raise Unfinished(meter.steps)
+                if timed and time.time() > deadline:
+                    raise Unfinished(meter.steps)
+                if forced >= 0:
+                    action, forced = forced, -1
+                actions.append(action)
+                meter.steps += 1
+                observation, reward, terminated, truncated, info = step(to_env(action))
+                rewards.append(reward if type(reward) is float else _number(reward))
                 if terminated:
                     break
-                filled += 1
-                try:
-                    codes[:size] = flatten(observation)
-                except (TypeError, ValueError, LookupError):
-                    codes[:] = np.nan
-                    break
-                if done:
-                    break
-                mask = simulator.mask(env.env if restores else env, info) if actions or start is None else start.mask
-                if job.record:
-                    masks.append(mask)
-                if job.keep_states:
-                    states.append(Snapshot(env.save(), deepcopy(observation), mask))
-                action = yield observation, codes, mask, noise[0, filled - 1], noise[1, filled - 1]
-                if action < 0:
-                    break
-                if meter.steps + 1 > allowance.steps or (timed and allowance.late()):
-                    raise Unfinished(meter.steps)
-                actions.append(action if actions or forced < 0 else forced)
-                meter.steps += 1
-                observation, reward, terminated, truncated, info = env.step(to_env(actions[-1]))
-                rewards.append(reward if type(reward) is float else np.asarray(reward, float).item())
-                done = truncated or len(rewards) == limit
+                if truncated:
+                    plain = 0
         except Unfinished:
             raise
         except Exception as error:
             failure = error
-        _check(simulator, job, episode, first, block[:filled], actions, rewards, failure)
+        _check(simulator, job, episode, first, block[: row + 1], actions, rewards, failure)
         if job.record:
             blocks.append(block)
-        if terminated or (done and first + filled > len(rewards)):
+        if terminated or first + row == len(rewards):
             break
     return _Outcome(rewards, bool(terminated), actions if job.record else [], blocks, masks, states, replayed)
+
+
+def _number(reward: Any) -> float:
+    return float(reward) if type(reward) in _NUMBERS else np.asarray(reward, float).item()
 
 
 def _check(
@@ -213,7 +237,7 @@ def _check(
         raise SimulatorError(f"The environment raised {failure!r} ({place(len(actions) - 1)}).") from failure
 
 
-def _collect(job: Job, outcomes: list[_Outcome]) -> Episodes:
+def _collect(simulator: Environment, job: Job, outcomes: list[_Outcome]) -> Episodes:
     lengths = np.array([len(outcome.rewards) for outcome in outcomes])
     rewards = np.fromiter(chain.from_iterable(outcome.rewards for outcome in outcomes), np.float64)
     firsts = np.cumsum(lengths) - lengths
@@ -222,10 +246,11 @@ def _collect(job: Job, outcomes: list[_Outcome]) -> Episodes:
     trace = None
     if job.record:
         codes = [np.concatenate(outcome.codes) for outcome in outcomes]
+        masks = [mask for outcome in outcomes for mask in outcome.masks]
         states = np.fromiter(chain.from_iterable(outcome.states for outcome in outcomes), object)
         trace = Trace(
             np.concatenate([rows[:length] for rows, length in zip(codes, lengths, strict=True)]),
-            np.array([mask for outcome in outcomes for mask in outcome.masks]),
+            np.array(masks) if masks else np.ones((len(rewards), simulator.interface.actions.count), bool),
             np.fromiter(chain.from_iterable(outcome.actions for outcome in outcomes), np.int64),
             rewards,
             np.array([rows[min(length, len(rows) - 1)] for rows, length in zip(codes, lengths, strict=True)]),
@@ -233,13 +258,3 @@ def _collect(job: Job, outcomes: list[_Outcome]) -> Episodes:
         )
     ended, replayed = np.array([outcome.ended for outcome in outcomes]), sum(outcome.replayed for outcome in outcomes)
     return Episodes(totals, lengths, ended, np.array([[rewards.min(), rewards.max()]]), trace, replayed)
-
-
-@kernel
-def _policy_noise(key: Any, first: int) -> Any:
-    noise = np.empty((2, _BLOCK))
-    for row in range(_BLOCK):
-        step_key = derive(key, np.uint64(first + row))
-        noise[0, row] = to_unit(derive(step_key, np.uint64(PICK)))
-        noise[1, row] = to_unit(derive(step_key, np.uint64(DRAW)))
-    return noise

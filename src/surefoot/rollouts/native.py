@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import SimulatorError
-from surefoot.policies.kernels import HEURISTIC, choose_rows, workspace
+from surefoot.learners.tiles import at
+from surefoot.policies import kernels
+from surefoot.policies.kernels import ACTION, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
 from surefoot.rollouts import batched
 from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished
-from surefoot.seeding import DRAW, PICK
+from surefoot.rollouts.memo import key_of, new_memo, note, recall
+from surefoot.seeding import DRAW
 from surefoot.simulators.compiled import CompiledSimulator
-from surefoot.simulators.kernels import derive, is_valid, kernel, new_noise, reseed, to_unit, uncounted
+from surefoot.simulators.kernels import is_valid, kernel, new_noise, picked_component, reseed, uncounted, uniform
 
 # Episodes stepped together: enough to fill the network's tiles, few enough to stay in the cache.
 LANES = 64
@@ -25,6 +28,8 @@ LANES = 64
 _BURST = 2**19
 # A recorded step is its episode, time, action and reward, and then its codes and perhaps its state.
 _LOGGED = 4
+# A lane's slots go on after the policy's own with its episode, and its key in the memo.
+_EPISODE, _KEY = SLOTS, SLOTS + 1
 
 
 def can_run(simulator: object, policy: Policy) -> bool:
@@ -37,18 +42,11 @@ def can_run(simulator: object, policy: Policy) -> bool:
 def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
     interface, count, actions = simulator.interface, len(job), simulator.interface.actions.count
     programs = [component.program for component in policy.components if component.program is not None]
-    packed = programs[0] if len(programs) == 1 else np.concatenate(programs)
-    space = max((workspace(program, actions) for program in programs), key=len)
-    mixture = (packed, np.cumsum([0, *map(len, programs)]), np.array(policy.edges, np.float64), space)
-    encoding = interface.observations
-    model = (
-        simulator.parameters,
-        *new_noise(),
-        encoding.lows,
-        encoding.categories,
-        simulator.observes,
-        interface.masked,
-    )
+    memo = new_memo(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
+    space = kernels.workspace(programs, actions, LANES)
+    mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, memo)
+    encoding, (noise, words) = interface.observations, new_noise()
+    model = (simulator.parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
     orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
     states = batched.first_states(simulator, job)
     totals, lengths, ended, rewards = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(2)
@@ -56,12 +54,12 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
         np.zeros((LANES, interface.width)),
         np.ones((LANES, actions), bool),
         np.zeros((2, LANES)),
-        np.zeros((4, LANES), np.int64),
+        np.zeros((SLOTS + 2, LANES), np.int64),
     )
-    lanes[3][0], waiting, spent, pages = -1, 0, 0, []
-    while waiting < count or (lanes[3][0] >= 0).any():
+    waiting, busy, spent, pages = 0, 0, 0, []
+    while waiting < count or busy:
         # A burst ends only after a whole sweep of the lanes, so it needs room for one.
-        room = allowance.steps - spent - min(LANES, count - waiting + int((lanes[3][0] >= 0).sum()))
+        room = allowance.steps - spent - min(LANES, count - waiting + busy)
         if room < 0 or allowance.late():
             raise Unfinished(spent)
         columns = _LOGGED + interface.width + job.keep_states * simulator.state_size
@@ -70,7 +68,7 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
         page = (np.empty((rows, columns)), np.empty((rows, actions), bool))
         work = (model, mixture, orders, (states, totals, lengths, ended, rewards), lanes, page)
         try:
-            waiting, taken = _play(simulator.functions, work, waiting, burst)
+            waiting, busy, taken = _play(simulator.functions, noise, work, waiting, busy, burst)
         except Exception as error:
             batched.play(simulator, policy, job, allowance)
             raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
@@ -97,97 +95,93 @@ def _trace(simulator: CompiledSimulator, job: Job, pages: list[Any], states: np.
 
 
 @kernel
-def _play(functions: Any, work: Any, waiting: int, burst: int) -> tuple[int, int]:
-    """Go on for about `burst` steps. A free lane takes the first episode that is `waiting`.
+def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst: int) -> tuple[int, int, int]:
+    """Go on for about `burst` steps. The first `busy` lanes hold episodes, and a free one takes the first `waiting`.
 
-    Returns the next such episode and the steps taken, which are written on the `page` if it has any rows.
+    Returns those two numbers again and the steps taken, which are written on the `page` if it has any rows.
     """
     model, mixture, orders, outcome, lanes, page = work
     observe = functions.observe
     mask = functions.mask
     heuristic = functions.heuristic
     step = functions.step
-    parameters, noise, words, lows, categories, observes, masked = model
-    packed, offsets, edges, space = mixture
-    keys, limits, time_left, first_actions, gamma, warmup = orders
-    states, totals, lengths, ended, reward_range = outcome
-    codes, masks, numbers, slots = lanes
-    draws, discounts = numbers[0], numbers[1]
-    episodes, picked, rows, actions = slots[0], slots[1], slots[2], slots[3]
+    parameters, words, lows, categories, observes, masked = model
+    programs, starts, edges, space, memo_array = mixture
+    keys, limits, time_left = at(orders[0], 0), at(orders[1], 0), at(orders[2], 0)
+    first_actions, gamma, warmup, count = at(orders[3], 0), orders[4], orders[5], len(orders[0])
+    states, totals, lengths, ended = uncounted(outcome[0]), at(outcome[1], 0), at(outcome[2], 0), at(outcome[3], 0)
+    codes, masks, numbers, slots = uncounted(lanes[0]), uncounted(lanes[1]), lanes[2], lanes[3]
+    draws, discounts, memo, reward_range = at(numbers, 0), at(numbers, LANES), at(memo_array, 0), at(outcome[4], 0)
+    picked, actions = at(slots, PICKED * LANES), at(slots, ACTION * LANES)
+    episodes, memo_keys = at(slots, _EPISODE * LANES), at(slots, _KEY * LANES)
     log, logged_masks = page
-    states, codes, masks = uncounted(states), uncounted(codes), uncounted(masks)
     parameters, noise, words = uncounted(parameters), uncounted(noise), uncounted(words)
     lows, categories = uncounted(lows), uncounted(categories)
-    size, busy, taken = len(lows), 1, 0
-    while taken < burst and busy > 0:
-        busy = 0
-        for lane in range(LANES):
-            if episodes[lane] < 0 and waiting < len(keys):
-                episodes[lane], waiting = waiting, waiting + 1
-            episode, picked[lane] = episodes[lane], -1
-            if episode < 0:
-                continue
-            busy += 1
+    size, width, options, taken = len(lows), codes.shape[1], masks.shape[1], 0
+    while taken < burst and (busy > 0 or waiting < count):
+        while busy < LANES and waiting < count:
+            episodes[busy], discounts[busy], busy, waiting = waiting, 1.0, busy + 1, waiting + 1
+
+        for lane in range(busy):
+            episode, seen, legal = episodes[lane], at(codes, lane * width), at(masks, lane * options)
+            state, time = at(states, episode * states.shape[1]), lengths[episode]
             for column in range(size):
-                codes[lane, column] = 0.0 if observes else states[episode, column]
+                seen[column] = 0.0 if observes else state[column]
             if observes:
                 observe(states[episode], codes[lane, :size], parameters)
             if masked:
-                for action in range(masks.shape[1]):
-                    masks[lane, action] = True
+                for action in range(options):
+                    legal[action] = 1
                 mask(states[episode], masks[lane], parameters)
-            if not is_valid(codes[lane], lows, categories):
+            if not is_valid(seen, lows, categories):
                 raise ValueError("an observation outside its space")
-            if codes.shape[1] > size:
-                codes[lane, size] = time_left[episode] - lengths[episode]
-            step_key = derive(keys[episode], np.uint64(lengths[episode]))
-            draws[lane] = to_unit(derive(step_key, np.uint64(DRAW)))
-            pick = to_unit(derive(step_key, np.uint64(PICK))) if len(edges) else 0.0
-            low, high = 0, len(edges)
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if edges[middle] <= pick else (low, middle)
-            picked[lane] = low
-
-        # Each component acts once, for all the lanes that picked it.
-        for lane in range(LANES):
-            index, sharing = picked[lane], 0
-            if index >= 0 and packed[offsets[index]] == HEURISTIC:
+            if width > size:
+                seen[size] = time_left[episode] - time
+            index = picked_component(at(edges, 0), len(edges), keys[episode], time)
+            start = at(starts, index)[0]
+            picked[lane], memo_keys[lane] = start, 0
+            if at(programs, start)[0] == HEURISTIC:
                 given = heuristic(codes[lane, :size], parameters)
-                actions[lane] = int(given) if given == math.floor(given) else -1
-            elif index >= 0:
-                for other in range(lane, LANES):
-                    if picked[other] == index:
-                        rows[sharing], picked[other], sharing = other, -1, sharing + 1
-                program = packed[offsets[index] : offsets[index + 1]]
-                choose_rows(program, codes, masks, draws, rows[:sharing], actions, space)
+                picked[lane], actions[lane] = -1, int(given) if given == math.floor(given) else -1
+            elif not is_plain_greedy(at(programs, start)):
+                draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
+            else:
+                memo_keys[lane] = key_of(memo, index, seen, width)
+                actions[lane] = recall(memo, memo_keys[lane]) if memo_keys[lane] else -1
+                if actions[lane] >= 0:
+                    picked[lane], memo_keys[lane] = -1, 0
 
-        for lane in range(LANES):
-            episode = episodes[lane]
-            if episode < 0:
-                continue
-            time = lengths[episode]
-            action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else actions[lane]
-            if not (0 <= action < masks.shape[1] and masks[lane, action]):
+        batch = (at(codes, 0), width, at(masks, 0), options, options, draws, actions)
+        choose_among(at(programs, 0), picked, batch, np.int64(0), busy, at(slots, GROUP * LANES), at(space, 0))
+
+        stepped, busy = busy, 0
+        for lane in range(stepped):
+            episode, action, legal = episodes[lane], actions[lane], at(masks, lane * options)
+            if memo_keys[lane]:
+                note(memo, memo_keys[lane], action)
+            time, discount = lengths[episode], discounts[lane]
+            action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else action
+            if not (0 <= action < options and legal[action]):
                 raise ValueError("an illegal action")
+            entry = at(log, taken * log.shape[1])
             if len(log):
-                log[taken, 0], log[taken, 1], log[taken, 2] = episode, time, action
+                entry[0], entry[1], entry[2] = episode, time, action
+                seen, state = at(codes, lane * width), at(states, episode * states.shape[1])
                 for column in range(log.shape[1] - _LOGGED):
-                    past = column - codes.shape[1]
-                    log[taken, _LOGGED + column] = codes[lane, column] if past < 0 else states[episode, past]
-                for other in range(masks.shape[1]):
-                    logged_masks[taken, other] = masks[lane, other]
+                    entry[_LOGGED + column] = seen[column] if column < width else state[column - width]
+                for other in range(options):
+                    at(logged_masks, taken * options)[other] = legal[other]
             reseed(words, keys[episode], time)
-            reward, ended[episode] = step(states[episode], action, noise, parameters)
+            reward, over = step(states[episode], action, noise, parameters)
             if not math.isfinite(reward):
                 raise ValueError("a reward that is not finite")
             reward_range[0] = reward if reward < reward_range[0] else reward_range[0]
             reward_range[1] = reward if reward > reward_range[1] else reward_range[1]
-            discounts[lane] = 1.0 if time == 0 else discounts[lane] * gamma
-            totals[episode] += discounts[lane] * reward if time >= warmup else 0.0
+            totals[episode] += discount * reward if time >= warmup else 0.0
             if len(log):
-                log[taken, 3] = reward
-            lengths[episode], taken = time + 1, taken + 1
-            if ended[episode] or time + 1 == limits[episode]:
-                episodes[lane] = -1
-    return waiting, taken
+                entry[3] = reward
+            lengths[episode], ended[episode], taken = time + 1, over, taken + 1
+            # Episodes that go on move to the front, so that no work goes to an empty lane.
+            episodes[busy], discounts[busy] = episode, discount * gamma
+            busy += not (over or time + 1 == limits[episode])
+    return waiting, busy, taken

@@ -6,6 +6,7 @@ run a stale copy of the user's code.
 
 import ctypes
 import math
+import threading
 from typing import Any
 
 import numba
@@ -20,6 +21,8 @@ from surefoot import seeding
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 # For loops that allocate nothing. Without reference counts they compile sooner, and pass rows around for free.
 lean_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+# For what only other kernels call. It is cached as a part of them.
+inner_kernel = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 derive = numba.njit(seeding.derive)
 to_unit = numba.njit(seeding.to_unit)
 
@@ -79,14 +82,36 @@ def uncounted(typing: Any, value: Any) -> Any:
     return value(value), generate
 
 
+_of_thread = threading.local()
+
+
 def new_noise() -> tuple[np.random.Generator, np.ndarray]:
     """A generator and a view of its state, through which native code reseeds it in a few nanoseconds.
 
-    NumPy keeps SFC64's state as three words, a counter, and a word that buffers half a draw.
+    NumPy keeps SFC64's state as three words, a counter, and a word that buffers half a draw. Making a generator is slow
+    and every use reseeds it, so each thread makes only one.
     """
-    generator = np.random.Generator(np.random.SFC64(0))
-    address = generator.bit_generator.ctypes.state_address
-    return generator, np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(address))
+    if not hasattr(_of_thread, "noise"):
+        generator = np.random.Generator(np.random.SFC64(0))
+        address = generator.bit_generator.ctypes.state_address
+        _of_thread.noise = generator, np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(address))
+    return _of_thread.noise
+
+
+@inner_kernel
+def uniform(key: Any, step: int, channel: int) -> float:
+    """As `seeding.uniforms`, for one key."""
+    return to_unit(derive(derive(key, np.uint64(step)), np.uint64(channel)))
+
+
+@inner_kernel
+def picked_component(edges: Any, count: int, key: Any, step: int) -> int:
+    """How many of a mixture's `count` rising `edges` lie at or below this step's pick."""
+    pick, passed = uniform(key, step, np.int64(seeding.PICK)) if count else 0.0, 0
+    while count:
+        half = count >> 1
+        passed, count = passed + (count - half if edges[passed + half] <= pick else 0), half
+    return passed
 
 
 @numba.njit(inline="always")
@@ -136,16 +161,17 @@ def heuristic_rows(functions: Any, parameters: Any, codes: Any, actions: Any) ->
         actions[row] = functions.heuristic(codes[row], parameters)
 
 
-@numba.njit(inline="always")
+@inner_kernel
 def is_valid(codes: Any, lows: Any, categories: Any) -> bool:
     """Whether every code of a row is finite, and one of its column's values if that has only so many."""
-    for column in range(len(lows)):
+    finite, listed = True, 0
+    for column in range(len(lows)):  # with no way out, this loop vectorises
+        finite, listed = finite & (abs(codes[column]) < math.inf), listed | categories[column]
+    for column in range(len(lows) if listed and finite else 0):
         code = codes[column] - lows[column]
-        if not math.isfinite(code) or (
-            categories[column] and not (0 <= code < categories[column] and code == int(code))
-        ):
+        if categories[column] and not (0 <= code < categories[column] and code == int(code)):
             return False
-    return True
+    return finite
 
 
 @lean_kernel
