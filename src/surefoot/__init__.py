@@ -12,6 +12,7 @@ _HOMES = {
     "Checkup": "api.findings",
     "load": "api.stored",
     "resume": "api.stored",
+    "report": "api.reporting",
     "solve": "tabular.solve",
     "learn_model": "models.learn",
     "Transitions": "models.transitions",
@@ -24,6 +25,7 @@ _HOMES = {
     "Step": "runs.result",
     "Certificate": "records",
     "Evaluation": "records",
+    "SideMeasure": "records",
     "Chooser": "algorithms.parts",
     "Proposal": "algorithms.parts",
     "StepRule": "algorithms.parts",
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from surefoot.api.improve import improve as improve
     from surefoot.api.measure import compare as compare
     from surefoot.api.measure import evaluate as evaluate
+    from surefoot.api.reporting import report as report
     from surefoot.api.stored import load as load
     from surefoot.api.stored import resume as resume
     from surefoot.errors import SurefootError as SurefootError
@@ -62,6 +65,7 @@ if TYPE_CHECKING:
     from surefoot.policies.policy import Policy as Policy
     from surefoot.records import Certificate as Certificate
     from surefoot.records import Evaluation as Evaluation
+    from surefoot.records import SideMeasure as SideMeasure
     from surefoot.restarts.distributions import Restarts as Restarts
     from surefoot.runs.result import Result as Result
     from surefoot.runs.result import Step as Step

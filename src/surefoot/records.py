@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from surefoot.display import lines_as_html
 from surefoot.objective import Objective
 
 StopReason = Literal["no_gain_found", "too_noisy", "target_reached", "out_of_budget", "interrupted", "error"]
@@ -24,6 +25,52 @@ class StepTest:
     episodes: int  # pairs played
     log_wealth: float  # the step passes at log(1 / stake)
     estimate: float  # the mean difference; biased upward, because the test stops on success
+    return_error: float | None = None  # the standard error of the new policy's mean return; it bounds nothing
+
+
+# How a side measure's values at each step become one number for an episode.
+PER_EPISODE = {
+    "mean": "each episode's mean over the steps that report it",
+    "sum": "each episode's sum over its steps",
+    "last": "each episode's last value",
+}
+
+
+@dataclass(frozen=True)
+class SideMeasure:
+    """A number from the env's `info`: its mean over episodes under each policy, and that mean's standard error."""
+
+    name: str
+    per_episode: str  # a key of `PER_EPISODE`
+    episodes: int  # played by each policy
+    baseline_mean: float | None = None
+    baseline_error: float | None = None
+    policy_mean: float | None = None
+    policy_error: float | None = None
+    note: str = ""  # why there is no value
+    certified: Literal[False] = False
+
+    @property
+    def method(self) -> str:
+        return f"{PER_EPISODE[self.per_episode]}, averaged over {self.episodes:,} episodes"
+
+    @property
+    def figures(self) -> tuple[str, str]:
+        """The baseline's and the policy's, each with two standard errors. Empty where there is none."""
+        old, new = (
+            "" if mean is None else f"{mean:.5g}" + ("" if error is None else f" ± {2 * error:.2g}")
+            for mean, error in ((self.baseline_mean, self.baseline_error), (self.policy_mean, self.policy_error))
+        )
+        return old, new
+
+
+def _side_lines(measures: tuple[SideMeasure, ...], *labels: str) -> list[str]:
+    lines = ["Side measures, not certified (± is two standard errors):"] if measures else []
+    for measure in measures:
+        figures = ", ".join(figure + label for figure, label in zip(measure.figures, labels, strict=True) if figure)
+        found = f"unknown, as {measure.note}" if measure.note else f"{figures} ({measure.method})"
+        lines.append(f"  {measure.name}: {found}.")
+    return lines
 
 
 @dataclass(frozen=True)
@@ -50,9 +97,14 @@ class Certificate:
     notes: tuple[str, ...] = ()
     discarded: "Certificate | None" = None  # when reverted: the audit of the policy that was thrown away
     unchanged: bool = False  # the policy is the baseline, and never needed an audit
+    measures: tuple[SideMeasure, ...] = ()  # they stand beside the certificate, which does not cover them
 
     def __str__(self) -> str:
-        return "\n".join([*self.findings(), *self.assumptions()])
+        after = " after" if self.discarded is None else " under the discarded policy"
+        return "\n".join([*self.findings(), *self.assumptions(), *_side_lines(self.measures, " before", after)])
+
+    def _repr_html_(self) -> str:
+        return lines_as_html(str(self))
 
     def findings(self) -> list[str]:
         if self.verdict == "uncertified":
@@ -103,6 +155,7 @@ class Evaluation:
     objective: Objective
     range_known: bool
     notes: tuple[str, ...] = ()
+    measures: tuple[SideMeasure, ...] = ()
 
     @property
     def mean(self) -> float:
@@ -119,7 +172,10 @@ class Evaluation:
                 f"Assumes: returns stay in the range seen. An outcome rarer than about 3 in {self.episodes:,} may have "
                 "been missed; return_range closes that hole."
             )
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), *_side_lines(self.measures, "", "")])
+
+    def _repr_html_(self) -> str:
+        return lines_as_html(str(self))
 
 
 @dataclass(frozen=True)

@@ -143,6 +143,12 @@ def no_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
+@pytest.fixture(autouse=True)
+def no_second_report(monkeypatch):
+    """These tests resume hundreds of runs, and never read the page."""
+    monkeypatch.setattr("surefoot.api.stored.leave_report", lambda folder: None)
+
+
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_full_disk_at_every_write(tmp_path, exists):
     def full():

@@ -3,20 +3,24 @@
 import math
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from surefoot.algorithms.loop import State
 from surefoot.api.guard import Guard
 from surefoot.api.parts import parts_for
 from surefoot.api.problems import entry_for
 from surefoot.api.progress import shown
+from surefoot.api.reporting import leave_report, typed_command
 from surefoot.api.run import Run, is_interruption, run_checks
 from surefoot.api.session import default_budget, session
 from surefoot.api.settings import Settings
+from surefoot.estimation.side_measures import measure_names
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
@@ -43,6 +47,7 @@ STORED_SETTINGS = (
     "use_time",
     "headroom",
 )
+_ASKED = ("objective", "gamma", "horizon", "warmup", "return_range", "env_kwargs")
 
 
 def improve(
@@ -73,6 +78,7 @@ def improve(
     set_state: Callable[..., Any] | None = None,
     use_time: bool = False,
     headroom: bool = False,
+    measures: str | Sequence[str] | None = None,
 ) -> Result:
     """A better policy than `baseline` with a certificate of the gain, or the baseline back.
 
@@ -93,15 +99,18 @@ def improve(
         target: stop once the return is at least this, or the cost at most this.
         max_steps, max_seconds: the budget, final audit included.
         seed: without `max_seconds`, one seed gives one result, at any number of `workers`.
-        out: a new or empty folder in which to store the run as it goes.
+        out: a new or empty folder in which to store the run as it goes, and its report at the end.
         callback: gets each record, once it is stored. `progress` prints them on standard error.
         env_kwargs: arguments for making the problem.
         get_state, set_state: save and restore a Gymnasium env, where Surefoot finds no way itself.
         use_time: give the policy the steps left as an input.
         headroom: also bound how much one more step could gain, where the simulator can branch.
+        measures: names in a Gymnasium env's `info` to report for both policies, uncertified. An episode gives the mean
+            of its steps' values, or with "name:sum" or "name:last" their sum or the last.
 
     Ctrl-C returns the last certified policy. A `SurefootError` part-way carries it in its `result`.
     """
+    measures = measure_names(measures) or None
     settings = Settings(**{name: value for name, value in locals().items() if name in Settings.__dataclass_fields__})
     budget = Budget(max_steps, max_seconds)
     folder = None if out is None else Path(out).expanduser().absolute()
@@ -117,7 +126,16 @@ def improve(
         history, guard = History(policy, State(policy)), Guard(runner)
         run = Run(history, settings, parts_for(settings, runner, policy), runner, guard, grant, listeners)
         try:
-            return run.go(run_checks(guard, history) if folder is None else _begin_stored(run, problem, folder, stack))
+            if folder is not None and (learner := regressor_in(settings)) is not None:
+                require_storable(learner, runner.simulator.interface)
+            if checked := run_checks(guard, history):
+                run.sides.check(policy)
+            if folder is not None:
+                writer = stack.enter_context(closing(Writer(folder)))
+                writer.create(_manifest(problem, baseline, run), history, run.checkpoint(), guard.rules)
+                run.writer = writer
+                stack.callback(leave_report, folder)
+            return run.go(checked)
         except BaseException as error:
             if is_interruption(error):
                 return run.interrupted()
@@ -129,18 +147,7 @@ def regressor_in(settings: Settings) -> Any:
     return getattr(settings.chooser, "regressor", None) if settings.regressor is None else settings.regressor
 
 
-def _begin_stored(run: Run, problem: Any, folder: Path, stack: ExitStack) -> bool:
-    """Run the opening checks and make the folder. Gives whether the budget lasted for the checks."""
-    if (regressor := regressor_in(run.settings)) is not None:
-        require_storable(regressor, run.runner.simulator.interface)
-    checked = run_checks(run.guard, run.history)
-    writer = stack.enter_context(closing(Writer(folder)))
-    writer.create(_manifest(problem, run), run.history, run.checkpoint(), run.guard.rules)
-    run.writer = writer
-    return checked
-
-
-def _manifest(problem: Any, run: Run) -> Manifest:
+def _manifest(problem: Any, baseline: Any, run: Run) -> Manifest:
     runner, settings, probes = run.runner, run.settings, []
     with runner.budget.at_most(0.2):
         probes = run.guard.fingerprint()
@@ -157,10 +164,20 @@ def _manifest(problem: Any, run: Run) -> Manifest:
         runner.objective,
         float(settings.delta),
         runner.return_range,
-        {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS},
+        {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS} | {"measures": settings.measures},
         baseline=[],
         model_notes=list(run.guard.notes) if hasattr(runner.simulator, "model_notes") else None,
+        asked={"baseline": _plain(baseline)} | {name: _as_asked(getattr(settings, name)) for name in _ASKED},
+        command=typed_command.get(),
     )
+
+
+def _as_asked(value: Any) -> Any:
+    if isinstance(value, Objective):
+        return {"objective": vars(value)}
+    if isinstance(value, dict):
+        return {"own": "dict"} if value else None
+    return _plain(value) if isinstance(value, str) or not np.iterable(value) else [float(end) for end in value]
 
 
 def _plain(value: Any) -> Any:

@@ -1,16 +1,18 @@
 """`compare` and `evaluate`: what given policies are worth, with no learning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from surefoot.api.guard import Guard
 from surefoot.api.progress import shown
+from surefoot.api.rendering import show_episodes
 from surefoot.api.session import default_budget, session
 from surefoot.api.settings import Settings, require_count
 from surefoot.errors import SurefootError
 from surefoot.estimation.audit import AUDIT_PAIRS, audit, measure
+from surefoot.estimation.side_measures import SideMeasures
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
@@ -37,16 +39,20 @@ def compare(
     workers: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
+    measures: str | Sequence[str] | None = None,
 ) -> Certificate:
     """The gain of `candidate` over `baseline`, from `episodes` fresh pairs or as many as the budget buys.
 
     The other arguments are as for `improve`. To choose among several candidates, divide `delta` among them.
     """
-    with _prepared(locals(), baseline, candidate) as (guard, (old, new)):
-        certificate = audit(guard.runner, new, old, Stream(int(seed), "compare"), delta, delta, episodes)
+    with _prepared(locals(), baseline, candidate) as (guard, sides, (old, new)):
+        certificate = None
+        with sides.leaving_room():
+            certificate = audit(guard.runner, new, old, Stream(int(seed), "compare"), delta, delta, episodes)
         if certificate is None:
             raise OutOfBudget
-        return guard.qualify(certificate)
+        found = sides.measure(old, new, Stream(int(seed), "compare", "measures"), episodes)
+        return replace(guard.qualify(certificate), measures=found)
 
 
 def evaluate(
@@ -66,17 +72,25 @@ def evaluate(
     workers: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
+    measures: str | Sequence[str] | None = None,
+    render: bool = False,
 ) -> Evaluation:
-    """The mean return of `policy`, by default the problem's baseline, with its interval. Costs come as costs."""
-    with _prepared(locals(), policy) as (guard, (held,)):
-        evaluation = measure(guard.runner, held, Stream(int(seed), "evaluate"), delta, episodes)
+    """The mean return of `policy`, by default the problem's baseline, with its interval. Costs come as costs.
+
+    `render` first shows three episodes of a Gymnasium env on the screen. The other arguments are as for `improve`.
+    """
+    with _prepared(locals(), policy) as (guard, sides, (held,)):
+        evaluation = None
+        with sides.leaving_room():
+            evaluation = measure(guard.runner, held, Stream(int(seed), "evaluate"), delta, episodes)
         if evaluation is None:
             raise OutOfBudget
-        return replace(evaluation, notes=evaluation.notes + guard.notes)
+        found = sides.measure(None, held, Stream(int(seed), "evaluate", "measures"), episodes)
+        return replace(evaluation, notes=evaluation.notes + guard.notes, measures=found)
 
 
 @contextmanager
-def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, list[Policy]]]:
+def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, SideMeasures, list[Policy]]]:
     """The policies and a guarded runner. The guard has the last word, after the work inside."""
     require_count("episodes", arguments["episodes"])
     use_time = any(isinstance(policy, Policy) and policy.interface.timed for policy in given)
@@ -85,12 +99,16 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, l
     with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
         policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner, learning=False)
         default_budget(runner, settings, *policies)
+        sides = SideMeasures(runner, settings.measures)
         try:
             with shown(runner, arguments["progress"]):
                 for policy in policies:
                     guard.examine_rules(policy)
                 guard.examine_simulator()
-                yield guard, policies
+                sides.check(*policies)
+                if arguments.get("render"):
+                    show_episodes(arguments["problem"], settings, runner, policies[0], arguments["episodes"])
+                yield guard, sides, policies
         except OutOfBudget:
             raise SurefootError(
                 "The budget ran out before one whole episode. Raise max_steps or max_seconds."

@@ -2,27 +2,34 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
+import numpy as np
 
 from surefoot.algorithms.loop import State, advance, out_of_budget
 from surefoot.algorithms.parts import Parts
 from surefoot.api.guard import Guard
 from surefoot.api.optimality import near_optimal
+from surefoot.api.sampling import sample_states
 from surefoot.api.settings import Settings
 from surefoot.confidence.stakes import audit_stake
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.estimation.audit import AUDIT_PAIRS, audit, reverted, reverts
+from surefoot.estimation.paired import Pairs
+from surefoot.estimation.side_measures import SideMeasures
 from surefoot.records import AnyRecord, Certificate, Finished, Optimality, Staked, Started, Stopped, StopReason
 from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import ONE_BY_ONE, Runner
+from surefoot.runs.evidence import AuditReturns, StateSample, read_evidence, write_evidence
 from surefoot.runs.format import Checkpoint, Grant
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Writer
 from surefoot.seeding import Stream
 
 AUDIT_SHARE = 0.25
+# Under a clock, where no seed fixes the result, the audit leaves this share for the side measures and the report.
+EVIDENCE_SHARE = 0.02
 OUTGROWN_NOTE = (
     "since a step was accepted, returns far outside the cap of its test have been seen. If this policy can meet them, "
     "they may reverse the gain; run again with return_range."
@@ -39,6 +46,10 @@ class Run:
     grant: Grant
     listeners: list[Callable[[AnyRecord], object]]
     writer: Writer | None = None
+    evidence: list[AuditReturns | StateSample] = field(default_factory=list)  # stored once the verdict is
+
+    def __post_init__(self) -> None:
+        self.sides = SideMeasures(self.runner, self.settings.measures)
 
     def go(self, checked: bool) -> Result:
         """Run to the end. `checked` says that the guard's checks were finished; without them nothing is tested."""
@@ -93,12 +104,46 @@ class Run:
         if checked and self.history.improved and not certificate.episodes:
             certificate = self._audit() or certificate
         policy = self.history.baseline if certificate.discarded else self.history.state.policy
-        optimality = Optimality()
+        certificate, optimality = self.guard.qualify(certificate), Optimality()
         try:
             with suppress(OutOfBudget):
                 optimality = near_optimal(self.runner, policy, self.parts, self.settings, self.history.state.ledger)
+            if checked:
+                certificate = self._measured(certificate)
+                self._sample()
         finally:  # an audit that is done stands, above all one that reverts
-            self._commit(self.history.state, [Finished(self.guard.qualify(certificate), optimality)])
+            self._conclude(Finished(certificate, optimality))
+
+    def _measured(self, certificate: Certificate) -> Certificate:
+        """Side measures, like the sample of states, come after the audit and get only what it left of the budget."""
+        history, budget = self.history, self.runner.budget
+        if any(measure.episodes for measure in certificate.measures):
+            return certificate
+        stream = Stream(*self.parts.seed, "measures", history.state.ledger.attempt)
+        policy, measures = history.state.policy if history.improved else None, certificate.measures
+        with budget.at_most(0.8 * budget.left):
+            measures = self.sides.measure(history.baseline, policy, stream)
+        return replace(certificate, measures=measures)
+
+    def _sample(self) -> None:
+        writer, history = self.writer, self.history
+        if writer is None:
+            return
+        earlier = read_evidence(writer.folder, writer.committed, StateSample)
+        if earlier is None or earlier.obstacle:
+            stream = Stream(*self.parts.seed, "sample", history.state.ledger.attempt)
+            with suppress(Exception):  # no part of a report is worth a run
+                policies = (history.baseline, history.state.policy)
+                self.evidence.append(sample_states(self.guard, *policies, self.parts.restarts, stream))
+
+    def _conclude(self, finished: Finished) -> None:
+        try:
+            self._commit(self.history.state, [finished])
+        finally:  # a callback may raise at the last record
+            with suppress(OSError):
+                for evidence in self.evidence:
+                    if self.writer is not None:
+                        write_evidence(self.writer.folder, self.writer.committed, evidence)
 
     def _audit(self) -> Certificate | None:
         state = self.history.state.counting(audits=self.history.state.ledger.audits + 1)
@@ -108,7 +153,7 @@ class Run:
         policies, cap = (state.policy, self.history.baseline), self.runner.cap
         crash = self.history.crash_size(cap)
         with self.runner.budget.at_most(self._audit_share()):
-            certificate = audit(self.runner, *policies, stream, stake, self.parts.delta, AUDIT_PAIRS, crash)
+            certificate = audit(self.runner, *policies, stream, stake, self.parts.delta, AUDIT_PAIRS, crash, self._keep)
         if certificate is None:
             return None
         self.guard.verify()
@@ -117,9 +162,15 @@ class Run:
         certified = all(step.test is not None for step in self.history.steps)
         return reverted(certificate) if certified and reverts(certificate) else certificate
 
+    def _keep(self, pairs: Pairs) -> None:
+        returns = self.runner.objective.shown(1.0) * np.array([pairs.old.values, pairs.new.values])
+        self.evidence.append(AuditReturns(returns, np.array([pairs.old.lengths, pairs.new.lengths])))
+
     def _audit_share(self) -> float:
         """A Gymnasium run that halts early is given only half of the default budget, lest the audit dwarf the run."""
         budget = self.runner.budget
+        if self.settings.max_seconds is not None and (self.writer is not None or self.sides.wanted):
+            return min(AUDIT_SHARE, max(budget.left - EVIDENCE_SHARE, budget.left / 2))
         by_default = self.settings.max_steps is None and budget.max_steps == ONE_BY_ONE.default_steps
         return AUDIT_SHARE / 2 if by_default and budget.used <= (1 - AUDIT_SHARE) / 2 else AUDIT_SHARE
 

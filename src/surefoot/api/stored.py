@@ -14,6 +14,7 @@ from surefoot.api.improve import regressor_in
 from surefoot.api.parts import parts_for
 from surefoot.api.problems import as_simulator, from_entry
 from surefoot.api.progress import shown
+from surefoot.api.reporting import leave_report, withdraw_report
 from surefoot.api.run import Run, is_interruption, run_checks
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
@@ -42,7 +43,7 @@ def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = N
     if problem is None and manifest.problem.kind == "bundled":
         problem = from_entry(manifest.problem)
     simulator = None if problem is None else as_simulator(problem, Settings(use_time=manifest.interface.timed), _free)
-    return _result(folder, manifest, _read(folder, manifest, baseline, simulator, regressor))
+    return _read(folder, manifest, baseline, simulator, regressor).result(folder, manifest)
 
 
 def resume(
@@ -75,18 +76,20 @@ def resume(
         _require_baseline(stored.history.baseline)
         records = stored.history.records
         if records and isinstance(records[-1], Finished) and (max_steps, max_seconds, target) == (None, None, None):
-            return _result(folder, manifest, stored)
+            leave_report(folder)
+            return stored.result(folder, manifest)
         try:
             runner.seen, runner.return_range = stored.checkpoint.seen, manifest.return_range
             run = _carried_on(stored, settings, runner, writer)
             checked = run_checks(run.guard, run.history) and _is_same_problem(manifest, run.guard)
             run.listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
+            stack.callback(leave_report, folder)
+            withdraw_report(folder)
             return run.go(checked)
         except BaseException as error:
             if is_interruption(error):
-                return _result(
-                    folder, manifest, _read(folder, manifest, baseline, runner.simulator, regressor_in(settings))
-                )
+                stored = _read(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+                return stored.result(folder, manifest)
             raise
 
 
@@ -114,15 +117,6 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
 
 def _free(steps: int) -> None:
     """Loading plays no episodes, so there is nothing to count."""
-
-
-def _result(folder: Path, manifest: Manifest, stored: StoredRun) -> Result:
-    known = manifest.return_range
-    cap = stored.checkpoint.seen.span if known is None else known[1] - known[0]
-    unaudited = stored.history.unaudited(manifest.objective, manifest.delta, cap, known is not None)
-    if manifest.model_notes is not None:
-        unaudited = replace(unaudited, verdict="uncertified", notes=tuple(manifest.model_notes))
-    return stored.history.result(unaudited, folder)
 
 
 def _read(folder: Path, manifest: Manifest, baseline: Any, simulator: Simulator | None, regressor: Any) -> StoredRun:

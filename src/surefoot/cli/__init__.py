@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from surefoot.cli import checking, figures, measuring, running, tables
+from surefoot.cli import checking, figures, measuring, reporting, running, tables
 from surefoot.errors import SurefootError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     measuring.compare,
     checking.check,
     tables.solve,
+    reporting.report,
     figures.reproduce,
 ):
     app.command()(command)

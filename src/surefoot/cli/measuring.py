@@ -31,6 +31,8 @@ def evaluate(
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
+    measure: o.Measure = None,
+    render: Annotated[bool, Option("--render", help="First show three episodes of a Gymnasium env.")] = False,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -39,7 +41,7 @@ def evaluate(
     with names.reporting(as_json) as results:
         built, own = names.problem(problem, gamma), names.policy(baseline)
         given = names.policy(named or policy, baseline=own) if named or policy else own
-        results.append(surefoot.evaluate(built, given, **shared))
+        results.append(surefoot.evaluate(built, given, render=render, **shared))
 
 
 def compare(
@@ -60,6 +62,7 @@ def compare(
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
+    measure: o.Measure = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -79,4 +82,5 @@ def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
     same = ("episodes", "objective", "gamma", "horizon", "warmup", "delta", "return_range", "max_steps", "max_seconds")
     passed = {name: arguments[name] for name in (*same, "seed")}
     passed["workers"] = names.workers(arguments["workers"], arguments["cluster"])
+    passed["measures"] = arguments["measure"]
     return passed | {"env_kwargs": names.keywords(arguments["env_kwargs"]), "progress": not arguments["quiet"]}

@@ -31,6 +31,14 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Play episodes on
 Regressor = Annotated[str | None, Option(help="A scikit-learn-style regressor or its class, as module:object.")]
 StateFunction = Annotated[str | None, Option(help="Your own way to save or restore a state, as module:object.")]
 Episodes = Annotated[int, Option(help="How many to play, if the budget allows.")]
+Measure = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Also show this number from the env's info, uncertified: each episode's mean of it, or with NAME:sum or "
+        "NAME:last its sum or last value. May be repeated.",
+    ),
+]
 Out = Annotated[Path | None, Option(help="Where to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]

@@ -1,5 +1,6 @@
 """`surefoot improve` and `surefoot resume`."""
 
+import inspect
 import re
 from itertools import count
 from pathlib import Path
@@ -42,11 +43,15 @@ def improve(
     set_state: o.StateFunction = None,
     use_time: Annotated[bool, Option("--use-time", help="Give the policy the steps left as an input.")] = False,
     headroom: Annotated[bool, Option("--headroom", help="Also bound how much one more step could gain.")] = False,
+    measure: o.Measure = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Find a better policy than the baseline, with a certificate of the gain."""
-    with names.reporting(as_json) as results:
+    words = _words(locals())
+    from surefoot.api.reporting import typed_as
+
+    with names.reporting(as_json) as results, typed_as(words):
         result = surefoot.improve(
             names.problem(problem, gamma),
             baseline=names.policy(baseline),
@@ -68,6 +73,7 @@ def improve(
             env_kwargs=names.keywords(env_kwargs),
             use_time=use_time,
             headroom=headroom,
+            measures=measure,
         )
         results.append(result)
 
@@ -108,6 +114,20 @@ def resume(
             env_kwargs=names.keywords(env_kwargs),
         )
         results.append(result)
+
+
+def _words(arguments: dict[str, Any]) -> list[str]:
+    """The command that repeats an `improve`, without the options that have no bearing on its result."""
+    options: list[str] = []
+    for name, parameter in inspect.signature(improve).parameters.items():
+        value, option = arguments[name], f"--{name.replace('_', '-')}"
+        if name in ("problem", "out", "workers", "cluster", "as_json", "quiet") or value == parameter.default:
+            continue
+        for item in value if isinstance(value, list) else [value]:
+            values = () if item is True else item if isinstance(item, tuple) else (item,)
+            options += [option, *(str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in values)]
+    problem = arguments["problem"]
+    return ["surefoot", "improve", *([*options, "--", problem] if problem.startswith("-") else [problem, *options])]
 
 
 def _parts(

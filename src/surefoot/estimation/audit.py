@@ -35,11 +35,13 @@ def audit(
     delta: float,
     wanted: int,
     crash: float = math.inf,
+    keep: Callable[[Pairs], object] = lambda pairs: None,
 ) -> Certificate | None:
     """The gain of `new` over `old` at `risk`, half a side. None if the budget does not buy a single pair.
 
     A pilot comes first, to widen the cap and to price a pair. Its pairs are not part of the interval.
     A loss past the cap or past `crash`, in the pilot too, demands a wealth that confirms the gain in spite of it.
+    `keep` is given the pairs of the interval.
     """
 
     def play(count: int) -> Pairs:
@@ -52,6 +54,7 @@ def audit(
     pairs = _gather(runner, play, count, new, old)
     if pairs is None:
         return None
+    keep(pairs)
     worst = min(part.differences.min() for part in (pilot, pairs) if part is not None)
     return certificate_from(runner, pairs, cap, risk, delta, unseen, bool(worst < -crash * _ROUNDING))
 

@@ -17,6 +17,7 @@ from surefoot.simulators.interface import Interface
 FORMAT, VERSION = "surefoot-run", 1
 
 MANIFEST, JOURNAL, CHECKPOINT, COMPONENTS, LOCK = "run.json", "journal.jsonl", "checkpoint.npz", "components", ".lock"
+REPORT = "report.html"
 # The manifest's name until the rest of a new folder is in place.
 DRAFT = f"{MANIFEST}.part"
 
@@ -49,6 +50,9 @@ class Manifest(Struct, frozen=True):
     settings: dict[str, Any]  # the other arguments; one that is an object of the user's is {"own": its type's name}
     baseline: list[Share]
     model_notes: list[str] | None = None  # set if the problem is a learned model, which certifies nothing
+    # The arguments that the fields above hold only in their effect, as they were given. Like `settings` in form.
+    asked: dict[str, Any] | None = None
+    command: list[str] | None = None  # the words of the command, if one began the run
     checksum: int = 0  # of all the other fields
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import msgspec
 from surefoot.algorithms.loop import Move, State
 from surefoot.errors import StoredRunError
 from surefoot.policies.components import Component
-from surefoot.policies.policy import Policy
+from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.records import Accepted
 from surefoot.runs import components
@@ -31,7 +31,7 @@ from surefoot.runs.format import (
     Share,
     checksum,
 )
-from surefoot.runs.result import History
+from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Committed, file_name
 
 
@@ -41,6 +41,14 @@ class StoredRun:
     checkpoint: Checkpoint
     committed: Committed
     files: dict[Any, str]
+
+    def result(self, folder: Path, manifest: Manifest) -> Result:
+        known = manifest.return_range
+        cap = self.checkpoint.seen.span if known is None else known[1] - known[0]
+        unaudited = self.history.unaudited(manifest.objective, manifest.delta, cap, known is not None)
+        if manifest.model_notes is not None:
+            unaudited = replace(unaudited, verdict="uncertified", notes=tuple(manifest.model_notes))
+        return self.history.result(unaudited, folder)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -63,6 +71,20 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic], regressor: Any) -> StoredRun:
+    return _read(folder, manifest, lambda data: components.load(data, manifest.interface, rules, regressor))
+
+
+def read_outline(folder: Path, manifest: Manifest) -> StoredRun:
+    """The run with policies that cannot act: each component is only its name, or its kind if it has none."""
+
+    def named(data: bytes) -> Component:
+        arrays = components.unpack(data)
+        return Missing(str(arrays.get("name", arrays["kind"])), "Load the run.")
+
+    return _read(folder, manifest, named)
+
+
+def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) -> StoredRun:
     """The checkpoint is read first, so a run that is still going gives a consistent earlier state."""
     with _reading(folder, CHECKPOINT):
         arrays = components.unpack((folder / CHECKPOINT).read_bytes())
@@ -83,7 +105,7 @@ def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic]
                     raise ValueError("that is not a component's name")
                 if file_name(data := (folder / COMPONENTS / name).read_bytes()) != name:
                     raise ValueError("its content has changed")
-                loaded[name] = components.load(data, manifest.interface, rules, regressor)
+                loaded[name] = load(data)
         if abs(sum(share.weight for share in shares) - 1) > 1e-6 or min(share.weight for share in shares) < 0:
             raise StoredRunError(f"{folder} is damaged: a policy's weights do not add up to 1.")
         return Policy(manifest.interface, [loaded[s.component] for s in shares], [s.weight for s in shares])

@@ -7,9 +7,12 @@ from typing import Any
 import msgspec
 
 from surefoot.algorithms.loop import State
+from surefoot.display import Rows, lines_as_html
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, StepTest, StopReason
+from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, SideMeasure, StepTest, StopReason
+from surefoot.runs.format import REPORT
+from surefoot.runs.rounds import rounds
 
 WHY: dict[StopReason, str] = {
     "no_gain_found": "no further gain was found",
@@ -48,6 +51,25 @@ class Result:
     records: tuple[AnyRecord, ...] = field(repr=False)
     out: Path | None = None
 
+    @property
+    def history(self) -> Rows:
+        """One row for each round, as `pandas.DataFrame` takes them.
+
+        `outcome` is "accepted", "refused" by its test, "not tested", or "cut short" before its test ended. `gain` is
+        the mean over the test's `pairs`, or else the pilot's. `current_return` is the held policy's after the round.
+        These are estimates: only `certificate` has a bound.
+        """
+        return rounds(self.records)
+
+    @property
+    def measures(self) -> tuple[SideMeasure, ...]:
+        return self.certificate.measures
+
+    @property
+    def report(self) -> Path | None:
+        """The page in the run's folder, if there is one."""
+        return self.out / REPORT if self.out is not None and (self.out / REPORT).is_file() else None
+
     def __str__(self) -> str:
         untested = sum(step.test is None for step in self.steps)
         kind = "uncertified" if untested or self.certificate.verdict == "uncertified" else "certified"
@@ -60,15 +82,21 @@ class Result:
                 f"{self.seconds:.1f} s).",
                 f"Distance from optimal: {self.optimality.summary}",
                 f"Policy: {where}",
+                *([] if self.out is None else [f"Report: {self.report or 'not written; `surefoot report` makes it'}"]),
             ]
         )
+
+    def _repr_html_(self) -> str:
+        table = f"<details><summary>History</summary>{self.history._repr_html_()}</details>"
+        return lines_as_html(str(self)) + table
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain data, without the policies."""
         steps = [{k: v for k, v in vars(step).items() if not isinstance(v, Policy)} for step in self.steps]
         left_out = ("policy", "baseline", "records")
         plain = {name: value for name, value in vars(self).items() if name not in left_out}
-        return dict(msgspec.to_builtins(plain | {"steps": steps, "out": self.out and str(self.out)}))
+        paths = {"out": self.out and str(self.out), "report": self.report and str(self.report)}
+        return dict(msgspec.to_builtins(plain | {"steps": steps} | paths))
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ class Writer:
             sums = {"journal_bytes": size, "journal_crc": crc, "manifest_checksum": done.manifest_checksum}
             facts = encode(msgspec.structs.replace(checkpoint, **sums))
             memory = {f"memory.{name}": array for name, array in history.state.memory.items()}
-            _replace(self.folder / CHECKPOINT, components.pack({"state": np.frombuffer(facts, np.uint8), **memory}))
+            replace_file(self.folder / CHECKPOINT, components.pack({"state": np.frombuffer(facts, np.uint8), **memory}))
         self.committed = Committed(len(history.records), len(history.steps), size, crc, done.manifest_checksum)
 
     def _fill(
@@ -147,7 +147,7 @@ class Writer:
             if component not in self.files:
                 data = components.dump(component, probes)
                 name = file_name(data)
-                _replace(self.folder / COMPONENTS / name, data)
+                replace_file(self.folder / COMPONENTS / name, data)
                 self.files[component] = name
         return [
             Share(self.files[part], float(weight))
@@ -160,7 +160,8 @@ def file_name(data: bytes) -> str:
     return f"{hashlib.sha256(data).hexdigest()[:24]}.npz"
 
 
-def _replace(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes) -> None:
+    """A reader finds the old file or the whole new one."""
     draft = path.with_name(f"{path.name}.part")
     try:
         _write(draft, data)

@@ -1,0 +1,41 @@
+"""Showing a few episodes on the screen."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+
+from surefoot.api.problems import as_simulator
+from surefoot.api.settings import Settings
+from surefoot.errors import SurefootError
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+from surefoot.simulators.environment import Environment
+
+SHOWN_EPISODES = 3
+
+
+def show_episodes(problem: Any, settings: Settings, runner: Runner, policy: Policy, episodes: int) -> None:
+    """They play in an env of their own, so the episodes that are measured do not wait for the screen."""
+    simulator, budget = runner.simulator, runner.budget
+    if not isinstance(simulator, Environment):
+        raise SurefootError(f"Only a Gymnasium environment can be rendered, and {simulator.name} is not one.")
+    if isinstance(problem, gym.Env):
+        raise SurefootError("Rendering needs a Gymnasium id, or a function that makes the env and takes render_mode.")
+    # From an id, Gymnasium opens a window for an env that can only draw arrays.
+    modes = simulator.env.metadata.get("render_modes") or []
+    if "human" not in modes and not (isinstance(problem, str) and "rgb_array" in modes):
+        raise SurefootError(f"{simulator.name} cannot be rendered: its render_modes are {modes}, without 'human'.")
+    arguments = (settings.env_kwargs or {}) | {"render_mode": "human"}
+    try:
+        shown: Any = as_simulator(problem, replace(settings, env_kwargs=arguments), budget.prepay)
+    except SurefootError as error:
+        raise SurefootError(f"{simulator.name} cannot be rendered with render_mode='human'. {error}") from error
+    with closing(shown), budget.at_most(budget.left / 2):
+        if shown.env.render_mode != "human":
+            raise SurefootError(f"{simulator.name} cannot be rendered: it was made with render_mode='human' in vain.")
+        player, stream = Runner(shown, runner.objective, budget, workers=1), Stream(int(settings.seed), "render")
+        for _ in range(min(episodes, SHOWN_EPISODES)):
+            player.play(policy, stream.keys(1))

@@ -1,0 +1,60 @@
+"""`report`, and the page that every stored run leaves behind."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+from surefoot.errors import StoredRunError, SurefootError
+from surefoot.reports.page import is_report, page
+from surefoot.runs.format import REPORT
+from surefoot.runs.result import Result
+from surefoot.runs.writing import replace_file
+
+typed_command: ContextVar[list[str] | None] = ContextVar("typed_command", default=None)
+
+
+def report(run: str | os.PathLike[str] | Result, out: str | os.PathLike[str] | None = None) -> Path:
+    """Write a stored run's report, one HTML page that works offline, and give its path.
+
+    `out` is a file or a folder that exists, by default the run's own. Only an earlier report is ever overwritten.
+    The page is made from the run's folder alone: no episode is played, and none of your code runs.
+    """
+    source = run.out if isinstance(run, Result) else run
+    if source is None:
+        raise SurefootError("A report is made from a stored run, and this one was not stored. Pass out= to improve.")
+    folder = Path(source).expanduser().absolute()
+    text, path = page(folder), folder if out is None else Path(out).expanduser().absolute()
+    try:
+        path = path / REPORT if path.is_dir() else path
+        if path.exists() and not is_report(path):
+            raise StoredRunError(f"{path} is not a Surefoot report, so it will not be overwritten. Choose another.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, text.encode(errors="replace"))
+    except OSError as error:
+        raise StoredRunError(f"Could not write {path}: {error.strerror or error}. Choose another with out.") from error
+    return path
+
+
+def leave_report(folder: Path) -> None:
+    """The run is stored already, and outlives any failure here. `report` on its folder then names the cause."""
+    with suppress(Exception, KeyboardInterrupt):
+        report(folder)
+
+
+def withdraw_report(folder: Path) -> None:
+    """A run that goes on must not keep a page with its old verdict."""
+    with suppress(OSError):
+        if is_report(folder / REPORT):
+            (folder / REPORT).unlink()
+
+
+@contextmanager
+def typed_as(words: Sequence[str]) -> Iterator[None]:
+    """A run that is stored inside this keeps these words as the command that repeats it."""
+    token = typed_command.set(list(words))
+    try:
+        yield
+    finally:
+        typed_command.reset(token)

@@ -1,0 +1,1 @@
+"""The report: one HTML page, made from a stored run alone."""

@@ -1,0 +1,80 @@
+"""Putting the page together."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from surefoot.display import cell
+from surefoot.records import Finished
+from surefoot.reports import course, outcomes, states
+from surefoot.reports.charts import Table
+from surefoot.reports.repeating import baseline_name, recipe
+from surefoot.reports.verdict import answers, assumptions, policy_name, verdict
+from surefoot.runs.evidence import AuditReturns, StateSample, read_evidence
+from surefoot.runs.format import Manifest
+from surefoot.runs.reading import read_manifest, read_outline
+from surefoot.runs.result import Result
+
+_SIGNATURE = b'<meta name="generator" content="Surefoot report">'
+_ROUND_COLUMNS = {
+    "round": "Round",
+    "seconds": "Seconds",
+    "outcome": "Outcome",
+    "alpha": "Step size",
+    "gain": "Gain seen",
+    "pairs": "Pairs tested",
+    "reason": "Remark",
+}
+
+
+def page(folder: Path) -> str:
+    manifest = read_manifest(folder)
+    stored = read_outline(folder, manifest)
+    result = stored.result(folder, manifest)
+    pairs = read_evidence(folder, stored.committed, AuditReturns)
+    sample = read_evidence(folder, stored.committed, StateSample)
+    lacking = _why_lacking(manifest, result)
+    sections = [
+        course.progress(result),
+        outcomes.distributions(result, pairs, lacking),
+        *([outcomes.side_measures(result)] if manifest.settings.get("measures") else []),
+        states.departures(manifest.interface, sample, policy_name(result), lacking),
+        states.coverage(manifest.interface, sample, lacking),
+        course.spending(result),
+    ]
+    rounds = [[cell(row[name]) for name in _ROUND_COLUMNS] for row in result.history]
+    text: str = _template().render(
+        problem=manifest.problem.name,
+        arguments=", ".join(f"{name}={value!r}" for name, value in manifest.problem.arguments.items()),
+        baseline=baseline_name(result),
+        run=folder.name,
+        verdict=verdict(result),
+        answers=answers(result),
+        sections=sections,
+        assumptions=assumptions(result),
+        recipe=recipe(manifest, result),
+        rounds=Table("", list(_ROUND_COLUMNS.values()), rounds),
+    )
+    return text
+
+
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _SIGNATURE in file.read(256)
+
+
+def _why_lacking(manifest: Manifest, result: Result) -> str:
+    if manifest.asked is None:
+        return "The run was stored by an earlier version of Surefoot, which did not keep them."
+    if not any(isinstance(record, Finished) for record in result.records[-2:]):
+        return "That is kept when a run ends normally, and resuming the run will add it."
+    return "The budget ran out during the opening checks, or the file could not be written, or it has been damaged."
+
+
+@cache
+def _template() -> Any:
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    options: dict[str, Any] = {"undefined": jinja2.StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    return jinja2.Environment(loader=loader, autoescape=True, **options).get_template("page.html")

@@ -1,0 +1,136 @@
+"""The verdict, the three questions and the assumptions, in words for a reader who knows no reinforcement learning."""
+
+from typing import NamedTuple
+
+from surefoot.display import number
+from surefoot.records import Certificate, Stopped, StopReason
+from surefoot.runs.result import WHY, Result
+
+_MEANING: dict[StopReason, str] = {
+    "no_gain_found": "Several more rounds of search turned up nothing better. That does not show that nothing is.",
+    "too_noisy": "A larger budget may settle it: the run can be resumed.",
+    "target_reached": "The run was told to stop there, so more may be possible.",
+    "out_of_budget": "More may be possible: the run can be resumed with a larger budget.",
+    "interrupted": "Every step accepted until then was kept, and the run can be resumed.",
+    "error": "Every step accepted until then was kept, and the run can be resumed once the error is mended.",
+}
+
+
+class Answer(NamedTuple):
+    question: str
+    short: str
+    detail: str
+
+
+class Verdict(NamedTuple):
+    tone: str  # good, unsure, bad or plain
+    sentence: str
+    short: str
+    detail: str
+
+
+def audited(certificate: Certificate) -> Certificate:
+    """The audit itself, also where its policy was then thrown away."""
+    return certificate.discarded or certificate
+
+
+def policy_name(result: Result) -> str:
+    return "New policy" if result.certificate.discarded is None else "Discarded policy"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def verdict(result: Result) -> Verdict:
+    certificate, objective = result.certificate, result.certificate.objective
+    found = _findings(audited(certificate))
+    if certificate.verdict == "uncertified":
+        kept = "" if result.improved else "The baseline was kept. "
+        inside = f"Inside the model only: {found[0].lower()}{found[1:]}" if found else ""
+        sentence = "Nothing is certified: this run used a learned model, not the real system."
+        return Verdict("unsure", sentence, "Not certified", f"{kept}{inside or 'There was no audit.'}")
+    if certificate.discarded is not None:
+        sentence = "The baseline stays: the final audit did not bear out the new policy, so it was discarded."
+        return Verdict("bad", sentence, "No", f"For the discarded policy, {found[0].lower()}{found[1:]}")
+    if not result.improved:
+        detail = "No change was shown to help, so the result is the baseline itself and the gain is 0."
+        return Verdict("plain", "The baseline stays: no better policy was certified.", "No", detail)
+    if certificate.verdict == "confirmed":
+        change = f"{'lowers' if objective.costs else 'raises'} the {objective.unit} by about"
+        sentence = f"The new policy beats the baseline: it {change} {number(certificate.estimate, 3)}."
+        return Verdict("good", sentence, "Yes", found)
+    if certificate.verdict == "worse":
+        return Verdict("bad", "The new policy is worse than the baseline. Do not use it.", "No, it got worse", found)
+    if certificate.verdict == "inconclusive":
+        sentence = "The policy changed, but the final audit could not confirm that it beats the baseline."
+        return Verdict("unsure", sentence, "Not confirmed", found)
+    tested = all(step.test is not None for step in result.steps)
+    steps = "Each accepted step passed a test of its own" if tested else "Steps were taken without a test"
+    sentence = "The policy changed, but it had no final audit, so its gain over the baseline is not measured."
+    return Verdict("unsure", sentence, "Not audited", f"{steps}. Resuming the run can complete the audit.")
+
+
+def answers(result: Result) -> list[Answer]:
+    found, optimality = verdict(result), result.optimality
+    why, meaning = WHY[result.stop_reason], _MEANING[result.stop_reason]
+    if result.stop_reason == "too_noisy":
+        why, meaning = "too noisy to go on", f"{_sentence(why)}. {meaning}"
+    if result.stop_reason == "interrupted" and not (result.records and isinstance(result.records[-1], Stopped)):
+        why, meaning = "it had not ended", "When this page was made, the run was still going or had been killed."
+    spent = f"It took {number(result.seconds, 3)} s and {counted(result.simulator_steps, 'simulator step')}."
+    distance = "Unknown"
+    if optimality.gap is not None:
+        distance = f"{number(optimality.gap, 3)} away" if optimality.gap > 0 else "It is optimal"
+    elif optimality.loose_bound is not None:
+        distance = f"At most {number(optimality.loose_bound)} away"
+    summary = _sentence(optimality.summary)
+    if optimality.summary == type(optimality)().summary:
+        summary = "The run compares the policy with the baseline, not with the best possible one. Better may exist."
+    return [
+        Answer("Did it improve?", found.short, found.detail),
+        Answer("Why did it stop?", _sentence(why).removesuffix("."), f"{meaning} {spent}"),
+        Answer("How far from optimal is it?", distance, summary),
+    ]
+
+
+def assumptions(result: Result) -> list[str]:
+    certificate, audit = result.certificate, audited(result.certificate)
+    objective = certificate.objective
+    lines = [
+        f"“Better” means a {'lower' if objective.costs else 'higher'} {objective}. That is on average: a single "
+        "episode can still go worse.",
+        "Every figure comes from simulated episodes. It holds for the real system only as far as the simulator does.",
+    ]
+    if certificate.verdict != "uncertified":
+        lines.append(f"The chance that a certified claim of this run is false is at most {100 * certificate.delta:g}%.")
+    if audit.episodes and audit.range_known:
+        lines.append(f"An episode's result stays in a known range, {number(audit.cap)} wide, so none was capped.")
+    elif audit.episodes:
+        lines += [
+            f"The difference within a pair of episodes counts only up to a cap of {number(audit.cap)}. Of "
+            f"{counted(audit.episodes, 'pair')}, {audit.exceeded:,} went past it.",
+            f"An outcome rarer than about 3 in {audit.episodes:,} may have been missed, and could reverse the gain. "
+            "Declaring return_range closes that hole.",
+        ]
+    elif result.improved and not certificate.range_known:
+        lines.append("The steps' tests capped large differences, and may have missed a rare outcome that undoes them.")
+    if any(step.test is None for step in result.steps):
+        lines.append("Steps were taken without a test, so none of them is certified.")
+    return [*lines, *map(_sentence, certificate.notes)]
+
+
+def _findings(audit: Certificate) -> str:
+    if not audit.episodes or audit.baseline_mean is None or audit.policy_mean is None:
+        return ""
+    objective = audit.objective
+    return (
+        f"The mean {objective.unit} went from {number(audit.baseline_mean)} to {number(audit.policy_mean)}. With "
+        f"{100 * (1 - audit.delta):.6g}% confidence the {'saving' if objective.costs else 'gain'} is between "
+        f"{number(audit.lower)} and {number(audit.upper)}, from {counted(audit.episodes, 'fresh pair')} of episodes"
+        f"{'' if audit.range_known else ', barring outcomes too rare to have shown in them'}."
+    )
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]

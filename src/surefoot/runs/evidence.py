@@ -1,0 +1,62 @@
+"""What a run keeps for its report. The files are optional: loading and resuming never need them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import numpy as np
+
+from surefoot.runs import components
+from surefoot.runs.writing import Committed, replace_file
+
+
+@dataclass(frozen=True)
+class AuditReturns:
+    """The pairs behind the audit's interval. Here and below, the baseline comes first and the new policy second."""
+
+    file: ClassVar[str] = "audit.npz"
+
+    returns: np.ndarray  # (2, pairs) in the objective's units
+    lengths: np.ndarray  # (2, pairs)
+
+
+@dataclass(frozen=True)
+class StateSample:
+    """Some states that the new policy met, with what both policies do there, and some that training started from."""
+
+    file: ClassVar[str] = "states.npz"
+
+    columns: np.ndarray  # (columns,) which numbers of an observation are kept, the most telling first
+    codes: np.ndarray  # (states, columns); with features per action, their mean over the legal actions
+    actions: np.ndarray  # (2, states) the action taken more often than not, or −1 if there is none
+    departures: np.ndarray  # (states,) the total variation between the two policies' probabilities
+    shares: np.ndarray  # (2, actions) each action's mean probability
+    preferences: np.ndarray  # (2, columns) with features per action, the mean features of the actions taken
+    restarts: np.ndarray  # (draws, columns)
+    restarts_in_words: str
+    changed: bool  # False if the policy is the baseline
+    episodes: int
+    cut_at: int  # the step at which the sample cut episodes short, or 0 if it did not
+    obstacle: str  # why a part is missing
+
+
+Evidence = TypeVar("Evidence", AuditReturns, StateSample)
+
+
+def write_evidence(folder: Path, committed: Committed, evidence: AuditReturns | StateSample) -> None:
+    replace_file(folder / evidence.file, components.pack({"about": _about(committed), **vars(evidence)}))
+
+
+def read_evidence(folder: Path, committed: Committed, kind: type[Evidence]) -> Evidence | None:
+    """None if the file is missing or damaged, or is about a policy that the run has since moved on from."""
+    try:
+        arrays = components.unpack((folder / kind.file).read_bytes())
+        if arrays.pop("about").tolist() != _about(committed):
+            return None
+        return kind(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+    except Exception:  # damage shows as whatever the zip reader happens to raise
+        return None
+
+
+def _about(committed: Committed) -> list[int]:
+    return [committed.manifest_checksum, committed.steps]
