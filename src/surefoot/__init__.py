@@ -13,6 +13,10 @@ _HOMES = {
     "load": "api.stored",
     "resume": "api.stored",
     "report": "api.reporting",
+    "distill": "api.distilling",
+    "Distilled": "runs.distilled",
+    "export": "api.exporting",
+    "Exported": "api.exporting",
     "solve": "tabular.solve",
     "learn_model": "models.learn",
     "Transitions": "models.transitions",
@@ -51,6 +55,9 @@ if TYPE_CHECKING:
     from surefoot.algorithms.theorem import Theorem as Theorem
     from surefoot.algorithms.theorem import theorem_plan as theorem_plan
     from surefoot.api.check import check as check
+    from surefoot.api.distilling import distill as distill
+    from surefoot.api.exporting import Exported as Exported
+    from surefoot.api.exporting import export as export
     from surefoot.api.findings import Checkup as Checkup
     from surefoot.api.improve import improve as improve
     from surefoot.api.measure import compare as compare
@@ -67,6 +74,7 @@ if TYPE_CHECKING:
     from surefoot.records import Evaluation as Evaluation
     from surefoot.records import SideMeasure as SideMeasure
     from surefoot.restarts.distributions import Restarts as Restarts
+    from surefoot.runs.distilled import Distilled as Distilled
     from surefoot.runs.result import Result as Result
     from surefoot.runs.result import Step as Step
     from surefoot.simulators.batched import BatchedSimulator as BatchedSimulator

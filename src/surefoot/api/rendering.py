@@ -35,7 +35,7 @@ def show_episodes(problem: Any, settings: Settings, runner: Runner, policy: Poli
         raise SurefootError(f"{simulator.name} cannot be rendered with render_mode='human'. {error}") from error
     with closing(shown), budget.at_most(budget.left / 2):
         if shown.env.render_mode != "human":
-            raise SurefootError(f"{simulator.name} cannot be rendered: it was made with render_mode='human' in vain.")
+            raise SurefootError(f"{simulator.name} cannot be rendered: the function that makes it ignores render_mode.")
         player, stream = Runner(shown, runner.objective, budget, workers=1), Stream(int(settings.seed), "render")
         for _ in range(min(episodes, SHOWN_EPISODES)):
             player.play(policy, stream.keys(1))

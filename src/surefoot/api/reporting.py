@@ -8,9 +8,9 @@ from pathlib import Path
 
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.reports.page import is_report, page
+from surefoot.runs.files import write_whole
 from surefoot.runs.format import REPORT
 from surefoot.runs.result import Result
-from surefoot.runs.writing import replace_file
 
 typed_command: ContextVar[list[str] | None] = ContextVar("typed_command", default=None)
 
@@ -31,9 +31,9 @@ def report(run: str | os.PathLike[str] | Result, out: str | os.PathLike[str] | N
         if path.exists() and not is_report(path):
             raise StoredRunError(f"{path} is not a Surefoot report, so it will not be overwritten. Choose another.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, text.encode(errors="replace"))
+        write_whole(path, text.encode(errors="replace"), overwrite=True)
     except OSError as error:
-        raise StoredRunError(f"Could not write {path}: {error.strerror or error}. Choose another with out.") from error
+        raise StoredRunError(f"Cannot write {path}: {error.strerror or error}.") from error
     return path
 
 
@@ -53,7 +53,7 @@ def withdraw_report(folder: Path) -> None:
 @contextmanager
 def typed_as(words: Sequence[str]) -> Iterator[None]:
     """A run that is stored inside this keeps these words as the command that repeats it."""
-    token = typed_command.set(list(words))
+    token = typed_command.set([word.encode(errors="replace").decode() for word in words])  # a path need not be UTF-8
     try:
         yield
     finally:

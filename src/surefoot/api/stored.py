@@ -119,6 +119,10 @@ def _free(steps: int) -> None:
     """Loading plays no episodes, so there is nothing to count."""
 
 
+def _result(folder: Path, manifest: Manifest, stored: StoredRun) -> Result:
+    return stored.result(folder, manifest)
+
+
 def _read(folder: Path, manifest: Manifest, baseline: Any, simulator: Simulator | None, regressor: Any) -> StoredRun:
     if simulator is not None and simulator.interface != manifest.interface:
         raise StoredRunError(

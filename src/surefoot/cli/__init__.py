@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from surefoot.cli import checking, figures, measuring, reporting, running, tables
+from surefoot.cli import checking, exporting, figures, measuring, reporting, running, tables
 from surefoot.errors import SurefootError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     checking.check,
     tables.solve,
     reporting.report,
+    exporting.export,
     figures.reproduce,
 ):
     app.command()(command)

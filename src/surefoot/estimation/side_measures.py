@@ -89,7 +89,7 @@ class SideMeasures:
         for place, (name, per_episode) in enumerate(self.wanted):
             column = values[:0, :, place] if name in tap.faults else values[:, :, place]
             absent = "no step reported it" if rows else "the budget left did not buy an episode"
-            note = failure or tap.faults.get(name) or (absent if np.isnan(column).all() else "")
+            note = failure or tap.faults.get(name) or (absent if name in tap.unseen or np.isnan(column).all() else "")
             figures = (*_mean_and_error(column[:, 0]), *_mean_and_error(column[:, 1]))
             measures.append(SideMeasure(name, per_episode, len(column), *figures, note=note))
         return tuple(measures)

@@ -33,7 +33,7 @@ class Axis:
     @classmethod
     def around(cls, label: str, values: Any) -> "Axis":
         low, high = float(np.min(values)), float(np.max(values))
-        margin = 0.06 * (high - low) if high - low > 1e-9 * abs(high) else max(1.0, 0.1 * abs(high))
+        margin = 0.06 * (high - low) if _apart(low, high) else max(1.0, 0.1 * abs(high))
         return cls(label, low - margin, high + margin)
 
     def share(self, value: float) -> float:
@@ -47,7 +47,7 @@ class Axis:
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         values = [step * count for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
         decimals = max(0, -math.floor(math.log10(step) + 1e-9))
-        texts = [f"{value:,.{decimals}f}" if decimals < 7 and step < 1e6 else f"{value:.6g}" for value in values]
+        texts = [f"{value:,.{decimals}f}" if decimals < 7 and step < 1e6 else f"{value:.12g}" for value in values]
         return [(round(self.share(value), 2), text) for value, text in zip(values, texts, strict=True) if self.label]
 
 
@@ -86,11 +86,16 @@ def bins(label: str, values: np.ndarray, most: int) -> tuple[Axis, np.ndarray]:
     if whole:
         width = math.ceil((high - low + 1) / most)
         edges = low - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1)
-    elif high - low > 1e-9 * abs(high):
+    elif _apart(low, high):
         edges = np.linspace(low, high, most + 1)
     else:
         edges = low + max(1.0, 0.1 * abs(low)) * np.array([-0.5, 0.5])
     return Axis(label, float(edges[0]), float(edges[-1]), whole), edges
+
+
+def _apart(low: float, high: float) -> bool:
+    """By more than rounding."""
+    return high - low > max(1e-9 * abs(high), 1e-100)
 
 
 def bin_of(values: np.ndarray, edges: np.ndarray) -> np.ndarray:

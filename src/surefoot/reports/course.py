@@ -10,7 +10,7 @@ from surefoot.reports.charts import BLUE, GREEN, GREY, INK, RED, Axis, Bar, Char
 from surefoot.reports.verdict import audited, counted
 from surefoot.runs.result import Result
 
-_PALE_GREEN = "#8fd4c1"
+DESCRIPTIVE, _PALE_GREEN = "two standard errors, descriptive", "#8fd4c1"
 
 
 def progress(result: Result) -> Section:
@@ -78,7 +78,8 @@ class _Course:
 
     def __init__(self, result: Result) -> None:
         self.result, self.audit = result, audited(result.certificate)
-        self.objective, self.start = self.audit.objective, self._baseline_return()
+        self.objective = self.audit.objective
+        self.start = self._baseline_return()
         self.levels = [] if self.start is None else [(0.0, self.start)]
         self.accepted: list[tuple[float, float, str]] = []
         self.refused: list[tuple[float, float, str]] = []
@@ -112,7 +113,7 @@ class _Course:
                 chart.dot(time, value, colour, radius, hollow=colour == RED, tip=tip)
                 chart.legend[label] = ("ring" if colour == RED else "dot", colour)
         if self.errors:
-            chart.legend["two standard errors, descriptive"] = ("bar", _PALE_GREEN)
+            chart.legend[DESCRIPTIVE] = ("bar", _PALE_GREEN)
         if interval:
             in_model = self.result.certificate.verdict == "uncertified"
             label = "the audit's interval inside the model" if in_model else "certified interval from the audit"

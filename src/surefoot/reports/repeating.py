@@ -34,11 +34,13 @@ def _call(manifest: Manifest, result: Result) -> Recipe:
     problem, asked, remarks = manifest.problem, manifest.asked, []
     if asked is None:
         known = manifest.return_range and list(manifest.objective.shown_range(*manifest.return_range))
-        asked = {"baseline": {"own": baseline_name(result)}, "return_range": known}
+        asked = {"baseline": {"own": ""}, "return_range": known}
         asked["objective"] = {"objective": vars(manifest.objective)}
         remarks.append("An earlier version stored this run without its call, so this one is rebuilt from its settings.")
     first: Any = {"own": problem.name} if problem.kind == "own" else problem.name
     arguments = {"problem": first, **asked, **manifest.settings, "delta": manifest.delta}
+    if isinstance(arguments["baseline"], dict):
+        arguments["baseline"] = {"own": baseline_name(result)}
     if problem.kind != "own":
         arguments["env_kwargs"] = {"plain": problem.arguments} if problem.arguments else None
     given = {
@@ -58,7 +60,7 @@ def baseline_name(result: Result) -> str:
     names = [getattr(component, "name", "") for component in result.baseline.components]
     if len(names) > 1:
         return f"a mixture of {len(names)} policies"
-    kinds = {"uniform": "random actions", "table": "a table", "network": "a network", "regressors": "regressors"}
+    kinds = {"uniform": "random actions", "table": "a table", "network": "a network", "ranking": "a table"}
     return "the problem's own rule" if names[0].startswith("heuristic of ") else kinds.get(names[0], names[0])
 
 
