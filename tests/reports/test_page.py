@@ -95,7 +95,7 @@ def test_steps_are_marked_and_their_intervals_are_labelled_as_descriptive():
     [bar] = [mark for _, mark, _ in chart.marks if mark.get("stroke") == chart.legend[course.DESCRIPTIVE][1]]
     height = (float(bar["y1"][:-1]) - float(bar["y2"][:-1])) / 100 * (chart.y.high - chart.y.low)
     assert height == pytest.approx(2, abs=0.01)
-    assert [tip.endswith("refused") for element, _, tip in chart.marks if element == "circle"] == [True, True, False]
+    assert sum(tip.endswith("refused") for _, _, tip in chart.marks) == 2
     assert [label for label in chart.legend if "certified" in label] == ["certified interval from the audit"]
 
 

@@ -63,7 +63,7 @@ class Chart:
     legend: dict[str, tuple[str, str]] = field(default_factory=dict)  # a shape and a colour for each label
 
     def line(self, start: Sequence[float], end: Sequence[float], colour: str, width: float = 2, tip: str = "") -> None:
-        places = self._at(*start, names=("x1", "y1")) | self._at(*end, names=("x2", "y2"))
+        places = self._at(start[0], start[1], names=("x1", "y1")) | self._at(end[0], end[1], names=("x2", "y2"))
         self.marks.append(("line", places | {"stroke": colour, "stroke-width": width}, tip))
 
     def dot(self, x: float, y: float, colour: str, radius: float, hollow: bool = False, tip: str = "") -> None:

@@ -30,11 +30,11 @@ class Grid:
     def chart(self, title: str) -> Chart:
         return Chart(title, self.x, self.y, 44 if self.flat else 210, title, wide=self.flat)
 
-    def cells(self, codes: np.ndarray) -> Iterator[tuple[tuple[np.ndarray, np.ndarray], np.ndarray]]:
+    def cells(self, codes: np.ndarray) -> Iterator[tuple[tuple[list[float], list[float]], np.ndarray]]:
         """The sides of each cell that holds any of `codes`, and which of them it holds."""
         across, up = bin_of(codes[:, self.places[0]], self.x_edges), bin_of(codes[:, self.places[-1]], self.y_edges)
         for x, y in np.unique([across, up], axis=1).T:
-            yield (self.x_edges[x : x + 2], self.y_edges[y : y + 2]), (across == x) & (up == y)
+            yield (self.x_edges[x : x + 2].tolist(), self.y_edges[y : y + 2].tolist()), (across == x) & (up == y)
 
 
 def departure_maps(interface: Interface, sample: StateSample, new_name: str) -> list[Chart]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -53,7 +53,8 @@ def read_evidence(folder: Path, committed: Committed, kind: type[Evidence]) -> E
         arrays = components.unpack((folder / kind.file).read_bytes())
         if arrays.pop("about").tolist() != _about(committed):
             return None
-        return kind(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+        fields: dict[str, Any] = {name: array if array.ndim else array.item() for name, array in arrays.items()}
+        return kind(**fields)
     except Exception:  # damage shows as whatever the zip reader happens to raise
         return None
 
