@@ -26,8 +26,8 @@ from surefoot.seeding import Stream
 # The default budget, as a share of a run's.
 BUDGET_SHARE = 0.25
 OWN_DELTA = (
-    "this certificate has a delta of its own, apart from the run's, and it covers this one attempt. If you try several "
-    "seeds or budgets and keep one that passes, divide delta among them."
+    "this certificate has a delta of its own, apart from the run's, and it covers this one attempt. If you make "
+    "several and keep one that passes, divide delta among them."
 )
 _NO_BUDGET = Distilled(None, None, "the budget ran out before the test began. Raise max_steps or max_seconds")
 
