@@ -150,7 +150,7 @@ def test_threads_change_nothing():
     def totals(workers):
         runner = Runner(COMPILED, COMPILED.objective, Budget(), workers=workers)
         found = runner.play(as_policy("uniform", COMPILED), Stream(0).keys(4_000)).totals
-        assert (runner._threads is not None) == (workers > 1)
+        assert (runner.workers.threads is not None) == (workers > 1)
         runner.close()
         return found
 

@@ -98,6 +98,8 @@ class Guard:
                 raise SimulatorError(_memory_message("An episode recorded at the start no longer plays the same way"))
             for rule, seen in self.conduct.items():
                 _require_unchanged(rule, seen)
+            if name := self.runner.workers.changed():
+                raise SimulatorError(_memory_message(f"A worker's copy of {name} no longer plays as it did at first"))
 
     def fingerprint(self) -> list[float]:
         """Numbers from a few fixed episodes, by which `resume` knows the problem again. None if they do not repeat."""
@@ -130,6 +132,8 @@ class Guard:
         if self.probe.repeats and not recorded.traces:
             self.probe = probe_deeply(env, pick, self.probe, seed=seeds.seed(), spend=spend, depth=length)
             _refuse_memory(self.probe)
+        if not recorded.traces:
+            self.runner.workers.stay_here(f"{simulator.name} draws noise that cannot be seeded")
         self._simulator_unchanged = lambda: recorded.holds(env, spend)
 
 

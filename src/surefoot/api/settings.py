@@ -1,6 +1,7 @@
 """A call's arguments, checked before any work is done."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -46,8 +47,9 @@ class Settings:
         for name in ("target", "gamma"):
             if getattr(self, name) is not None:
                 require(name, getattr(self, name), "a finite number")
-        if self.workers is not None:
-            require_count("workers", self.workers)
+        if self.workers is not None and not _is_cluster(self.workers):
+            wanted = "a whole number, 1 or more, a Dask client, or a scheduler's address such as 'tcp://host:8786'"
+            require("workers", self.workers, wanted, _is_count)
         if self.return_range is not None:
             ends = tuple(self.return_range) if hasattr(self.return_range, "__iter__") else ()
             if len(ends) != 2 or not all(map(_is_finite, ends)) or ends[0] >= ends[1]:
@@ -84,7 +86,17 @@ def require(name: str, value: Any, wanted: str, holds: Callable[[Any], bool] = l
 
 
 def require_count(name: str, value: Any) -> None:
-    require(name, value, "a whole number, 1 or more", lambda count: count >= 1 and isinstance(count, Integral))
+    require(name, value, "a whole number, 1 or more", _is_count)
+
+
+def _is_count(value: Any) -> bool:
+    return bool(value >= 1) and isinstance(value, Integral)
+
+
+def _is_cluster(workers: Any) -> bool:
+    # Whoever holds a client has imported Dask.
+    client = getattr(sys.modules.get("distributed"), "Client", ())
+    return ":" in workers if isinstance(workers, str) else isinstance(workers, client)
 
 
 def _is_finite(value: Any) -> bool:

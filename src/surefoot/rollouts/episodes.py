@@ -1,8 +1,10 @@
 """What a rollout is asked to play, and what it gives back. Every array is batch first."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,10 +47,17 @@ class Allowance(NamedTuple):
     """What a rollout may spend before it must give up."""
 
     steps: float
-    deadline: float  # on the wall clock, which other processes share
+    deadline: float  # on this machine's wall clock
+    stop: Event | None = None  # set when the result is no longer wanted
 
     def late(self) -> bool:
-        return time.time() > self.deadline
+        return time.time() > self.deadline or (self.stop is not None and self.stop.is_set())
+
+    def less(self, steps: int) -> "Allowance":
+        return Allowance(self.steps - steps, self.deadline, self.stop)
+
+
+UNLIMITED = Allowance(math.inf, math.inf)
 
 
 class Unfinished(Exception):

@@ -1,10 +1,7 @@
-"""The one way that episodes get played: in fixed chunks, against the budget, under the objective."""
+"""The one way that episodes get played: in planned chunks, against the budget, under the objective."""
 
 import math
-import os
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +10,11 @@ import numpy as np
 from surefoot.errors import SimulatorError
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.rollouts import batched, environment, native
+from surefoot.rollouts import chunks, environment, native
 from surefoot.rollouts.budget import Budget, OutOfBudget
 from surefoot.rollouts.episodes import Episodes, Job, Unfinished, join
+from surefoot.rollouts.workers import Workers
+from surefoot.seeding import Stream
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
 
@@ -26,7 +25,7 @@ class Pace:
 
     quantum: int  # steps that take roughly a tenth of a second
     grain: int  # the fewest episodes worth playing at once
-    chunk_steps: int  # the most steps that a chunk is planned to take
+    chunk_steps: int  # the scale of a chunk
     most_pairs: int  # the longest test
     default_steps: int  # the budget of a run that is given none
 
@@ -38,6 +37,8 @@ NATIVE = Pace(1_000_000, 128, 2**16, 1_000_000, 500_000_000)
 
 # Starting an episode costs about as much as this many steps.
 RESET_COST = 4
+# The most steps by which a worker's copy of the simulator is compared with the original.
+TRIAL_STEPS = 2_000
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Returns:
 
 
 class Runner:
-    """`return_range` is in rewards, whatever the user's units. `workers` defaults to all cores."""
+    """`return_range` is in rewards, whatever the user's units. For `workers`, see `Workers`."""
 
     def __init__(
         self,
@@ -81,15 +82,14 @@ class Runner:
         objective: Objective,
         budget: Budget,
         return_range: tuple[float, float] | None = None,
-        workers: int | None = None,
+        workers: Any = None,
     ) -> None:
         self.simulator, self.objective, self.budget, self.return_range = simulator, objective, budget, return_range
         self.seen = Seen(None, None, *getattr(simulator, "reward_range", (0.0, 0.0)))
         self.episodes = 0
         self.mean_length = float(objective.steps)  # of the latest episodes from the start distribution
         self._seconds_per_step = 0.0
-        self._workers = workers or _cores()
-        self._threads: ThreadPoolExecutor | None = None
+        self.workers = Workers(workers, simulator, self._trial_job)
 
     @property
     def cap(self) -> float:
@@ -150,15 +150,17 @@ class Runner:
         gamma = self.objective.gamma if gamma is None else float(gamma)
         orders = (np.ascontiguousarray(keys), each(limits), each(time_left), each(first_actions))
         job = Job(*orders, starts, gamma, warmup, record or keep_states, keep_states, self.episodes)
-        began, parts = time.monotonic(), []
+        self._prepare(policy, job)
+        steps = chunks.expected_steps(job, self.mean_length)
+        began, allowance = time.monotonic(), self.budget.allowance()
         try:
-            for part in self._chunks(policy, job):
-                parts.append(part)
-                self.budget.steps += part.steps
+            episodes: Episodes = join(self.workers.play(policy, job, self._plan(policy, job, steps), steps, allowance))
         except Unfinished as unfinished:
-            self.budget.steps += unfinished.args[0]
+            # A job with too many steps takes all that were left, so the count is the same however it was shared out.
+            out_of_time = allowance.late() or math.isinf(allowance.steps)
+            self.budget.steps += int(min(unfinished.args[0], allowance.steps) if out_of_time else allowance.steps)
             raise OutOfBudget from None
-        episodes: Episodes = join(parts)
+        self.budget.steps += episodes.steps
         self.episodes += len(job)
         self._seconds_per_step = (time.monotonic() - began) / episodes.steps
         self.seen.least_reward = min(self.seen.least_reward, float(episodes.reward_ranges.min()))
@@ -166,28 +168,36 @@ class Runner:
         return episodes
 
     def close(self) -> None:
-        if self._threads is not None:
-            self._threads.shutdown(cancel_futures=True)
+        self.workers.close()
 
-    def _chunks(self, policy: Policy, job: Job) -> Iterator[Episodes]:
-        """The chunks' episodes in order. Their sizes never depend on the number of workers."""
-        simulator: Any = self.simulator
-        pace, play = self.pace(policy), _engine(simulator, policy)
-        longest = int(job.limits.max())
-        size = max(pace.grain, pace.chunk_steps // longest)
-        if pace is NATIVE:  # entering native code takes a millisecond, so a large job gets larger chunks
-            size *= int(np.clip(len(job) // (4 * size), 1, 8))
-        size = min(size, max(1, 2**22 // (simulator.interface.actions.count + simulator.interface.width)))
-        chunks = [job.part(start, start + size) for start in range(0, len(job), size)]
-        allowance = self.budget.allowance()
-        # Chunks run side by side only when the budget covers them all, so it runs out at the same step either way.
-        if pace is NATIVE and min(self._workers, len(chunks)) > 1 and job.limits.sum() < allowance.steps:
-            self._threads = self._threads or ThreadPoolExecutor(self._workers, "surefoot")
-            simulator.functions  # noqa: B018  (compiled once, before the threads ask for it)
-            yield from self._threads.map(lambda chunk: play(simulator, policy, chunk, allowance), chunks)
+    def _prepare(self, policy: Policy, job: Job) -> None:
+        """Make the envs that the job needs. Their checks take steps, which must count wherever it is played."""
+        if isinstance(self.simulator, Environment):
+            if chunks.restores(self.simulator, job):
+                self.simulator.restoring  # noqa: B018
+            elif environment.wants_batches(policy):
+                self.simulator.lanes(min(environment.LANES, len(job)))
+
+    def _plan(self, policy: Policy, job: Job, steps: float) -> list[Job]:
+        """The job's chunks, which never depend on the workers."""
+        interface, pace = self.simulator.interface, self.pace(policy)
+        if chunks.is_check(policy):
+            count = 1
+        elif pace is NATIVE:
+            count = chunks.native_count(interface, len(job), steps, pace.chunk_steps)
         else:
-            for chunk in chunks:
-                yield play(simulator, policy, chunk, self.budget.allowance())
+            count = chunks.python_count(len(job), steps, pace.grain, pace.chunk_steps)
+        most_rows = max(1, 2**22 // (interface.actions.count + interface.width))
+        return chunks.cut(job, max(count, math.ceil(len(job) / most_rows)))
+
+    def _trial_job(self) -> Job:
+        """A few episodes, whole if a small share of the budget buys that. They are not counted against it."""
+        budget = self.budget
+        steps = max(8, min(TRIAL_STEPS, budget.affords(1, budget.seconds / max(budget.steps, 100), share=0.02)))
+        limit = int(min(self.objective.steps, steps / 2))
+        count = int(np.clip(steps / limit, 2, 16))
+        limits, time_left, unforced = (np.full(count, value, np.int64) for value in (limit, self.objective.steps, -1))
+        return Job(Stream("workers").keys(count), limits, time_left, unforced, None, 1.0, 0, record=True)
 
     def note(self, values: np.ndarray) -> None:
         """Count these returns among those seen, and hold them to the known range."""
@@ -205,13 +215,3 @@ class Runner:
                 )
         seen.least_return = least if seen.least_return is None else min(least, seen.least_return)
         seen.greatest_return = greatest if seen.greatest_return is None else max(greatest, seen.greatest_return)
-
-
-def _engine(simulator: Simulator, policy: Policy) -> Any:
-    if isinstance(simulator, Environment):
-        return environment.play
-    return native.play if native.can_run(simulator, policy) else batched.play
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

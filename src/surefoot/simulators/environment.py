@@ -67,6 +67,11 @@ class Environment:
     def abilities(self) -> Abilities:
         return Abilities(restore=self.restoring.env is not None, branch=False, sample_states=False)
 
+    @property
+    def envs(self) -> list[gym.Env]:
+        """Those that have been made to play episodes from the start distribution."""
+        return list(self._lanes)
+
     @cached_property
     def restoring(self) -> Restoring:
         """Restores happen in an env of their own where one can be had, so certificates never meet a restored env."""

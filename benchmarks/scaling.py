@@ -1,0 +1,183 @@
+"""What more workers give, and that they change no result.
+
+    python benchmarks/scaling.py [--scale 0.1] [--only speed tasks serial seeds]
+
+Speeds are by the wall clock, so run it on a quiet machine with two free cores.
+"""
+
+import argparse
+import os
+import pickle
+import signal
+import statistics
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+
+import surefoot
+from surefoot.api.session import session
+from surefoot.api.settings import Settings
+from surefoot.learners.network import Network
+from surefoot.policies.components import Neural
+from surefoot.policies.policy import Policy
+from surefoot.problems import LostSales, Tetris
+from surefoot.rollouts import chunks
+from surefoot.rollouts.budget import Budget
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+
+TRIALS = 5
+# Each problem, with the episodes of a small job and of a large one.
+JOBS = {"LostSales": (LostSales, (512, 8_192)), "Acrobot-v1": ("Acrobot-v1", (4, 32))}
+# Each problem, with the steps of a run.
+RUNS = {
+    "LostSales": (LostSales, 1e8),
+    "Tetris": (lambda: Tetris(width=6, height=10), 2e6),
+    "Acrobot-v1": ("Acrobot-v1", 1e5),
+}
+SAME_SEED = {"LostSales": (LostSales, {"max_steps": 2e7}), "CartPole-v1": ("CartPole-v1", {"max_steps": 6e4})}
+
+
+def network_policy(runner: Runner) -> Policy:
+    """An untrained network of the size that a run would use."""
+    interface = runner.simulator.interface
+    columns, sizes = (interface.observations.lows, interface.observations.categories), (32, 32, interface.actions.count)
+    return Policy(interface, [Neural(Network.new(*columns, sizes, np.random.default_rng(0)).frozen())])
+
+
+def timed(runner: Runner, policy: Policy, episodes: int) -> float:
+    began = time.perf_counter()
+    runner.returns(policy, Stream(0).keys(episodes))
+    return time.perf_counter() - began
+
+
+def speed(scale: float) -> None:
+    print("\nproblem      steps a job   episodes a second: 1 worker   2 workers   ratio")
+    for name, (problem, sizes) in JOBS.items():
+        with (
+            session(problem, Settings(workers=1), Budget()) as one,
+            session(problem, Settings(workers=2), Budget()) as two,
+        ):
+            policy = network_policy(one)
+            for size in sizes:
+                episodes = max(2, int(size * scale))
+                # They take turns, so that a slow spell hits both alike. The first turn starts the workers.
+                turns = [[timed(runner, policy, episodes) for runner in (one, two)] for _ in range(1 + TRIALS)][1:]
+                alone, shared = (episodes / statistics.median(times) for times in zip(*turns, strict=True))
+                steps = episodes * one.mean_length
+                print(f"{name:12} {steps:11,.0f} {alone:29,.0f} {shared:11,.0f} {shared / alone:7.2f}")
+
+
+def tasks(scale: float, client) -> None:
+    print("\nproblem      workers     first job: bytes   a task: bytes out, bytes back, ms of work, ms besides")
+    for name, label, workers in (("Acrobot-v1", "processes", 2), *((name, "Dask", client) for name in JOBS)):
+        problem, (_, size) = JOBS[name]
+        episodes = max(2, int(size * scale))
+        with session(problem, Settings(workers=workers), Budget()) as runner:
+            policy = network_policy(runner)
+            timed(runner, policy, episodes)
+            before = Counter(vars(runner.workers.remote.traffic))
+            seconds = sum(timed(runner, policy, episodes) for _ in range(TRIALS))
+            used = Counter(vars(runner.workers.remote.traffic)) - before
+            if not (count := used["tasks"]):
+                print(f"{name:12} {label:10} too short a job to be sent")
+                continue
+            back = len(pickle.dumps(runner.play(policy, Stream(0).keys(max(1, episodes * TRIALS // count)))))
+        work, besides = 1e3 * used["busy_seconds"] / count, 1e3 * (2 * seconds - used["busy_seconds"]) / count
+        sizes = f"{before['bytes_sent']:17,} {used['bytes_sent'] // count:19,} {back:11,}"
+        print(f"{name:12} {label:10} {sizes} {work:11.1f} {besides:11.1f}")
+
+
+def serial(scale: float) -> None:
+    print("\nproblem      seconds   serial share   jobs   mean ms a job   most speed-up at 2, 8, 64 workers")
+    for name, (problem, steps) in RUNS.items():
+        surefoot.improve(problem, max_steps=steps * scale / 20, workers=1)  # loads the compiled code
+        jobs, began = [], time.perf_counter()
+        with mock.patch.object(chunks, "in_order", noting(chunks.in_order, jobs)):
+            surefoot.improve(problem, max_steps=steps * scale, workers=1)
+        total, playing = time.perf_counter() - began, sum(seconds for seconds, _ in jobs)
+        alone = total - playing
+        gains = [total / (alone + sum(seconds / min(count, parts) for seconds, parts in jobs)) for count in (2, 8, 64)]
+        figures = f"{total:7.1f} {alone / total:14.0%} {len(jobs):6} {1e3 * playing / len(jobs):15.1f}"
+        print(f"{name:12} {figures}   {', '.join(f'{gain:.1f}' for gain in gains)}")
+
+
+def noting(in_order, jobs: list):
+    """`in_order`, noting each job that workers could play: its seconds, and the most parts that it could have."""
+
+    def play(simulator, policy, plan, allowance):
+        began, parts = time.perf_counter(), in_order(simulator, policy, plan, allowance)
+        if not chunks.is_check(policy) and not chunks.restores(simulator, plan[0]):
+            by_episode = not isinstance(simulator, surefoot.CompiledSimulator)
+            jobs.append((time.perf_counter() - began, sum(map(len, plan)) if by_episode else len(plan)))
+        return parts
+
+    return play
+
+
+def seeds(scale: float, client) -> None:
+    print("\nproblem      workers            same as on one worker")
+    for name, (problem, settings) in SAME_SEED.items():
+        settings = {**settings, "max_steps": settings["max_steps"] * scale}
+        expected = outcome(problem, 1, settings)
+        for label, workers in (("2", 2), ("Dask", client)):
+            print(f"{name:12} {label:18} {outcome(problem, workers, settings) == expected}")
+        with killing(client) as killed:
+            same = outcome(problem, client, settings) == expected
+        print(f"{name:12} {f'Dask, {len(killed)} killed':18} {same}")
+        client.wait_for_workers(2)
+
+
+def outcome(problem, workers, settings: dict) -> tuple:
+    result = surefoot.improve(problem, workers=workers, **settings)
+    programs = [component.program.tobytes() for component in result.policy.components]
+    return result.certificate, result.simulator_steps, result.policy.weights, programs
+
+
+@contextmanager
+def killing(client):
+    """Kill the first worker that is seen in the middle of a task."""
+    pids, killed, over = client.run(os.getpid), [], threading.Event()
+
+    def watch() -> None:
+        while not killed and not over.wait(0.01):
+            for address in [address for address, running in client.processing().items() if running][:1]:
+                os.kill(pids[address], signal.SIGKILL)
+                killed.append(address)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield killed
+    finally:
+        over.set()
+        watcher.join()
+
+
+def main() -> None:
+    from distributed import Client, LocalCluster
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of every job and run")
+    parser.add_argument("--only", nargs="+", default=["speed", "serial", "tasks", "seeds"])
+    arguments = parser.parse_args()
+    for part in (speed, serial):
+        if part.__name__ in arguments.only:
+            part(arguments.scale)
+    if parts := [part for part in (tasks, seeds) if part.__name__ in arguments.only]:
+        with (
+            LocalCluster(
+                processes=True, host="127.0.0.1", dashboard_address=None, n_workers=2, threads_per_worker=1
+            ) as cluster,
+            Client(cluster) as client,
+        ):
+            for part in parts:
+                part(arguments.scale, client)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""The plan of a job's chunks, and playing them in this process: one after another, or on threads.
+
+A job is finished exactly when its steps fit the allowance, in whatever order its chunks were played.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from surefoot.policies.policy import Policy
+from surefoot.rollouts import batched, environment, native
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
+from surefoot.simulators.environment import Environment
+from surefoot.simulators.interface import Interface
+from surefoot.simulators.protocol import Simulator
+
+# A step of native code is taken to cost more in proportion, once its observation is wider than this.
+_PLAIN_WIDTH = 32
+
+
+def engine(simulator: Simulator, policy: Policy) -> Callable[[Any, Policy, Job, Allowance], Episodes]:
+    if isinstance(simulator, Environment):
+        return environment.play
+    return native.play if native.can_run(simulator, policy) else batched.play
+
+
+def is_check(policy: Policy) -> bool:
+    """The checks play with subclasses, which must see their episodes in this process and in one batch."""
+    return type(policy) is not Policy
+
+
+def restores(simulator: Simulator, job: Job) -> bool:
+    """Whether the job saves or restores the states of a Gymnasium env."""
+    return isinstance(simulator, Environment) and (
+        job.keep_states or (job.starts is not None and any(start is not None for start in job.starts))
+    )
+
+
+def native_count(interface: Interface, episodes: int, steps: float, chunk_steps: int) -> int:
+    """How many chunks suit native code. Entering it has a price, so a larger job also gets larger chunks."""
+    units = 2 * steps * max(1, interface.width / _PLAIN_WIDTH) / chunk_steps
+    # The rows of one state's actions fill the network's tiles by themselves.
+    most = episodes if interface.per_action else max(2, episodes // native.LANES)
+    return _power_of_two(min(units, max(2 * math.sqrt(units), units / 16), most))
+
+
+def python_count(episodes: int, steps: float, grain: int, chunk_steps: int) -> int:
+    """How many chunks suit Python code. A batch pays for each step whatever its rows, so it keeps many of them."""
+    units = episodes / (4 * grain) if grain > 1 else 1
+    return _power_of_two(max(min(2 * steps / chunk_steps, episodes // grain), min(units, 2 * math.sqrt(units))))
+
+
+def spans(length: int, count: int) -> list[tuple[int, int]]:
+    """At most `count` even stretches that cover `length` places."""
+    count = min(count, length)
+    return list(pairwise(length * place // count for place in range(count + 1)))
+
+
+def cut(job: Job, count: int) -> list[Job]:
+    return [job] if count == 1 else [job.part(*span) for span in spans(len(job), count)]
+
+
+def expected_steps(job: Job, mean_length: float) -> float:
+    return float(np.minimum(job.limits, mean_length).sum())
+
+
+def in_order(simulator: Simulator, policy: Policy, chunks: list[Job], allowance: Allowance) -> list[Episodes]:
+    play, parts, spent = engine(simulator, policy), [], 0
+    for chunk in chunks:
+        try:
+            parts.append(play(simulator, policy, chunk, allowance.less(spent)))
+        except Unfinished as unfinished:
+            raise Unfinished(spent + unfinished.args[0]) from None
+        spent += parts[-1].steps
+    return parts
+
+
+def on_threads(
+    pool: ThreadPoolExecutor, helpers: int, simulator: Any, policy: Policy, chunks: list[Job], allowance: Allowance
+) -> list[Episodes]:
+    """This thread and its `helpers` each take the next chunk that is waiting, until one of them fails."""
+    stop, waiting, parts = Event(), iter(list(enumerate(chunks))), dict[int, Episodes]()
+    allowance, spent = allowance._replace(stop=stop), [0] * (helpers + 1)
+
+    def work(thread: int) -> None:
+        try:
+            for place, chunk in waiting:
+                parts[place] = native.play(simulator, policy, chunk, allowance.less(sum(spent)))
+                spent[thread] += parts[place].steps
+        except Unfinished as unfinished:
+            spent[thread] += unfinished.args[0]
+            stop.set()
+        except BaseException:
+            stop.set()
+            raise
+
+    simulator.functions  # noqa: B018  (compiled once, before the threads ask for it)
+    try:
+        futures = [pool.submit(work, thread + 1) for thread in range(helpers)]
+        work(0)
+        wait(futures)
+    finally:
+        stop.set()
+    for future in futures:
+        future.result()
+    if len(parts) < len(chunks) or sum(spent) > allowance.steps:
+        raise Unfinished(sum(spent))
+    return [parts[place] for place in range(len(chunks))]
+
+
+def _power_of_two(most: float) -> int:
+    """Such a count shares out evenly among the usual numbers of workers."""
+    return 1 << (max(1, int(most)).bit_length() - 1)
