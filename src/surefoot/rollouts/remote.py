@@ -32,6 +32,7 @@ from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
 
 MOST_DEATHS = 3
+_MOST_TURNS = 16
 _POLL_SECONDS = 0.2
 
 
@@ -68,7 +69,7 @@ class Remote:
         """The chunks of each task, for a job of about this many seconds. None at all if it is better played here."""
         seats, latency = max(1, len(self._seats(policy))), self.crew.latency
         # More tasks even out the workers' loads, and each costs the latency.
-        turns = max(1, int(math.sqrt(min(seconds, 1e4) / seats / latency / 4)))
+        turns = max(1, int(min(_MOST_TURNS, math.sqrt(seconds / seats / latency / 4))))
         count = max(1, int(min(seats * turns, seconds / latency / 2)))
         # Only a batched simulator or a regressor can round a row differently in another batch.
         if isinstance(self.simulator, BatchedSimulator) or environment.wants_batches(policy) or self._native(policy):

@@ -83,7 +83,7 @@ class _Replica:
         return parcel.trial is None or parcel.trial.passes(*subjects)
 
     def _open(self, parcel: Parcel) -> None:
-        fault = "plays differently from the original on the same seeds"
+        faults = []
         for form in parcel.forms:
             try:
                 thing = unpack(form, self.things.get(SIMULATOR))
@@ -91,11 +91,12 @@ class _Replica:
                     self.things[parcel.number] = thing
                     self.on_trial |= {parcel.number: parcel} if parcel.trial else {}
                     return
+                faults.append("plays differently from the original on the same seeds")
             except Exception as error:
-                fault = f"raised {error!r}"
+                faults.append(f"raised {error!r}")
         raise WorkerError(
-            f"A worker's copy of {parcel.name} {fault}. Workers need the same packages and data files, and pickling "
-            "must keep all that was set on it. Pass a function that makes the env, or leave out workers."
+            f"A worker's copy of {parcel.name} {faults[0]}. Workers need the same packages and data files, and "
+            "pickling must keep all that was set on it. Pass a function that makes the env, or leave out workers."
         )
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from surefoot.rollouts.remote import Remote
 
 # Until a kind of job has been timed, a step is taken to last this long.
-_SECONDS_A_STEP = 1e-3
+_SECONDS_A_STEP = 1e-4
 
 
 class Workers:
