@@ -28,6 +28,7 @@ from surefoot.problems import LostSales, Tetris
 from surefoot.rollouts import chunks
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.workers import Workers
 from surefoot.seeding import Stream
 
 TRIALS = 5
@@ -39,7 +40,10 @@ RUNS = {
     "Tetris": (lambda: Tetris(width=6, height=10), 2e6),
     "Acrobot-v1": ("Acrobot-v1", 1e5),
 }
-SAME_SEED = {"LostSales": (LostSales, {"max_steps": 2e7}), "CartPole-v1": ("CartPole-v1", {"max_steps": 6e4})}
+SAME_SEED = {
+    "LostSales": (LostSales, {"max_steps": 2e7}),
+    "CartPole-v1": ("CartPole-v1", {"max_steps": 6e4, "restarts": "archive"}),
+}
 
 
 def network_policy(runner: Runner) -> Policy:
@@ -97,7 +101,7 @@ def serial(scale: float) -> None:
     for name, (problem, steps) in RUNS.items():
         surefoot.improve(problem, max_steps=steps * scale / 20, workers=1)  # loads the compiled code
         jobs, began = [], time.perf_counter()
-        with mock.patch.object(chunks, "in_order", noting(chunks.in_order, jobs)):
+        with mock.patch.object(Workers, "play", noting(Workers.play, jobs)):
             surefoot.improve(problem, max_steps=steps * scale, workers=1)
         total, playing = time.perf_counter() - began, sum(seconds for seconds, _ in jobs)
         alone = total - playing
@@ -106,14 +110,15 @@ def serial(scale: float) -> None:
         print(f"{name:12} {figures}   {', '.join(f'{gain:.1f}' for gain in gains)}")
 
 
-def noting(in_order, jobs: list):
-    """`in_order`, noting each job that workers could play: its seconds, and the most parts that it could have."""
+def noting(original, jobs: list):
+    """`Workers.play`, noting each job that workers could play: its seconds, and the most parts that it could have."""
 
-    def play(simulator, policy, plan, allowance):
-        began, parts = time.perf_counter(), in_order(simulator, policy, plan, allowance)
-        if not chunks.is_check(policy) and not chunks.restores(simulator, plan[0]):
+    def play(workers, policy, job, plan, *others):
+        simulator, began = workers._simulator, time.perf_counter()
+        parts = original(workers, policy, job, plan, *others)
+        if not chunks.is_check(policy) and not chunks.restores(simulator, job):
             by_episode = not isinstance(simulator, surefoot.CompiledSimulator)
-            jobs.append((time.perf_counter() - began, sum(map(len, plan)) if by_episode else len(plan)))
+            jobs.append((time.perf_counter() - began, len(job) if by_episode else len(plan)))
         return parts
 
     return play

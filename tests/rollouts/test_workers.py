@@ -37,7 +37,7 @@ MAIN = os.getpid()
 
 
 class Shared(crews.Processes):
-    latency = 1e-4  # so that even these small jobs are sent
+    latency = 3e-4  # so that even these small jobs are sent
 
     def close(self, run):
         self.everywhere(replica.forget, run)
@@ -174,12 +174,20 @@ def test_a_run_is_the_same_everywhere_and_outlives_a_worker(crew, client, tmp_pa
 
 
 def test_restored_states_change_nothing(crew):
-    options = {"restarts": "archive", "chooser": "auto", "step": "certified", "max_steps": 6_000}
-    assert improved(cues.Cue, 2, **options) == improved(cues.Cue, 1, **options)
+    def restarted(workers):
+        with session(cues.Cue, Settings(workers=workers, horizon=4), Budget()) as playing:
+            policy, stream = as_policy(cues.right, playing.simulator), Stream(0)
+            states = playing.play(policy, stream.keys(8), keep_states=True).recorded.states
+            found = playing.play(policy, stream.keys(len(states)), starts=states, record=True)
+            return found.totals.tolist(), found.recorded.codes.tolist(), playing.budget.steps
+
+    assert restarted(2) == restarted(1)
+    assert restarted(1)[0] == [4, 3, 2, 1] * 8
 
 
 def test_a_cluster_plays_compiled_simulators_and_stays_open(client):
-    (one, *_), (two, _, traffic) = (play(cues.compiled(), workers, episodes=20_000) for workers in (1, client))
+    table = surefoot.MDP(np.full((2, 2, 2), 0.5), [[0, 1], [2, 3]], gamma=0.9)
+    (one, *_), (two, _, traffic) = (play(table, workers, episodes=2_000) for workers in (1, client))
     assert traffic.tasks >= 2
     assert np.array_equal(one.totals, two.totals)
     assert client.status == "running"

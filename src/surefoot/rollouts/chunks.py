@@ -42,11 +42,11 @@ def restores(simulator: Simulator, job: Job) -> bool:
 
 
 def native_count(interface: Interface, episodes: int, steps: float, chunk_steps: int) -> int:
-    """How many chunks suit native code. Entering it has a price, so a larger job also gets larger chunks."""
+    """The most chunks that native code is worth entering for."""
     units = 2 * steps * max(1, interface.width / _PLAIN_WIDTH) / chunk_steps
     # The rows of one state's actions fill the network's tiles by themselves.
     most = episodes if interface.per_action else max(2, episodes // native.LANES)
-    return _power_of_two(min(units, max(2 * math.sqrt(units), units / 16), most))
+    return _power_of_two(min(units, max(2 * math.sqrt(units), units / 4), most))
 
 
 def python_count(episodes: int, steps: float, grain: int, chunk_steps: int) -> int:

@@ -84,7 +84,10 @@ def _start() -> Any:
 
     # Ctrl-C reaches every process of the terminal, but it is the main one's to handle.
     pool = ProcessPoolExecutor(1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN), env=_ONE_THREAD)
-    pool.submit(_settle, os.getpid(), sys.stdout is sys.stderr)
+    try:
+        pool.submit(_settle, os.getpid(), sys.stdout is sys.stderr)
+    except (OSError, AssertionError) as error:  # the latter inside a daemonic process
+        raise WorkerError(f"A worker process could not be started: {error}. Leave out workers.") from error
     return pool
 
 

@@ -128,8 +128,8 @@ class _Packer(cloudpickle.Pickler):
         # Sent by name, the package's own compiled functions come from Numba's cache.
         if is_jitted(value) and value.__module__.startswith("surefoot."):
             module = sys.modules[value.__module__]
-            if getattr(module, value.__name__, None) is value:
-                return getattr, (module, value.__name__)
+            if getattr(module, name := value.__name__, None) is value:
+                return getattr, (module, name)
         return super().reducer_override(value)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from surefoot.errors import SurefootError
-from surefoot.policies.components import Component, Neural, Table, Uniform
+from surefoot.policies.components import Neural, Table, Uniform
 from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
@@ -72,7 +72,7 @@ class Remote:
         turns = max(1, int(min(_MOST_TURNS, math.sqrt(seconds / seats / latency / 4))))
         count = max(1, int(min(seats * turns, seconds / latency / 2)))
         # Only a batched simulator or a regressor can round a row differently in another batch.
-        if isinstance(self.simulator, BatchedSimulator) or environment.wants_batches(policy) or self._native(policy):
+        if isinstance(self.simulator, BatchedSimulator) or environment.wants_batches(policy):
             tasks = [chunks[start:stop] for start, stop in spans(len(chunks), count)]
         else:
             count = count if isinstance(self.simulator, Environment) else min(count, max(seats, len(chunks)))
@@ -122,7 +122,7 @@ class Remote:
         threads, free_of_lock = self.crew.threads(), self._native(policy)
         return [worker for worker in threads for _ in range(threads[worker] if free_of_lock else 1)]
 
-    def _parcel(self, thing: Simulator | Component) -> Parcel | None:
+    def _parcel(self, thing: Any) -> Parcel | None:
         if thing not in self._parcels:
             self._parcels[thing] = self._packed(thing)
         return self._parcels[thing]

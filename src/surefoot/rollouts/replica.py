@@ -115,7 +115,7 @@ def serve(message: bytes) -> Reply:
     task: Task = pickle.loads(message)
     try:
         with _python:
-            replica = _replicas[task.run] = _replicas.pop(task.run, None) or _Replica()
+            replica = _replicas[task.run] = _replicas.pop(task.run) if task.run in _replicas else _Replica()
             for run in list(_replicas)[:-_MOST_RUNS]:
                 del _replicas[run]
             if (policy := replica.policy(task)) is None:

@@ -1,5 +1,6 @@
 """Where a job is played: in this thread, on several, in other processes, or on a cluster."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # Until a kind of job has been timed, a step is taken to last this long.
 _SECONDS_A_STEP = 1e-4
+# The most native chunks that a thread plays as one.
+_MERGED = 4
 
 
 class Workers:
@@ -45,15 +48,15 @@ class Workers:
         is_native = native.can_run(self._simulator, policy)
         leaves = self._may_leave and (self._on_cluster or not is_native) and not chunks.is_check(policy)
         if not leaves or not (remote := self._hire()).takes(policy, job):
-            return self._here(policy, plan, allowance, is_native)
+            return self._here(policy, job, plan, allowance)
         kind = (is_native, environment.wants_batches(policy))
         shares = remote.share_out(policy, job, plan, steps * self._seconds_a_step.get(kind, _SECONDS_A_STEP))
         began, busy = time.monotonic(), remote.traffic.busy_seconds
         if shares:
-            with self._explained(policy, plan, allowance):
+            with self._explained(policy, job, plan, allowance):
                 parts = remote.play(policy, shares, allowance)
         else:
-            parts = self._here(policy, plan, allowance, is_native)
+            parts = self._here(policy, job, plan, allowance)
         seconds = remote.traffic.busy_seconds - busy if shares else time.monotonic() - began
         self._seconds_a_step[kind] = seconds / sum(part.steps for part in parts)
         return parts
@@ -76,16 +79,23 @@ class Workers:
         if self.threads is not None:
             self.threads.shutdown(cancel_futures=True)
 
-    def _here(self, policy: Policy, plan: list[Job], allowance: Allowance, is_native: bool) -> list[Episodes]:
-        helpers = min(self._count, len(plan)) - 1
-        if not is_native or not helpers:
-            return chunks.in_order(self._simulator, policy, plan, allowance)
+    def _here(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> list[Episodes]:
+        threads = min(self._count, len(plan)) if native.can_run(self._simulator, policy) else 1
+        merged = self._merged(policy, job, plan, threads)
+        if threads == 1:
+            return chunks.in_order(self._simulator, policy, merged, allowance)
         self.threads = self.threads or ThreadPoolExecutor(self._count - 1, "surefoot")
-        with self._explained(policy, plan, allowance):
-            return chunks.on_threads(self.threads, helpers, self._simulator, policy, plan, allowance)
+        with self._explained(policy, job, plan, allowance):
+            return chunks.on_threads(self.threads, threads - 1, self._simulator, policy, merged, allowance)
+
+    def _merged(self, policy: Policy, job: Job, plan: list[Job], threads: int) -> list[Job]:
+        """Native code plays an episode the same in any company, so each thread gets a few large chunks."""
+        if len(plan) == 1 or not native.can_run(self._simulator, policy):
+            return plan
+        return chunks.cut(job, threads * math.ceil(len(plan) / threads / _MERGED))
 
     @contextmanager
-    def _explained(self, policy: Policy, plan: list[Job], allowance: Allowance) -> Iterator[None]:
+    def _explained(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> Iterator[None]:
         """After a fault in the user's code, play the job here in order, to raise the one that one worker would."""
         try:
             yield
@@ -94,7 +104,7 @@ class Workers:
             while isinstance(cause, Exception):
                 cause = cause.__cause__
             if cause is None:  # or else Ctrl-C, which comes out of native code wrapped in other errors
-                chunks.in_order(self._simulator, policy, plan, allowance)
+                chunks.in_order(self._simulator, policy, self._merged(policy, job, plan, 1), allowance)
             raise
 
     def _hire(self) -> "Remote":
