@@ -14,7 +14,7 @@ import numpy as np
 
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import batched, environment, native
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
+from surefoot.rollouts.episodes import Allowance, Episodes, Job, Revocable, Unfinished
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.protocol import Simulator
@@ -85,7 +85,7 @@ def on_threads(
 ) -> list[Episodes]:
     """This thread and its `helpers` each take the next chunk that is waiting, until one of them fails."""
     stop, waiting, parts = Event(), iter(list(enumerate(chunks))), dict[int, Episodes]()
-    allowance, spent = allowance._replace(stop=stop), [0] * (helpers + 1)
+    allowance, spent = Revocable.of(*allowance, stop), [0] * (helpers + 1)
 
     def work(thread: int) -> None:
         try:

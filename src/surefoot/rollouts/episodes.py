@@ -48,13 +48,30 @@ class Allowance(NamedTuple):
 
     steps: float
     deadline: float  # on this machine's wall clock
-    stop: Event | None = None  # set when the result is no longer wanted
 
     def late(self) -> bool:
-        return time.time() > self.deadline or (self.stop is not None and self.stop.is_set())
+        return time.time() > self.deadline
 
     def less(self, steps: int) -> "Allowance":
-        return Allowance(self.steps - steps, self.deadline, self.stop)
+        return Allowance(self.steps - steps, self.deadline)
+
+
+class Revocable(Allowance):
+    """An allowance that is also late once `stop` is set, because the result is no longer wanted."""
+
+    stop: Event
+
+    @classmethod
+    def of(cls, steps: float, deadline: float, stop: Event) -> "Revocable":
+        allowance = cls(steps, deadline)
+        allowance.stop = stop
+        return allowance
+
+    def late(self) -> bool:
+        return self.stop.is_set() or super().late()
+
+    def less(self, steps: int) -> "Revocable":
+        return self.of(self.steps - steps, self.deadline, self.stop)
 
 
 UNLIMITED = Allowance(math.inf, math.inf)

@@ -15,7 +15,7 @@ from surefoot.policies.components import Uniform
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import environment, native
 from surefoot.rollouts.chunks import in_order
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished, join
+from surefoot.rollouts.episodes import Episodes, Job, Revocable, Unfinished, join
 from surefoot.rollouts.parcels import Parcel, WorkerError, generators_of, unpack
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.generators import reseed
@@ -73,8 +73,7 @@ class _Replica:
         return policy
 
     def play(self, simulator: Any, policy: Policy, task: Task) -> Reply:
-        # A finite deadline, so that every rollout looks at `stop` too.
-        allowance = Allowance(task.steps, time.time() + min(task.seconds, 1e9), self.stop)
+        allowance = Revocable.of(task.steps, time.time() + task.seconds, self.stop)
         self.played, began = True, time.perf_counter()
         return Reply(join(in_order(simulator, policy, task.chunks, allowance)), time.perf_counter() - began)
 
