@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from surefoot.display import lines_as_html
+from surefoot.display import lines_as_html, number
 from surefoot.objective import Objective
 
 StopReason = Literal["no_gain_found", "too_noisy", "target_reached", "out_of_budget", "interrupted", "error"]
@@ -58,7 +58,7 @@ class SideMeasure:
     def figures(self) -> tuple[str, str]:
         """The baseline's and the policy's, each with two standard errors. Empty where there is none."""
         old, new = (
-            "" if mean is None else f"{mean:.5g}" + ("" if error is None else f" ± {2 * error:.2g}")
+            "" if mean is None else number(mean) + ("" if error is None else f" ± {2 * error:.2g}")
             for mean, error in ((self.baseline_mean, self.baseline_error), (self.policy_mean, self.policy_error))
         )
         return old, new

@@ -18,8 +18,8 @@ from surefoot.seeding import Stream
 from surefoot.simulators.environment import Environment
 
 MOST_EPISODES, ENOUGH_EPISODES, CHECK_EPISODES = 500, 32, 20
-# Once there are enough episodes, they may take this share of the steps spent before them.
-_SHARE = 0.15
+# Once there are enough episodes, they may take this share of the steps spent before them, or this many.
+_SHARE, _FEW_STEPS = 0.15, 8_192
 # This share of the budget is charged for the check only at the end, out of what the audit leaves.
 _DEFERRED = 0.005
 
@@ -77,7 +77,7 @@ class SideMeasures:
         if not self.wanted:
             return ()
         budget, tap = self.runner.budget, _Tap(self.runner, self.wanted)
-        last_step, rows, failure = (1 + _SHARE) * budget.steps, list[Any](), ""
+        last_step, rows, failure = budget.steps + max(_SHARE * budget.steps, _FEW_STEPS), list[Any](), ""
         try:
             with suppress(OutOfBudget):
                 while len(rows) < min(episodes, MOST_EPISODES if budget.steps < last_step else ENOUGH_EPISODES):

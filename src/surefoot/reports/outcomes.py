@@ -9,7 +9,7 @@ from surefoot.runs.evidence import AuditReturns
 from surefoot.runs.result import Result
 
 WORST = 5
-_QUANTILES = {"Worst episode": 0, "1 in 100 is worse than": 0.01, "1 in 10 is worse than": 0.1, "Median": 0.5}
+_QUANTILES = {"Worst episode": 0, "Edge of the worst 1%": 0.01, "Edge of the worst 10%": 0.1, "Median": 0.5}
 
 
 def distributions(result: Result, pairs: AuditReturns | None, lacking: str) -> Section:
