@@ -116,6 +116,8 @@ def test_a_crash_past_what_the_steps_reckoned_with_must_be_outweighed():
     assert not any(each.certified for each in found)
     assert any(CRASH_NOTE in each.certificate.notes for each in found)
     assert distill(result, problem=calm.problem, **SMALL).certified
+    widened = replace(result, certificate=replace(result.certificate, cap=7.0))
+    assert distill(widened, problem=calm.problem, **SMALL).certificate.cap == 7
 
 
 def test_a_mixture_of_functions_becomes_one_network_that_can_be_stored(tmp_path):

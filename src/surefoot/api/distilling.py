@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from surefoot.algorithms.distillation import Pick, candidates, pick
@@ -18,7 +18,7 @@ from surefoot.errors import SurefootError
 from surefoot.estimation.audit import AUDIT_PAIRS, audit
 from surefoot.restarts.distributions import Start
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.runner import Runner, Seen
 from surefoot.runs.distilled import Distilled
 from surefoot.runs.result import History, Result
 from surefoot.seeding import Stream
@@ -92,7 +92,7 @@ def _distilled(result: Result, guard: Guard, settings: Settings) -> Distilled:
         return _NO_BUDGET
     picked = pick(round, field, result.baseline)
     policy = picked.candidate.policy
-    _widen_cap(runner, result.certificate.cap)
+    runner.seen = _SeenSinceRun(**vars(runner.seen), run_cap=result.certificate.cap)
     crash = History(result.baseline, State(result.policy), result.steps).crash_size(runner.cap)
     pairs = _pairs_wanted(picked, runner, delta)
     certificate = audit(runner, policy, result.baseline, stream.child("audit"), delta, delta, pairs, crash)
@@ -112,12 +112,15 @@ def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:
         raise SurefootError("The run had a return_range, but was not stored and does not hold it. Pass it again.")
 
 
-def _widen_cap(runner: Runner, cap: float) -> None:
-    """Outcomes that the run met still count, though the pilot has not met them again."""
-    seen = runner.seen
-    if seen.span < cap:
-        seen.greatest_return = seen.greatest_return or 0.0
-        seen.least_return = seen.greatest_return - cap
+@dataclass
+class _SeenSinceRun(Seen):
+    """Outcomes that the run met count towards the cap, even if they are not met again."""
+
+    run_cap: float = 0.0
+
+    @property
+    def span(self) -> float:
+        return max(super().span, self.run_cap)
 
 
 def _pairs_wanted(picked: Pick, runner: Runner, delta: float) -> int:
