@@ -145,7 +145,7 @@ def draw(results: list[dict], path: Path) -> None:
 
     groups = next(groups for suite in TITLES if (groups := grouped(results, suite)))
     envs = list(dict.fromkeys(env for env, _ in groups))
-    colours = dict(zip(TOOLS, (drawing.BLUE, drawing.RED, drawing.ORANGE, drawing.GREEN), strict=True))
+    colours = dict(zip(TOOLS, (drawing.BLUE, drawing.RED, drawing.GREEN, drawing.ORANGE), strict=True))
     figure, panels = drawing.panels(*((env, "CPU seconds", "" if env != envs[0] else "mean return") for env in envs))
     figure.set_size_inches(max(6, 3.2 * len(envs)), 3.4)
     for (env, tool), runs in groups.items():

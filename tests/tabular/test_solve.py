@@ -2,11 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from surefoot.errors import SurefootError
+from surefoot.tabular import sweeps
 from surefoot.tabular.exact import advantages, state_values
 from surefoot.tabular.examples import garnet, thrun_chain
 from surefoot.tabular.mdp import MDP
+from surefoot.tabular.policy_iteration import look_ahead
 from surefoot.tabular.solve import solve
 
 
@@ -68,6 +72,36 @@ def test_larger_tables_give_a_policy_that_earns_the_values_and_cannot_be_improve
     allowed = scale * max(2e-11, 1e-14 / (1 - gamma))
     np.testing.assert_allclose(state_values(mdp, solution.policy), solution.values, rtol=0, atol=allowed)
     assert advantages(mdp, solution.policy).max() <= allowed
+
+
+def watch_backups(mdp, extra_lead=0.0):
+    """Solve, and give the worst error of a backup and the number of states whose rival actions were passed over."""
+    original, errors, passed = sweeps.backup, [], []
+
+    def backup(*arguments):
+        *_, values, held, leads = arguments
+        leads += extra_lead * (held >= 0)
+        passed.append((leads > 0).sum())
+        updated, policy = original(*arguments)
+        errors.append(np.abs(updated - look_ahead(mdp, values, mdp.gamma).max(axis=1)).max() / updated.max())
+        return updated, policy
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sweeps, "backup", backup)
+        solve(mdp)
+    return max(errors), sum(passed)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(2, 6), st.integers(1, 4), st.sampled_from([0.3, 0.9, 0.999]), st.integers(0, 1_000))
+def test_passing_over_beaten_actions_changes_no_backup(actions, successors, gamma, seed):
+    error, passed = watch_backups(garnet(150, actions, successors, gamma=gamma, seed=seed))
+    assert error < 1e-14
+    assert passed > 0
+
+
+def test_an_overstated_lead_would_change_a_backup():
+    assert watch_backups(garnet(150, 4, 3, gamma=0.9), extra_lead=1.0)[0] > 1e-3
 
 
 @pytest.mark.parametrize("states", [3, 150])

@@ -2,6 +2,9 @@
 
 A backup that changes every value by between `low` and `high` puts the optimal values between γ/(1−γ) times those
 above the new ones. That gives the stopping rule, so the work between two backups affects only the speed.
+
+Between two backups, an action gains on another by at most γ times the span of the change in the values. So a backup
+can pass over the rivals of an action that led by more and still give the same result.
 """
 
 import numpy as np
@@ -28,8 +31,12 @@ def modified_policy_iteration(mdp: MDP, tolerance: float, max_iterations: int) -
     future = gamma / (1 - gamma)
     rounding = np.finfo(float).eps * (8 + 2 * np.sqrt(np.diff(matrix.indptr).max()))
     values, held, slow_rounds = np.zeros(mdp.states), np.full(mdp.states, -1), 0
+    before, leads = values, np.zeros(mdp.states)
     for iteration in range(1, max_iterations + 1):
-        updated, policy = sweeps.backup(*problem, values)
+        leads -= gamma * np.ptp(values - before) + 4 * rounding * (np.abs(values).max() + np.abs(before).max())
+        # The first values are 0, so the transitions need not be read.
+        updated, policy = sweeps.backup(*problem[:-1], gamma if iteration > 1 else 0.0, values, held, leads)
+        before = values
         change = updated - values
         low, high = change.min(), change.max()
         estimate = updated + future * (low + high) / 2

@@ -15,19 +15,37 @@ def _expectation(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, row:
 
 @numba.njit(cache=True, nogil=True)
 def backup(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rewards: np.ndarray, gamma: float, values: np.ndarray
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    rewards: np.ndarray,
+    gamma: float,
+    values: np.ndarray,
+    held: np.ndarray,
+    leads: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One Bellman backup: the new values, and the first action that reaches each. `rewards` is (S, A)."""
+    """One Bellman backup: the new values, and the first action that reaches each. `rewards` is (S, A).
+
+    `leads` bounds from below how far each state's `held` action is ahead of the others. Where it is positive they are
+    not computed; elsewhere it is replaced by the lead of the new action.
+    """
     states, actions = rewards.shape
     updated, policy = np.empty(states), np.empty(states, dtype=np.int64)
     for state in range(states):
-        best, choice = -np.inf, 0
-        for action in range(actions):
+        settled = leads[state] > 0
+        first, last = (held[state], held[state] + 1) if settled else (0, actions)
+        best, second, choice = -np.inf, -np.inf, 0
+        for action in range(first, last):
             row = state * actions + action
-            value = rewards[state, action] + gamma * _expectation(indptr, indices, data, row, values)
-            if value > best and indptr[row] < indptr[row + 1]:
-                best, choice = value, action
+            if indptr[row] < indptr[row + 1]:
+                value = rewards[state, action]
+                if gamma:
+                    value += gamma * _expectation(indptr, indices, data, row, values)
+                choice = action if value > best else choice
+                best, second = max(best, value), max(second, min(best, value))
         updated[state], policy[state] = best, choice
+        if not settled:
+            leads[state] = best - second
     return updated, policy
 
 
