@@ -28,7 +28,7 @@ from surefoot.seeding import Stream, reset_seed
 from surefoot.simulators.environment import Environment
 
 TRIALS = 7
-# It prints what Numba compiled, and which of the slow libraries were imported.
+# It prints what Numba compiled, and which of the slow libraries were imported. Numba itself imports scipy.linalg.
 WATCHED_RUN = """
 import sys
 from numba.core import event
@@ -36,7 +36,7 @@ with event.install_recorder("numba:compile") as recorder:
     import surefoot
     surefoot.improve({problem}, max_steps={steps}, seed=0, workers=1)
 print(*sorted({{seen.data["dispatcher"].py_func.__qualname__ for _, seen in recorder.buffer}}))
-print(*sorted({{"sklearn", "scipy.sparse", "scipy.stats", "skops", "matplotlib", "rich"}} & set(sys.modules)))
+print(*sorted({{"sklearn", "scipy.stats", "scipy.optimize", "skops", "matplotlib", "rich"}} & set(sys.modules)))
 """
 
 

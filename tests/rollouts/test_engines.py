@@ -109,19 +109,19 @@ def test_remembered_actions_are_each_networks_own(lead_time):
 
 
 def cartpole(change):
-    env = gym.make("CartPole-v1", max_episode_steps=66)
+    env = gym.make("CartPole-v1", max_episode_steps=322)
     simulator = Environment(gym.wrappers.TransformObservation(env, change, env.observation_space))
     net = Network.new(np.zeros(4, int), np.zeros(4, int), (2,), np.random.default_rng(0))
     net.scale[:], net.layers()[0][0][:, 1] = 1, (1, 5, 100, 20)
     rule = Rule.of(simulator.interface, lambda observation: 0)
-    return simulator, Policy(simulator.interface, [Neural(net), Neural(net, soft=True), rule], [0.5, 0.3, 0.2])
+    return simulator, Policy(simulator.interface, [Neural(net), Neural(net, soft=True), rule], [0.6, 0.35, 0.05])
 
 
 @pytest.mark.parametrize("change", [list, lambda seen: seen.astype(float), lambda seen: np.repeat(seen, 2)[::2]])
 def test_an_observations_form_does_not_change_an_episode(change):
-    limits = np.array([1, 63, 64, 65, 99, 99])
+    limits = np.array([1, 63, 64, 65, 320, 400])
     found, expected = (recorded(environment, *cartpole(each), limits) for each in (change, np.copy))
-    assert expected.lengths.max() == 66
+    assert expected.lengths.max() == 322
     for name in ("actions", "codes", "masks", "final_codes"):
         assert np.array_equal(getattr(found.trace, name), getattr(expected.trace, name))
 

@@ -21,7 +21,7 @@ from surefoot.seeding import DRAW, PICK
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.kernels import lean_kernel, picked_component, uniform
 
-BLOCK = 64
+BLOCK = 256  # the most steps that are prepared at once
 _NOTHING = np.zeros(0, np.float32)
 _PROGRAMS, _LEGAL, _DRAWS, _SLOTS, _SPACE, _SIZE, _WIDTH, _ACTIONS, _CODES = range(9)
 
@@ -47,7 +47,8 @@ class Actor:
         space = kernels.workspace(list(programs.values()), interface.actions.count, 1)
         self._arrays = together, self.legal, self.noise[DRAW], self._slots, space
         sizes = interface.observations.size, interface.width, interface.actions.count
-        self.desk = np.array([*(array.ctypes.data for array in self._arrays), *sizes, 0], np.int64)
+        self._desk = np.array([*(array.ctypes.data for array in self._arrays), *sizes, 0], np.int64)
+        self.desk = self._desk.ctypes.data
         self.glance: Any = _fixed_glance() if programs else None
         # Whether observations may go to `glance` as they come.
         self.direct = bool(programs) and not interface.masked and interface.observations.kind == "array"
@@ -57,7 +58,7 @@ class Actor:
 
     def prepare(self, block: np.ndarray, key: np.uint64, first: int) -> None:
         """Draw the noise of the steps from `first`, whose codes will go in `block`, and see what each picks."""
-        _prepare(block, key, first, self._edges, self._starts, self.noise, self._slots, self.desk)
+        _prepare(block, key, first, self._edges, self._starts, self.noise, self._slots, self._desk)
 
     def choose(self, row: int) -> int:
         """As `glance`, for a row whose codes are in the block already."""
@@ -74,7 +75,8 @@ def _prepare(block: Any, key: Any, first: int, edges: Any, starts: Any, noise: A
 
 
 @numba.njit(cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-def _glance(observation: Any, desk: Any, row: int) -> int:
+def _glance(observation: Any, address: int, row: int) -> int:
+    desk = pointer(address, np.int64)
     codes, slots = pointer(desk[_CODES], np.float64), pointer(desk[_SLOTS], np.int64)
     row, size = (row, desk[_SIZE]) if row >= 0 else (~row, 0)  # a negative row has its codes already
     if slots[PICKED * BLOCK + row] < 0 or len(observation) != size:
@@ -90,6 +92,6 @@ def _glance(observation: Any, desk: Any, row: int) -> int:
 
 @cache
 def _fixed_glance() -> Any:
-    _glance.compile((types.float32[::1], types.int64[::1], types.int64))
+    _glance.compile((types.float32[::1], types.int64, types.int64))
     _glance.disable_compile()
     return _glance

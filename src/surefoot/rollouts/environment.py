@@ -24,6 +24,8 @@ from surefoot.simulators.environment import Environment, Snapshot
 from surefoot.simulators.kernels import first_invalid
 
 LANES = 32
+# Observations are checked a block at a time, which costs far less than a check at every step. Many episodes are short.
+_FIRST_BLOCK = 64
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
 
 
@@ -121,7 +123,7 @@ def _walk(
     interface, (most_steps, deadline) = simulator.interface, meter.allowance
     limit, forced, timed = int(job.limits[episode]), int(job.first_actions[episode]), deadline < math.inf
     start, size = None if job.starts is None else job.starts[episode], interface.observations.size
-    glance, desk, to_env, array, mask = actor.glance, actor.desk, actor.to_env, np.ndarray, actor.legal
+    glance, desk, to_env, mask = actor.glance, actor.desk, actor.to_env, actor.legal
     rewards: list[float] = []
     actions: list[int] = []
     blocks, masks, states = [], [], []
@@ -129,9 +131,8 @@ def _walk(
 
     observation, info, replayed = _begin(simulator, env, job, episode, meter)
     step = env.step
-    # Observations are checked a block at a time, which costs far less than a check at every step.
-    for first in range(0, limit + 1, BLOCK):
-        block = np.zeros((min(BLOCK, limit + 1 - first), interface.width))
+    for first in chain([0], range(_FIRST_BLOCK, limit + 1, BLOCK)):
+        block = np.zeros((min(BLOCK if first else _FIRST_BLOCK, limit + 1 - first), interface.width))
         actor.prepare(block, job.keys[episode], first)
         if interface.timed:
             block[:, -1] = job.time_left[episode] - first - np.arange(len(block))
@@ -141,8 +142,7 @@ def _walk(
         try:
             for row in range(len(block)):
                 try:
-                    ready = row < plain and type(observation) is array and "action_mask" not in info
-                    action = glance(observation, desk, row) if ready else -1
+                    action = glance(observation, desk, row) if row < plain and "action_mask" not in info else -1
                 except Exception:  # not a flat float32 array, and the next ones will hardly be
                     action, plain, actor.direct = -1, 0, False
                 if action < 0:

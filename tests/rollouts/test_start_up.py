@@ -1,0 +1,19 @@
+"""What a run costs before its first step, seen from a new process."""
+
+import gymnasium as gym
+import overhead
+
+import surefoot
+
+
+def test_a_second_run_compiles_nothing_and_imports_no_library_that_it_does_not_use():
+    surefoot.improve(gym.make("CartPole-v1"), max_steps=5_000, seed=0, workers=1)
+    _, compiled, imported = overhead.watched_run("'CartPole-v1'", 5_000)
+    assert not compiled
+    assert not imported
+
+
+def test_the_watch_sees_what_is_compiled_and_imported():
+    problem = "__import__('numba').njit(lambda: 'CartPole-v1')() + __import__('rich').__name__[:0]"
+    _, compiled, imported = overhead.watched_run(problem, 5_000)
+    assert ("<lambda>" in compiled, imported) == (True, ["rich"])
