@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surefoot.learners.tiles import inner_kernel
+from surefoot.compiling import inner_kernel
 
 # This floor keeps tiny probabilities out of the denormal range, where arithmetic is very slow.
 _LEAST_LOG = -30.0

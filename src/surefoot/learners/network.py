@@ -150,7 +150,7 @@ class Network:
 
     def _columns(self, codes: np.ndarray) -> np.ndarray:
         """(batch × repeats, columns)"""
-        used = np.require(codes[:, : int(self.repeats) * len(self.centre)], np.float64, "CW")
+        used = np.require(codes[:, : int(self.repeats) * len(self.centre)], np.float64, ["C", "W"])
         return used.reshape(len(codes) * int(self.repeats), len(self.centre))
 
 

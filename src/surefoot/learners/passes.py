@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.learners.tiles import at, inner_kernel, lean_kernel, multiply, padded
+from surefoot.compiling import inner_kernel, lean_kernel
+from surefoot.learners.tiles import at, multiply, padded
 
 # Units that go through the layers together: enough to fill the tiles, few enough to stay in the cache.
 UNITS = 64

@@ -9,7 +9,6 @@ Matrices are passed as pointers to float32, and nothing checks bounds.
 
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -18,11 +17,6 @@ from numba.extending import intrinsic, register_jitable
 
 ROWS, COLUMNS = 4, 16
 _FLOATS, _WHOLE, _LANE = types.CPointer(types.float32), types.int64, ir.IntType(32)
-
-# For loops that allocate nothing. Without reference counts they compile sooner, and pass rows around for free.
-lean_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-# For what only other kernels call. It is cached as a part of them.
-inner_kernel = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 @register_jitable

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surefoot.compiling import inner_kernel, lean_kernel
 from surefoot.learners.losses import Loss, differentiate
 from surefoot.learners.passes import UNITS, add, enter, forward, room
-from surefoot.learners.tiles import aligned_zeros, at, inner_kernel, lean_kernel, multiply, padded
+from surefoot.learners.tiles import aligned_zeros, at, multiply, padded
 
 
 class Workspace(NamedTuple):

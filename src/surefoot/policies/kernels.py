@@ -14,21 +14,25 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.learners.passes import UNITS, enter, forward, room
-from surefoot.learners.tiles import aligned_zeros, at, first_greatest, inner_kernel, lean_kernel, padded
+from surefoot.compiling import inner_kernel, lean_kernel
+from surefoot.learners.passes import enter, forward, room
+from surefoot.learners.tiles import aligned_zeros, at, first_greatest, padded
 
 UNIFORM, TABLE, NETWORK, HEURISTIC = range(4)
 _COLUMNS, _REPEATS, _SOFT, _LAYERS, _WIDEST, _PACKED = range(1, 7)
 # The rows of `slots`: where each row's program starts, or −1 to leave the row alone; its action; and room to work in.
 PICKED, ACTION, GROUP = range(3)
 SLOTS = 3
+# Fewer than in training, so that the weights stay in the first cache.
+_UNITS = 16
 
 
 def choose(program: np.ndarray, codes: np.ndarray, masks: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """An action for each row."""
     slots, space = np.zeros((SLOTS, len(codes)), np.int64), workspace([program], masks.shape[1], len(codes))
     if len(codes):
-        plain = np.require(codes, np.float64, "CW"), np.require(masks, bool, "CW"), np.require(draws, np.float64, "CW")
+        kinds = zip((codes, masks, draws), (np.float64, bool, np.float64), strict=True)
+        plain = [np.require(array, kind, ["C", "W"]) for array, kind in kinds]
         _choose_rows(program, *plain, slots, space)
     return slots[ACTION]
 
@@ -103,7 +107,7 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
     greedy, done = is_plain_greedy(program), 0
     while done < size:
         first, units = done, np.int64(0)
-        while done < size and units < UNITS:
+        while done < size and units < _UNITS:
             row, done = rows[done], done + 1
             # With repeats, only legal actions are scored.
             for place in range(_list_legal(at(masks, row * mask_step), count, legal) if repeats > 1 else 1):

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 from numba import types
 
+from surefoot.compiling import lean_kernel
 from surefoot.learners.tiles import at, pointer
 from surefoot.policies import kernels
 from surefoot.policies.kernels import ACTION, GROUP, PICKED, SLOTS, choose_among
@@ -19,7 +20,7 @@ from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
 from surefoot.seeding import DRAW, PICK
 from surefoot.simulators.interface import Interface
-from surefoot.simulators.kernels import lean_kernel, picked_component, uniform
+from surefoot.simulators.kernels import picked_component, uniform
 
 BLOCK = 256  # the most steps that are prepared at once
 _NOTHING = np.zeros(0, np.float32)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.learners.tiles import inner_kernel
+from surefoot.compiling import inner_kernel
 
 # A memo is int64: these four numbers, and then a key and an action for each of its 2**size places.
 _BITS, _SIZE, _TRIES, _HITS, _PLACES = range(5)
-_MOST_SIZE, _TRIAL = 14, 8_192
+_MOST_SIZE, _TRIAL = 14, 16_384
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -45,7 +45,7 @@ def recall(memo: Any, key: int) -> int:
     place = _place(memo, key)
     known = memo[place] == key
     memo[_TRIES], memo[_HITS] = memo[_TRIES] + 1, memo[_HITS] + known
-    if memo[_TRIES] > _TRIAL and memo[_TRIES] > 8 * memo[_HITS]:
+    if memo[_TRIES] > _TRIAL and memo[_TRIES] > 3 * memo[_HITS]:
         memo[_BITS] = 0
     return memo[place + 1] if known else -1
 
@@ -57,5 +57,5 @@ def note(memo: Any, key: int, action: int) -> None:
 
 
 @inner_kernel
-def _place(memo: Any, key: int) -> int:
+def _place(memo: Any, key: int) -> Any:
     return _PLACES + 2 * np.int64((np.uint64(key) * _SCATTER) >> np.uint64(64 - memo[_SIZE]))

@@ -17,12 +17,8 @@ from numba.experimental import structref
 from numba.extending import intrinsic
 
 from surefoot import seeding
+from surefoot.compiling import inner_kernel, kernel, lean_kernel
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
-# For loops that allocate nothing. Without reference counts they compile sooner, and pass rows around for free.
-lean_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-# For what only other kernels call. It is cached as a part of them.
-inner_kernel = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 derive = numba.njit(seeding.derive)
 to_unit = numba.njit(seeding.to_unit)
 
