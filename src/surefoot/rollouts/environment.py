@@ -154,8 +154,8 @@ def _walk(
                     if truncated or row == last:
                         break
                     if interface.masked or "action_mask" in info:
-                        fresh = actions or start is None
-                        mask = simulator.mask(env.env if restores else env, info) if fresh else start.mask
+                        live = env.env if restores else env
+                        mask = simulator.mask(live, info) if actions or start is None else start.mask
                         actor.legal[:] = mask
                         if job.record:
                             masks.append(mask)
