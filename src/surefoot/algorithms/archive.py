@@ -1,5 +1,7 @@
 """Directed exploration for large state spaces: return to rarely seen cells, walk on from there, and serve as μ."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from surefoot.algorithms.cells import Grid, fit_grid
@@ -36,8 +38,13 @@ class Archive:
             return Start().draw(simulator, count, stream)
         return np.asarray(self.states[stream.generator().integers(len(self), size=count)])
 
-    def explore(self, round: Round, steps: float = STEPS_AN_EXPEDITION) -> None:
-        """An expedition at the start, and a longer one whenever the run has stalled further than before."""
+    def explore(
+        self, round: Round, steps: float = STEPS_AN_EXPEDITION, found: Callable[[], bool] = lambda: False
+    ) -> None:
+        """An expedition at the start, and a longer one whenever the run has stalled further than before.
+
+        Once it has `found` what it was sent for, it goes on only a little.
+        """
         simulator = round.runner.simulator
         if not simulator.abilities.restore:
             raise SurefootError(
@@ -46,17 +53,17 @@ class Archive:
             )
         if round.stalls > self._stalls or not len(self):
             self._stalls = round.stalls
-            self._expedition(round, min(steps * 2 ** (round.stalls / 2), round.affordable_steps() / 2))
+            self._expedition(round, min(steps * 2 ** (round.stalls / 2), round.affordable_steps() / 2), found)
 
-    def _expedition(self, round: Round, steps: float) -> None:
+    def _expedition(self, round: Round, steps: float, found: Callable[[], bool]) -> None:
         """Walk until the steps run out, or new cells stop turning up."""
         runner, stream, wanderer = round.runner, round.stream, uniform_policy(round.policy.interface)
-        last_step, generator, idle = runner.budget.steps + steps, stream.generator(), 0
+        began, generator, idle = runner.budget.steps, stream.generator(), 0
         walks = int(np.clip(steps / WALK_STEPS / 8, 1, WALKS))
         # The held policy may reach places that no random walk does.
-        reach = int(min(runner.objective.steps, max(WALK_STEPS, steps / 16)))
+        reach = int(min(runner.objective.steps, max(WALK_STEPS, steps / 64)))
         self._add(round, runner.play(round.policy, stream.keys(2), limits=reach, keep_states=True))
-        while runner.budget.steps < last_step and idle < 6:
+        while runner.budget.steps - began < steps and idle < 6:
             weights = self.visits**-2.0
             chosen = generator.choice(len(self), walks, p=weights / weights.sum())
             limit = min(WALK_STEPS, runner.objective.steps)
@@ -64,6 +71,8 @@ class Archive:
                 wanderer, stream.keys(walks), starts=self.states[chosen], limits=limit, keep_states=True
             )
             idle = 0 if self._add(round, episodes) else idle + 1
+            if found():
+                steps = min(steps, 1.2 * (runner.budget.steps - began))
 
     def _add(self, round: Round, episodes: Episodes) -> bool:
         """Count the episodes' visits, and keep the first state seen in each cell. Says whether any cell was new."""

@@ -1,10 +1,13 @@
 """The default restart distribution: half D, and half something broad where that can help."""
 
+from functools import partial
+
 import numpy as np
 
 from surefoot.algorithms.archive import STEPS_AN_EXPEDITION, Archive
-from surefoot.algorithms.parts import Round
+from surefoot.algorithms.parts import PATIENCE, Round
 from surefoot.restarts.distributions import Mixture, Restarts, Start, Uniform
+from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
@@ -36,15 +39,24 @@ class Automatic:
             return
         if self._flat is None:
             self._flat = _flat(round)
-        needed = self.archive_helps or (self._flat and not round.accepted)
-        if (needed or round.stalls in (2, 4)) and runner.mean_length > 1 and runner.simulator.abilities.restore:
-            least, greatest = runner.seen.least_reward, runner.seen.greatest_reward
-            self.archive.explore(round, STEPS_AN_EXPEDITION / (1 if needed else 8))
-            prize = self.archive.greatest_reward > greatest + 0.1 * (greatest - least)
-            # Where every step costs and episodes run to the limit, an ending is the prize.
-            endless = least < 0 == greatest and runner.mean_length > 0.9 * runner.objective.steps
-            way_out = endless and self.archive.found_ending
-            self.archive_helps = self.archive_helps or bool(prize or way_out)
+        if runner.mean_length <= 1:
+            return
+        lost, stalled = self._flat and not round.accepted, round.stalls in (PATIENCE - 3, PATIENCE - 1)
+        if not (lost or self.archive_helps or stalled) or not runner.simulator.abilities.restore:
+            return
+        if self.archive_helps:
+            self.archive.explore(round, STEPS_AN_EXPEDITION / 8)
+        else:
+            found = partial(self._found, runner, runner.seen.least_reward, runner.seen.greatest_reward)
+            self.archive.explore(round, STEPS_AN_EXPEDITION / (1 if lost else 8), found)
+            self.archive_helps = found()
+
+    def _found(self, runner: Runner, least: float, greatest: float) -> bool:
+        """Whether the archive has met something better than the rewards that D has shown."""
+        prize = self.archive.greatest_reward > greatest + 0.1 * (greatest - least)
+        # Where every step costs and episodes run to the limit, an ending is the prize.
+        endless = least < 0 == greatest and runner.mean_length > 0.9 * runner.objective.steps
+        return bool(prize or (endless and self.archive.found_ending))
 
 
 def _samples_states(simulator: Simulator) -> bool:

@@ -26,12 +26,15 @@ def collect(
     Each run of `siblings` episodes of a Gymnasium env has one start and one seed, but the policy's draws differ.
     """
     runner, interface, objective = round.runner, round.policy.interface, round.runner.objective
-    steps = min(steps, MOST_NUMBERS / (interface.width + interface.actions.count))
+    room = MOST_NUMBERS // (interface.width + interface.actions.count)
+    steps = min(steps, room)
     # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
-    limit = objective.steps if objective.kind == "total" else int(min(objective.steps, max(steps / 2, 200)))
+    limit = int(min(objective.steps, room if objective.kind == "total" else max(steps / 2, 200)))
     warmup, parts, spent = objective.warmup if limit == objective.steps else 0, list[Episodes](), 0
     while spent < 0.75 * steps or not parts:
-        count = siblings * max(1, int((steps - spent) / (min(length, limit) + RESET_COST) / siblings))
+        # Episodes may be far longer than expected, so where each costs, the first few price the rest.
+        planned = steps - spent if parts or runner.pace(policy).grain > 1 else steps / 3
+        count = siblings * max(1, int(planned / (min(length, limit) + RESET_COST) / siblings))
         keys = with_shared_seeds(round.stream.keys(count), siblings)
         starts = np.repeat(round.starts(count // siblings), siblings, axis=0)
         parts.append(

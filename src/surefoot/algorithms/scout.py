@@ -21,12 +21,15 @@ from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import Episodes, join
 from surefoot.simulators.environment import Environment
 
-BATCH_STEPS, UPDATES_A_ROUND = 2_048.0, 4
+# Small batches learn most from each step while the way up is plain. A stall doubles them, up to the largest.
+BATCH_STEPS, LARGEST_BATCH = 512.0, 4_096.0
+# A round also grows with the steps played so far, so that pilots and tests stay a small share of a long climb.
+ROUND_STEPS, ROUND_GROWTH, LONGEST_ROUND = 10_240.0, 0.2, 40_960.0
 # An update also trains on the batches just before its own, so that one odd episode cannot make it forget the rest.
-BATCHES_KEPT = 4
+BATCHES_KEPT = 8
 # Each batch is trained on about this many times, over the updates that keep it.
 PASSES = 8
-RATE, KL_TARGET, ENTROPY, SOFTENING = 0.003, 0.02, 0.01, 0.2
+RATE, KL_TARGET, ENTROPY, SOFTENING = 0.0015, 0.02, 0.01, 0.2
 MOST_SIBLINGS = 4
 
 
@@ -44,22 +47,19 @@ class Scout:
     def propose(self, round: Round) -> Proposal:
         learner, returns = _Learner.recall(round), []
         self._recent = self._recent if round.memory else []
-        # Effort goes to more updates, and in the last rounds also to larger batches.
-        size = 2 if round.stalls >= 3 else 1
-        updates = UPDATES_A_ROUND * round.effort // size
-        steps = min(BATCH_STEPS * size, max(256, round.affordable_steps() / updates))
-        for _ in range(updates):
+        wanted = max(ROUND_STEPS * round.effort, min(ROUND_GROWTH * learner.played, LONGEST_ROUND))
+        steps = min(BATCH_STEPS * round.effort, LARGEST_BATCH, max(256, round.affordable_steps() / 8))
+        began = learner.played
+        while not returns or (learner.played - began < wanted and not round.overdue):
             batch = learner.play(round, steps)
             trace = batch.episodes.recorded
             kept = int(np.clip(learning.MOST_NUMBERS / (trace.codes.size + trace.masks.size), 1, BATCHES_KEPT))
             self._recent = [*self._recent, batch][-kept:]
             learner.update(round, self._recent)
             returns.append(round.runner.scores(batch.episodes))
-            if round.overdue:
-                break
         latest = np.concatenate(returns[len(returns) // 2 :])
-        progress = learner.note_progress(round, returns[0], latest)
-        candidate = learner.offer(round, latest, updates * steps / 6)
+        progress = learner.note_progress(round, np.concatenate(returns[: 1 + len(returns) // 8]), latest)
+        candidate = learner.offer(round, latest, (learner.played - began) / 10)
         return Proposal(candidate, learner.advantage(candidate), "scout", learner.memory(), progress)
 
 
@@ -72,15 +72,16 @@ class _Learner:
     length: float  # of its episodes
     closeness: float = 1.0  # the weight of the KL term
     best: float = -math.inf  # the best mean return on μ so far
+    played: int = 0  # steps
 
-    _NUMBERS = ("accepted", "length", "closeness", "best")
+    _NUMBERS = ("accepted", "length", "closeness", "best", "played")
 
     @classmethod
     def recall(cls, round: Round) -> "_Learner":
         memory, critic = round.memory, Critic.recall(round)
         if "actor.weights" not in memory:
             return cls(critic, learning.imitate(round, SOFTENING), {}, round.accepted, round.runner.mean_length)
-        numbers = {name: memory[name].item() for name in cls._NUMBERS} | {"accepted": round.accepted}
+        numbers = {name: memory[name].item() for name in cls._NUMBERS if name in memory} | {"accepted": round.accepted}
         current = memory["accepted"] == round.accepted
         anchor = {name: array for name, array in memory.items() if name.startswith("anchor.") and current}
         return cls(critic, Network.from_arrays(memory, "actor."), anchor, **numbers)
@@ -90,19 +91,19 @@ class _Learner:
         return {**self.actor.arrays("actor."), **self.critic.memory(), **self.anchor, **numbers}
 
     def play(self, round: Round, steps: float) -> _Batch:
-        # Episodes of an env share seeds, but a batch keeps several, so that it still sees several starts.
         shares_seeds = isinstance(round.runner.simulator, Environment)
-        siblings = int(np.clip(steps / self.length / 2.5, 1, MOST_SIBLINGS)) if shares_seeds else 1
+        siblings = int(np.clip(steps / self.length, 1, MOST_SIBLINGS)) if shares_seeds else 1
         soft = learning.as_neural(round, self.actor, soft=True)
         episodes = learning.collect(round, soft, steps, length=self.length, siblings=siblings)
-        trace = episodes.recorded
+        trace, self.length = episodes.recorded, (self.length + float(episodes.lengths.mean())) / 2
+        self.played += episodes.steps
         chances = soft.distribution(trace.view)[np.arange(len(trace.actions)), trace.actions]
         return _Batch(episodes, chances.astype(np.float32), siblings)
 
     def update(self, round: Round, batches: list[_Batch]) -> None:
         everything, passes = join(batches), PASSES // len(batches)
         episodes, rates = everything.episodes, [RATE * (1 - done / passes) for done in range(passes)]
-        trace, self.length = episodes.recorded, float(episodes.lengths.mean())
+        trace = episodes.recorded
         self.actor.standardise(trace.codes)
         advantages = _centred(self.critic.advantages(round, episodes, rates), batches)
         self.anchor = self.anchor or _anchor(batches[-1], advantages[-len(batches[-1].chances) :])
@@ -113,7 +114,7 @@ class _Learner:
         old, scaled = softmax(self.actor.outputs(trace.codes), trace.masks), advantages / advantages.std()
         loss = proximal_advantage(trace.actions, everything.chances, scaled, old, trace.masks, self.closeness, ENTROPY)
         learning.train(round, self.actor, trace.codes, loss, rates)
-        new = softmax(self.actor.outputs(trace.codes), trace.masks)
+        old, new = old[::4], softmax(self.actor.outputs(trace.codes[::4]), trace.masks[::4])
         divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
         self.closeness = float(np.clip(self.closeness * np.clip(divergence / KL_TARGET, 0.25, 4) ** 0.5, 0.1, 100))
 
