@@ -69,3 +69,12 @@ def test_a_run_from_a_model_is_loaded_and_distilled(tmp_path, monkeypatch):
 def test_the_real_thing(tmp_path):
     pytest.importorskip("sb3_contrib")
     assert "distilled 4.00 (SB3: 4.00, 4.00)" in ecosystem.round_trip("MaskablePPO, Dict", tmp_path, 6_000)
+
+
+def test_a_maskable_model_gets_a_flag_for_each_value_of_each_dimension():
+    class Paired:
+        def predict(self, observation, action_masks):
+            assert action_masks.tolist() == [shelf != (right(observation) + 1) % 3 for shelf in range(3)] + [True] * 2
+            return np.array([right(observation), 0]), None
+
+    assert surefoot.evaluate(partial(MaskedOrders, paired=True), Paired(), episodes=5).estimate == LENGTH

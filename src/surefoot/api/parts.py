@@ -12,6 +12,7 @@ from surefoot.api.settings import Settings
 from surefoot.api.step_rules import as_step_rule
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.rollouts.runner import Runner
 
@@ -34,5 +35,7 @@ def _lineage(baseline: Policy) -> Iterator[float]:
             interface = component.interface
             origin = View(np.zeros((1, interface.width)), np.ones((1, interface.actions.count), bool))
             yield zlib.crc32(component.scores(origin).tobytes())
+        elif isinstance(component, Ranking):
+            yield zlib.crc32(component.ranks.tobytes())
         elif component.program is not None and len(component.program) > 1:
             yield zlib.crc32(component.program.tobytes())

@@ -59,6 +59,10 @@ def policy(name: str | None, **again: Any) -> Any:
         from surefoot.api.stored import load
 
         return load(name, **again).policy
+    if name is not None and name.lower().endswith(".npz"):
+        from surefoot.runs.distilled import Distilled
+
+        return Distilled.load(name).policy
     if name is not None and ":" not in name and "/" in name and not name.endswith(".py"):
         raise SurefootError(f"There is no stored run at {name}.")
     return instance(name)

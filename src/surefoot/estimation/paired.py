@@ -72,14 +72,14 @@ def certify_step(
     if cap <= 0:  # every return so far was the same, so there is no scale to bet on
         return StepTest(False, stake, cap, 0, 0.0, 0.0), 0.0
     fortunes, goal = np.zeros(len(betting.BETS)), -math.log(stake)
-    played, total, squares, new_total = 0, 0.0, 0.0, 0.0
+    played, total, squares, new_total, new_squares = 0, 0.0, 0.0, 0.0, 0.0
     while True:
         count = min(next_block(runner, played, new, old), most_pairs - played)
         pairs = Pairs.play(runner, new, old, stream.keys(count))
         differences = pairs.least(runner.seen)
         fortunes, played = fortunes + betting.log_growth(differences, cap).sum(axis=0), played + count
         total, squares = total + differences.sum(), squares + differences @ differences
-        new_total += pairs.new.values.sum()
+        new_total, new_squares = new_total + pairs.new.values.sum(), new_squares + pairs.new.values @ pairs.new.values
         mean = float(total / played)
         deviation = math.sqrt(max(0.0, squares / played - mean**2))
         # Only the wealth at the end of the block counts. That is a little stricter than the best moment inside it,
@@ -92,4 +92,6 @@ def certify_step(
             > most_pairs
         )
         if wealth >= goal or hopeless or played >= most_pairs:
-            return StepTest(wealth >= goal, stake, cap, played, max(wealth, -1e300), mean), float(new_total / played)
+            new_mean = float(new_total / played)
+            error = math.sqrt(max(0.0, new_squares / played - new_mean**2) / max(1, played - 1))
+            return StepTest(wealth >= goal, stake, cap, played, max(wealth, -1e300), mean, error), new_mean

@@ -51,7 +51,9 @@ class Rule:
         return cls(interface, owner, getattr(owner, "__name__", type(owner).__name__), call, options, mask_parameter)
 
     def act(self, observation: Any, mask: np.ndarray) -> int:
-        options = self.options if self.mask_parameter is None else {**self.options, self.mask_parameter: mask.copy()}
+        options = self.options
+        if self.mask_parameter is not None:
+            options = {**options, self.mask_parameter: self._own_form(mask)}
         try:
             action = self.call(observation, **options)
         except Exception as error:
@@ -59,6 +61,14 @@ class Rule:
         if type(action) is tuple and len(action) == 2 and (action[1] is None or self.call is not self.owner):
             action = self._without_state(action)
         return _legal_index(self.interface, self.name, action, mask)
+
+    def _own_form(self, mask: np.ndarray) -> np.ndarray:
+        """sb3-contrib's `predict` takes a flag for each value of each dimension of the action, end to end."""
+        counts = self.interface.actions.categories
+        if self.call is self.owner or self.mask_parameter != "action_masks" or len(counts) == 1:
+            return mask.copy()
+        legal = np.unravel_index(np.flatnonzero(mask), tuple(counts))
+        return np.concatenate([np.isin(np.arange(count), used) for count, used in zip(counts, legal, strict=True)])
 
     def _without_state(self, pair: tuple[Any, Any]) -> Any:
         if pair[1] is None:
