@@ -49,13 +49,23 @@ class Certified:
         affordable = min(pace.most_pairs, runner.budget.affords(*pairs.cost))
         if needed > affordable:
             return replace(refusal, reason="too small a gain to prove on this budget", doubtful=True)
-        # A small gain waits for a larger one, until learning has cost as much as its test would.
-        if not last_call and needed * pairs.cost[0] > max(
-            2 * pace.quantum * round.effort, (1 + round.stalls / 2) * round.untested_steps
-        ):
+        if not last_call and _can_wait(round, pairs, needed * pairs.cost[0], pace.quantum):
             return replace(refusal, reason="not yet worth a test", doubtful=True)
         most_pairs = math.ceil(min(affordable, max(64, 4 * needed)))
         return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=most_pairs)
+
+
+def _can_wait(round: Round, pairs: Pairs, test_steps: float, quantum: int) -> bool:
+    """Whether to learn on before testing. One large gain is far cheaper to prove than its parts, one after another.
+
+    A candidate waits until learning has cost about as much as its test would, and for a few rounds at least unless
+    learning has stalled. It does not wait if its returns are the best yet seen, since no better one is then in sight.
+    """
+    room = ((round.runner.seen.greatest_return or 0.0) - pairs.new.values.mean()) / pairs.mean
+    if not round.stalls and room > 0.01 and round.untested_steps < min(8 * test_steps, 6 * quantum):
+        return True
+    waited = max(2 * quantum * round.effort, (1 + round.stalls / 2) * round.untested_steps)
+    return bool(waited < min(room, 1) * test_steps)
 
 
 @dataclass(frozen=True)
