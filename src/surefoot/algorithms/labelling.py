@@ -1,5 +1,6 @@
 """Labelled data for a supervised learner: states from d_{π,μ}, each with estimates of its actions' advantages."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,18 +30,31 @@ class Labels:
 
 def visit(round: Round, count: int) -> Visits:
     """States from d_{π,μ}. Neighbours in an episode say much the same, so only a few are kept."""
-    pace = round.runner.pace(round.policy)
-    length = round.runner.mean_length
-    steps = min(max(3 * count, min(pace.grain * length, pace.quantum / 8)), max(round.affordable_steps() / 4, 1))
-    episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
-    visits = draw_visits(round.runner, episodes, count, round.stream.generator())
-    if round.runner.objective.kind == "discounted" or count < 8:
-        return visits
+    runner = round.runner
     # A long episode soon forgets where it began, so d_{π,μ} would lose what μ is there to cover.
-    limit = min(4, round.runner.objective.steps)
-    keys, starts = round.stream.keys(count // 8), round.starts(count // 8)
-    openings = round.runner.play(round.policy, keys, starts=starts, limits=limit, keep_states=True)
-    return join([visits[: count - len(keys)], draw_visits(round.runner, openings, len(keys), round.stream.generator())])
+    openings = (
+        () if runner.objective.kind == "discounted" or count < 8 else (8, 32, 128) if _ends_rarely(round) else (4,)
+    )
+    each = count // 8 if len(openings) == 1 else count * 7 // 24
+    rest, pace, length = count - each * len(openings), runner.pace(round.policy), runner.mean_length
+    steps = min(max(3 * rest, min(pace.grain * length, pace.quantum / 8)), max(round.affordable_steps() / 4, 1))
+    steps = min(steps, 3 * rest) if len(openings) > 1 else steps
+    episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
+    parts = [draw_visits(runner, episodes, rest, round.stream.generator())]
+    for limit in openings:
+        walks = math.ceil(4 * each / limit)
+        keys, starts = round.stream.keys(walks), round.starts(walks)
+        limits = min(limit, runner.objective.steps)
+        episodes = runner.play(round.policy, keys, starts=starts, limits=limits, keep_states=True)
+        parts.append(draw_visits(runner, episodes, each, round.stream.generator()))
+    visits: Visits = join(parts)
+    return visits
+
+
+def _ends_rarely(round: Round) -> bool:
+    """Whether episodes end by themselves, but only after long. What ends them then shows almost only soon after μ."""
+    objective = round.runner.objective
+    return objective.kind == "total" and 128 < round.runner.mean_length < objective.steps / 4
 
 
 def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | None = None) -> tuple[int, bool]:
@@ -48,7 +62,7 @@ def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | No
     runner = round.runner
     steps = min(runner.pace(round.policy).quantum * round.effort**0.5 / 2, round.affordable_steps() / 4)
     longest = min(runner.objective.steps, LONGEST_LOOKAHEAD)
-    if runner.objective.kind != "total":
+    if runner.objective.kind != "total" or _ends_rarely(round):
         longest = min(longest, 128 << round.stalls // 2)
     count = int(min(steps / (16 * min(longest, runner.mean_length)), 1_024))
     if count < 8:
@@ -61,23 +75,25 @@ def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | No
     return lookahead(runner, round.policy, visits, tried, longest, round.stream.child("lookahead"))
 
 
+def most_states(round: Round) -> int:
+    """Short branches would otherwise make more labels than a learner needs, or has time for."""
+    interface = round.policy.interface
+    wanted = min(STATES_A_ROUND, STATES_AN_OBSERVATION * interface.observations.count or STATES_A_ROUND)
+    return min(wanted * round.effort, learning.MOST_NUMBERS // (interface.width + interface.actions.count))
+
+
 def by_branching(
     round: Round, steps: float, horizon: int, repeats: int, contenders: Callable[[Visits], np.ndarray] | None = None
 ) -> Labels:
     """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
-    runner, interface = round.runner, round.policy.interface
-    # Short branches would otherwise make more labels than a learner needs, or has time for.
-    wanted = min(STATES_A_ROUND, STATES_AN_OBSERVATION * interface.observations.count or STATES_A_ROUND)
-    most_states = min(wanted * round.effort, learning.MOST_NUMBERS // (interface.width + interface.actions.count))
+    runner, interface, most = round.runner, round.policy.interface, most_states(round)
     last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
     cost, parts, states = float(horizon * repeats * interface.actions.count), list[Labels](), 0
     until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
-    while not parts or (last_step - runner.budget.steps > cost and states < most_states and runner.budget.used < until):
+    while not parts or (last_step - runner.budget.steps > cost and states < most and runner.budget.used < until):
         began = runner.budget.steps
         room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
-        visits = visit(
-            round, int(np.clip(room / cost, 1, min(most_states - states, 2**16 / repeats) if parts else 512))
-        )
+        visits = visit(round, int(np.clip(room / cost, 1, min(most - states, 2**16 / repeats) if parts else 512)))
         tried = visits.masks if contenders is None else contenders(visits) | _taken(visits)
         tried = tried & (tried.sum(axis=1, keepdims=True) > 1)
         returns = branch_returns(runner, round.policy, visits, tried, repeats, horizon, round.stream).mean(axis=2)

@@ -51,6 +51,8 @@ def new_scorer(round: Round, hidden: tuple[int, ...] = HIDDEN) -> Network:
     actions, encoding = interface.actions.count, interface.observations
     if interface.per_action:
         plain = np.zeros(encoding.size // actions, np.int64)
+        # It runs once for each action, and a few features that were made to be weighed need little mixing.
+        hidden = (16,) if len(plain) <= 16 else hidden
         return Network.new(plain, plain, (*hidden, 1), generator, repeats=actions)
     return Network.new(*columns(round, int(interface.timed)), (*hidden, actions), generator)
 

@@ -77,9 +77,9 @@ def advance(state: State, parts: Parts, runner: Runner) -> tuple[State, list[Any
     proposal = parts.chooser.propose(round)
     candidate = as_policy(proposal.policy, runner.simulator)
     # While a scout is gaining, a better candidate is on its way, so this one is not worth a long look.
-    decision = parts.step_rule.decide(
-        replace(round, stalls=0) if proposal.progress else round, candidate, proposal.advantage
-    )
+    stalls, untested = 0 if proposal.progress else round.stalls, runner.budget.steps - state.ledger.tested_at
+    round = replace(round, stalls=stalls, untested_steps=untested)
+    decision = parts.step_rule.decide(round, candidate, proposal.advantage)
 
     state = replace(state, memory=proposal.memory)
     if decision.current_return is not None:

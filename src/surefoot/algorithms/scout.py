@@ -45,7 +45,7 @@ class Scout:
         self._recent: list[_Batch] = []  # not stored: a resumed run soon has as many again
 
     def propose(self, round: Round) -> Proposal:
-        learner, returns = _Learner.recall(round), []
+        learner, returns = _Learner.recall(round), list[np.ndarray]()
         self._recent = self._recent if round.memory else []
         wanted = max(ROUND_STEPS * round.effort, min(ROUND_GROWTH * learner.played, LONGEST_ROUND))
         steps = min(BATCH_STEPS * round.effort, LARGEST_BATCH, max(256, round.affordable_steps() / 8))
@@ -144,6 +144,8 @@ class _Learner:
 
 def _centred(advantages: np.ndarray, batches: list[_Batch]) -> np.ndarray:
     """The batches' advantages without the luck that siblings share, and with a mean of zero."""
+    if all(batch.siblings == 1 for batch in batches):
+        return np.asarray(advantages - advantages.mean())
     parts = np.split(advantages, np.cumsum([len(batch.chances) for batch in batches])[:-1])
     pairs = zip(parts, batches, strict=True)
     advantages = np.concatenate([without_shared_luck(part, batch.episodes, batch.siblings) for part, batch in pairs])

@@ -62,7 +62,7 @@ def _can_wait(round: Round, pairs: Pairs, test_steps: float, quantum: int) -> bo
     learning has stalled. It does not wait if its returns are the best yet seen, since no better one is then in sight.
     """
     room = ((round.runner.seen.greatest_return or 0.0) - pairs.new.values.mean()) / pairs.mean
-    if not round.stalls and room > 0.01 and round.untested_steps < min(8 * test_steps, 6 * quantum):
+    if not round.stalls and room > 0.01 and round.untested_steps < min(8 * test_steps, 7 * quantum):
         return True
     waited = max(2 * quantum * round.effort, (1 + round.stalls / 2) * round.untested_steps)
     return bool(waited < min(room, 1) * test_steps)
@@ -118,7 +118,9 @@ class _Pilot:
     def sharpen(self, alpha: float, pairs: Pairs) -> Pairs:
         """Double the pairs while it is unclear whether the step gains more than ε."""
         mixture, epsilon = self.round.policy.mix(self.candidate, alpha), self.round.epsilon
-        last_step = self.runner.budget.steps + max(self._steps, 3 * len(pairs) * pairs.cost[0])
+        last_step = self.runner.budget.steps + max(
+            self._steps, 3 * len(pairs) * pairs.cost[0], self.round.untested_steps / 4
+        )
         for _ in range(6):
             clear = pairs.mean > 3 * pairs.error or pairs.mean + 2 * pairs.error <= epsilon
             if clear or pairs.mean <= pairs.error / 2 or not self._can_play(len(pairs) * pairs.cost[0], last_step):
