@@ -9,7 +9,7 @@ from surefoot.algorithms.distillation import Pick, candidates, pick
 from surefoot.algorithms.loop import State
 from surefoot.algorithms.parts import Round
 from surefoot.api.guard import Guard
-from surefoot.api.parts import _lineage
+from surefoot.api.parts import lineage
 from surefoot.api.progress import shown
 from surefoot.api.reopening import Past, missing
 from surefoot.api.settings import Settings
@@ -86,7 +86,7 @@ def distill(
 def _distilled(result: Result, guard: Guard, settings: Settings) -> Distilled:
     runner, delta = guard.runner, settings.delta
     # The policies are in the address, so that a run which began from a distilled policy never meets its episodes.
-    stream = Stream(int(settings.seed), "distill", *_lineage(result.baseline), "from", *_lineage(result.policy))
+    stream = Stream(int(settings.seed), "distill", *lineage(result.baseline), "from", *lineage(result.policy))
     round = Round(runner, result.policy, Start(), stream.child("search"), {}, 0.0, 0, 0, None, 0.0, 0, 1.0)
     if not (field := candidates(round)):
         return _NO_BUDGET

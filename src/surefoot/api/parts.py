@@ -20,14 +20,14 @@ from surefoot.rollouts.runner import Runner
 def parts_for(settings: Settings, runner: Runner, baseline: Policy) -> Parts:
     restarts = as_restarts(settings.restarts, runner.simulator)
     target = None if settings.target is None else runner.objective.shown(settings.target)
-    seed = (int(settings.seed), *_lineage(baseline))
+    seed = (int(settings.seed), *lineage(baseline))
     chooser, step_rule = as_chooser(settings, runner.simulator), as_step_rule(settings)
     return Parts(
         chooser, step_rule, restarts, tuple(explorers_in(restarts)), seed, settings.delta, settings.epsilon, target
     )
 
 
-def _lineage(baseline: Policy) -> Iterator[float]:
+def lineage(baseline: Policy) -> Iterator[float]:
     """Numbers that set this run's streams apart from those on which an earlier run chose and tested its baseline."""
     yield from map(float, baseline.weights[1:])
     for component in baseline.components:

@@ -11,7 +11,7 @@ from surefoot.api.guard import Guard
 from surefoot.api.problems import from_entry
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
-from surefoot.api.stored import _is_same_problem, _read, _result, load
+from surefoot.api.stored import is_same_problem, load, read_with
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
@@ -67,13 +67,13 @@ class Past:
                 raise SurefootError("The result holds its own baseline, and no other can take its place. Leave it out.")
         elif self.manifest is not None and (missing(result.baseline) or self.baseline is not None):
             simulator = None if runner is None else runner.simulator
-            stored = _read(folder, self.manifest, self.baseline, simulator, self.regressor)
-            result = _result(folder, self.manifest, stored) if missing(result.baseline) else result
+            stored = read_with(folder, self.manifest, self.baseline, simulator, self.regressor)
+            result = stored.result(folder, self.manifest) if missing(result.baseline) else result
         return result if runner is None else _with_own_heuristic(result, runner)
 
     def is_same_problem(self, guard: Guard) -> bool:
         """Raises if the stored probes show another problem. False if the budget does not last to find out."""
-        return self.manifest is None or _is_same_problem(self.manifest, guard)
+        return self.manifest is None or is_same_problem(self.manifest, guard)
 
 
 def missing(policy: Policy) -> Missing | None:

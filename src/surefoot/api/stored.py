@@ -43,7 +43,7 @@ def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = N
     if problem is None and manifest.problem.kind == "bundled":
         problem = from_entry(manifest.problem)
     simulator = None if problem is None else as_simulator(problem, Settings(use_time=manifest.interface.timed), _free)
-    return _read(folder, manifest, baseline, simulator, regressor).result(folder, manifest)
+    return read_with(folder, manifest, baseline, simulator, regressor).result(folder, manifest)
 
 
 def resume(
@@ -72,7 +72,7 @@ def resume(
         writer = stack.enter_context(closing(Writer(folder)))
         writer.lock()
         runner = stack.enter_context(session(_problem(manifest, problem), settings, Budget(max_steps, max_seconds)))
-        stored = _read(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+        stored = read_with(folder, manifest, baseline, runner.simulator, regressor_in(settings))
         _require_baseline(stored.history.baseline)
         records = stored.history.records
         if records and isinstance(records[-1], Finished) and (max_steps, max_seconds, target) == (None, None, None):
@@ -81,14 +81,14 @@ def resume(
         try:
             runner.seen, runner.return_range = stored.checkpoint.seen, manifest.return_range
             run = _carried_on(stored, settings, runner, writer)
-            checked = run_checks(run.guard, run.history) and _is_same_problem(manifest, run.guard)
+            checked = run_checks(run.guard, run.history) and is_same_problem(manifest, run.guard)
             run.listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
             stack.callback(leave_report, folder)
             withdraw_report(folder)
             return run.go(checked)
         except BaseException as error:
             if is_interruption(error):
-                stored = _read(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+                stored = read_with(folder, manifest, baseline, runner.simulator, regressor_in(settings))
                 return stored.result(folder, manifest)
             raise
 
@@ -119,11 +119,10 @@ def _free(steps: int) -> None:
     """Loading plays no episodes, so there is nothing to count."""
 
 
-def _result(folder: Path, manifest: Manifest, stored: StoredRun) -> Result:
-    return stored.result(folder, manifest)
-
-
-def _read(folder: Path, manifest: Manifest, baseline: Any, simulator: Simulator | None, regressor: Any) -> StoredRun:
+def read_with(
+    folder: Path, manifest: Manifest, baseline: Any, simulator: Simulator | None, regressor: Any
+) -> StoredRun:
+    """The stored run, with the user's code back in it."""
     if simulator is not None and simulator.interface != manifest.interface:
         raise StoredRunError(
             f"{simulator.name} has other observations or actions than the run's {manifest.problem.name}."
@@ -161,7 +160,7 @@ def _problem(manifest: Manifest, given: Any) -> Any:
     return problem
 
 
-def _is_same_problem(manifest: Manifest, guard: Guard) -> bool:
+def is_same_problem(manifest: Manifest, guard: Guard) -> bool:
     """False if the budget does not last to find out. Raises if it is another problem."""
     if hasattr(guard.runner.simulator, "model_notes") != (manifest.model_notes is not None):
         raise StoredRunError(

@@ -137,8 +137,13 @@ def _compile(role: str, source: Any) -> Any:
     """`source` compiled for the role's signature. A function that Numba already wraps keeps its own options."""
     signature = kernels.SIGNATURES[role]
     try:
-        function = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True)
-        if len(inspect.signature(function.py_func).parameters) < len(signature.args):
+        wrapped = len(inspect.signature(source.py_func if is_jitted(source) else source).parameters) < len(
+            signature.args
+        )
+        # What only its wrapper calls needs no way in from Python, and compiles sooner without one.
+        options = {"no_cpython_wrapper": wrapped, "no_cfunc_wrapper": wrapped}
+        function = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True, **options)
+        if wrapped:
             function = numba.njit(_ignoring_parameters(function, len(signature.args) - 1), nogil=True)
         elif function.signatures and signature not in function.nopython_signatures:
             # Compiled already with another return type, which a pointer must not be cast from.
