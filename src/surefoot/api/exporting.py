@@ -21,7 +21,7 @@ from surefoot.runs.format import encode
 from surefoot.runs.lookup import Legend, lookup
 from surefoot.runs.onnx_graph import require_onnx
 from surefoot.runs.onnx_model import onnx_model
-from surefoot.runs.result import Result
+from surefoot.runs.result import WHY, Result
 from surefoot.sheets import sheet_bytes
 
 FORMATS = ("onnx", "csv", "npz")
@@ -100,7 +100,7 @@ def export(
         data, fixed, notes = held.to_bytes(), True, ["surefoot.Distilled.load reads it back."]
     else:
         writer = _as_csv if format == "csv" else _as_onnx
-        data, fixed, notes = writer(_plain(policy, legend, path), legend, certificate)
+        data, fixed, notes = writer(_plain(held, policy, legend, path), legend, certificate)
     notes += [f"It is {held.method}."] if isinstance(held, Distilled) else []
     if problem is None and past and past.manifest and past.manifest.problem.name.startswith("MDP(") and format == "csv":
         notes.append(NUMBERED)
@@ -150,10 +150,15 @@ def _require_possible(policy: Policy, format: str, distilled: bool) -> None:
         raise SurefootError("An .npz file holds a distilled policy. Add deterministic=True, or --deterministic.")
 
 
-def _plain(policy: Policy, legend: Legend, path: Path) -> Policy:
+def _plain(held: Any, policy: Policy, legend: Legend, path: Path) -> Policy:
     try:
         return without_code(policy, legend.masks)
     except LeaningError as error:
+        if isinstance(held, Result) and not held.improved:
+            raise SurefootError(
+                "The run kept its baseline, which is code that no exported file can hold, so there is no new policy to "
+                f"export. It stopped because {WHY[held.stop_reason]}."
+            ) from None
         call = f"surefoot.export(surefoot.distill(run), {str(path)!r})"
         raise LeaningError(error.cause, f"A distilled policy leans on nothing, and is certified anew: {call}") from None
 

@@ -99,6 +99,9 @@ def improve(
         target: stop once the return is at least this, or the cost at most this.
         max_steps, max_seconds: the budget, final audit included.
         seed: without `max_seconds`, one seed gives one result, at any number of `workers`.
+        workers: where episodes are played. A number is that many threads for native code, and that many processes
+            for anything else; a Dask client or a scheduler's address is that cluster. Default: a thread on each core
+            for native code, and else this process alone.
         out: a new or empty folder in which to store the run as it goes, and its report at the end.
         callback: gets each record, once it is stored. `progress` prints them on standard error.
         env_kwargs: arguments for making the problem.
@@ -106,7 +109,8 @@ def improve(
         use_time: give the policy the steps left as an input.
         headroom: also bound how much one more step could gain, where the simulator can branch.
         measures: names in a Gymnasium env's `info` to report for both policies, uncertified. An episode gives the mean
-            of its steps' values, or with "name:sum" or "name:last" their sum or the last.
+            of its steps' values, or with "name:sum" or "name:last" their sum or the last. They are never optimised,
+            and come back in the result's `measures`.
 
     Ctrl-C returns the last certified policy. A `SurefootError` part-way carries it in its `result`.
     """

@@ -1,12 +1,11 @@
 """`surefoot export`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from surefoot.cli import names
+from surefoot.cli import again, names
 from surefoot.cli import options as o
 from surefoot.errors import SurefootError
 
@@ -40,7 +39,7 @@ def export(
     typed |= {"env-kwargs": env_kwargs, "masks": masks}
     distilling: dict[str, Any] = {"delta": delta, "max_steps": max_steps, "max_seconds": max_seconds, "seed": seed}
     distilling |= {"workers": names.workers(workers, cluster)}
-    with names.reporting(as_json) as results:
+    with names.reporting(as_json) as results, again.reminding(run, typed):
         from surefoot.api.exporting import export
         from surefoot.policies.tabulating import LeaningError
 
@@ -75,7 +74,7 @@ def _gamma(run: Path) -> float:
 
 
 def _distilling(run: Path, typed: dict[str, Any]) -> str:
-    """The command that was typed, with what distilling needs besides. Only the user knows where their code is."""
+    """The command that was typed, with what distilling needs besides. Names that were never typed are left open."""
     from surefoot.api.reopening import Past, missing
 
     past, needed = Past.of(run, None, None, names.instance(typed["regressor"])), {}
@@ -83,6 +82,6 @@ def _distilling(run: Path, typed: dict[str, Any]) -> str:
         needed["problem"] = "FILE.py:PROBLEM"
     if (absent := missing(past.result.baseline)) is not None and absent.name.startswith("the rule "):
         needed["baseline"] = f"FILE.py:{absent.name.removeprefix('the rule ')}"
-    given = needed | {name: value for name, value in typed.items() if value is not None}
-    options = [word for name, value in given.items() for word in (f"--{name}", str(value))]
-    return shlex.join(["surefoot", "export", str(run), "--deterministic", *options])
+    known = again.own_options(run, ("baseline", "regressor"))
+    given = needed | known | {name: value for name, value in typed.items() if value is not None}
+    return again.command("export", run, given, "--deterministic")

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from surefoot.cli.options import POLICIES
 from surefoot.errors import SurefootError
 
 
@@ -55,16 +56,21 @@ def problem(name: str | None, gamma: float | None = None) -> Any:
 
 def policy(name: str | None, **again: Any) -> Any:
     """`again` is what a stored run may need passed again."""
-    if name is not None and name not in ("uniform", "random", "heuristic") and Path(name).is_dir():
+    if name is None or name in ("uniform", "random", "heuristic"):
+        return name
+    if Path(name).is_dir():
         from surefoot.api.stored import load
 
         return load(name, **again).policy
-    if name is not None and name.lower().endswith(".npz"):
+    if name.lower().endswith(".npz"):
         from surefoot.runs.distilled import Distilled
 
         return Distilled.load(name).policy
-    if name is not None and ":" not in name and "/" in name and not name.endswith(".py"):
-        raise SurefootError(f"There is no stored run at {name}.")
+    if ":" not in name and name.lower().endswith((".onnx", ".csv")):
+        raise SurefootError(f"Surefoot does not read an exported policy such as {name}. Name the run's folder.")
+    if ":" not in name and not name.endswith(".py"):
+        unknown = f"There is no stored run at {name}." if "/" in name else f"Unknown policy {name!r}."
+        raise SurefootError(f"{unknown} Give {POLICIES}")
     return instance(name)
 
 

@@ -2,15 +2,19 @@
 
 import inspect
 import re
+import sys
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import surefoot
-from surefoot.cli import names
+from surefoot.cli import again, names
 from surefoot.cli import options as o
+
+if TYPE_CHECKING:
+    from surefoot.runs.result import Result
 
 
 def improve(
@@ -76,6 +80,7 @@ def improve(
             measures=measure,
         )
         results.append(result)
+    _offer_more(result, quiet or as_json)
 
 
 def resume(
@@ -98,7 +103,8 @@ def resume(
     quiet: o.Quiet = False,
 ) -> None:
     """Carry on a stored run, with what is left of its budget or with more."""
-    with names.reporting(as_json) as results:
+    typed = {name.replace("_", "-"): value for name, value in locals().items()}
+    with names.reporting(as_json) as results, again.reminding(run, typed):
         from surefoot.runs.reading import read_manifest
 
         result = surefoot.resume(
@@ -114,6 +120,17 @@ def resume(
             env_kwargs=names.keywords(env_kwargs),
         )
         results.append(result)
+    _offer_more(result, quiet or as_json)
+
+
+def _offer_more(result: "Result", quiet: bool) -> None:
+    """A run that its budget ended says how to go on. A run from Python does not say where its code is."""
+    from surefoot.runs.reading import read_manifest
+
+    if quiet or result.stop_reason != "out_of_budget" or result.out is None or not read_manifest(result.out).command:
+        return
+    options = again.own_options(result.out) | {"max-seconds": max(60, round(result.seconds))}
+    print(f"To go on: {again.command('resume', result.out, options)}", file=sys.stderr)
 
 
 def _words(arguments: dict[str, Any]) -> list[str]:
