@@ -17,11 +17,11 @@ from surefoot.api.distilling import distill
 from surefoot.api.exporting import export
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
+from surefoot.exports.lookup import named_leaves
 from surefoot.policies.components import View
 from surefoot.policies.tabulating import LeaningError
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.episodes import join
-from surefoot.runs.lookup import named_leaves
 from surefoot.seeding import Stream
 from surefoot.simulators.interface import Interface
 

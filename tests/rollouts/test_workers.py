@@ -29,8 +29,9 @@ from surefoot.api.settings import Settings
 from surefoot.cli import names
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.policies.adapting import as_policy
-from surefoot.rollouts import chunks, crews, remote, replica, runner
+from surefoot.rollouts import chunks, runner
 from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.remote import crews, dispatch, replica
 from surefoot.seeding import Stream
 
 MAIN = os.getpid()
@@ -293,7 +294,7 @@ def test_a_deadline_ends_the_wait_for_slow_workers(crew):
 
 
 def test_episodes_that_always_kill_their_worker_give_an_error(crew, monkeypatch):
-    monkeypatch.setattr(remote, "MOST_DEATHS", 2)
+    monkeypatch.setattr(dispatch, "MOST_DEATHS", 2)
     fatal = int(Stream(0).keys(64)[40]) >> 33
     with pytest.raises(SurefootError, match="died each of the 2 times"):
         play(Abroad(lambda env, seed: seed == fatal and os._exit(1)), 2)

@@ -11,6 +11,9 @@ from surefoot.api.distilling import distill
 from surefoot.api.legends import legend_for
 from surefoot.api.reopening import Past
 from surefoot.errors import SurefootError
+from surefoot.exports.lookup import Legend, lookup
+from surefoot.exports.onnx_graph import require_onnx
+from surefoot.exports.onnx_model import onnx_model
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import is_deterministic
 from surefoot.policies.tabulating import LeaningError, table_obstacle, without_code
@@ -18,9 +21,6 @@ from surefoot.records import Certificate
 from surefoot.runs.distilled import Distilled
 from surefoot.runs.files import require_free, write_whole
 from surefoot.runs.format import encode
-from surefoot.runs.lookup import Legend, lookup
-from surefoot.runs.onnx_graph import require_onnx
-from surefoot.runs.onnx_model import onnx_model
 from surefoot.runs.result import WHY, Result
 from surefoot.sheets import sheet_bytes
 

@@ -10,12 +10,12 @@ from surefoot.api.reopening import Past
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
 from surefoot.errors import SurefootError
+from surefoot.exports.lookup import Legend
 from surefoot.policies.adapting import as_policy, uniform_policy
 from surefoot.policies.policy import Policy
 from surefoot.policies.tabulating import all_states, table_obstacle
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
-from surefoot.runs.lookup import Legend
 from surefoot.runs.result import Result
 from surefoot.seeding import Stream
 from surefoot.simulators.environment import Environment

@@ -17,7 +17,7 @@ from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
 
 if TYPE_CHECKING:
-    from surefoot.rollouts.remote import Remote
+    from surefoot.rollouts.remote.dispatch import Remote
 
 # Until a kind of job has been timed, a step is taken to last this long.
 _SECONDS_A_STEP = 1e-4
@@ -64,7 +64,7 @@ class Workers:
     def stay_here(self, reason: str) -> None:
         """Use no other process from now on."""
         if self._may_leave:
-            from surefoot.rollouts.remote import warn
+            from surefoot.rollouts.remote.dispatch import warn
 
             warn(reason)
         self._may_leave = False
@@ -109,8 +109,8 @@ class Workers:
 
     def _hire(self) -> "Remote":
         if self.remote is None:
-            from surefoot.rollouts.crews import Cluster, Processes
-            from surefoot.rollouts.remote import Remote
+            from surefoot.rollouts.remote.crews import Cluster, Processes
+            from surefoot.rollouts.remote.dispatch import Remote
 
             crew = Cluster(self._given) if self._on_cluster else Processes(self._count)
             self.remote = Remote(crew, self._simulator, self._trial_job)

@@ -16,7 +16,7 @@ from surefoot.policies.policy import Policy
 from surefoot.rollouts import environment, native
 from surefoot.rollouts.chunks import in_order
 from surefoot.rollouts.episodes import Episodes, Job, Revocable, Unfinished, join
-from surefoot.rollouts.parcels import Parcel, WorkerError, generators_of, unpack
+from surefoot.rollouts.remote.parcels import Parcel, WorkerError, generators_of, unpack
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.generators import reseed
 

@@ -6,12 +6,12 @@ from functools import partial, reduce
 
 import numpy as np
 
+from surefoot.exports.lookup import named_leaves
+from surefoot.exports.onnx_graph import Graph
 from surefoot.learners.network import Network
 from surefoot.policies.components import Component, Neural, Table, Uniform
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking, is_deterministic
-from surefoot.runs.lookup import named_leaves
-from surefoot.runs.onnx_graph import Graph
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.spaces import Encoding
 

@@ -23,10 +23,10 @@ from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
 from surefoot.rollouts import environment, native
 from surefoot.rollouts.chunks import cut, restores, spans
-from surefoot.rollouts.crews import Crew
 from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
-from surefoot.rollouts.parcels import Parcel, Trial, WorkerError, pack
-from surefoot.rollouts.replica import SIMULATOR, Reply, Task, changed
+from surefoot.rollouts.remote.crews import Crew
+from surefoot.rollouts.remote.parcels import Parcel, Trial, WorkerError, pack
+from surefoot.rollouts.remote.replica import SIMULATOR, Reply, Task, changed
 from surefoot.simulators.batched import BatchedSimulator
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator

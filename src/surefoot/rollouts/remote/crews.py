@@ -11,8 +11,8 @@ from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import suppress
 from typing import Any, Protocol
 
-from surefoot.rollouts.parcels import WorkerError
-from surefoot.rollouts.replica import forget, serve
+from surefoot.rollouts.remote.parcels import WorkerError
+from surefoot.rollouts.remote.replica import forget, serve
 
 CONNECTING_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 60
