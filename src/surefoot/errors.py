@@ -20,5 +20,9 @@ class PolicyError(SurefootError):
     """A policy raised, gave an action that cannot be used, or was called wrongly."""
 
 
+class WorkerError(SurefootError):
+    """Work could not be sent to the workers, or they could not do it."""
+
+
 class StoredRunError(SurefootError):
     """A run's folder is in use, damaged, foreign, too new, or cannot be written."""

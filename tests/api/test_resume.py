@@ -196,7 +196,10 @@ def test_a_kill_at_every_write(tmp_path):
 
 def pressing_ctrl_c_at(line):
     """A tracer that interrupts at that many lines into the run's own machinery, after its first episode."""
-    clock, watched = count(), ("run.py", "writing.py", "guard.py", "audit.py", "paired.py", "loop.py", "result.py")
+    clock, watched = (
+        count(),
+        ("run.py", "writing.py", "files.py", "guard.py", "audit.py", "paired.py", "loop.py", "result.py"),
+    )
     began = []
 
     def on_line(frame, event, argument):

@@ -54,8 +54,7 @@ def check(
 
     The arguments are as for `improve`. A broken simulator or baseline is a finding; only a bad argument raises.
     """
-    named = {name: value for name, value in locals().items() if name in Settings.__dataclass_fields__}
-    settings = Settings(**named, workers=1, use_time=isinstance(baseline, Policy) and baseline.interface.timed)
+    settings = Settings.among(locals(), workers=1, use_time=isinstance(baseline, Policy) and baseline.interface.timed)
     with ExitStack() as stack:
         try:
             runner = stack.enter_context(session(problem, settings, Budget(max_steps, max_seconds)))

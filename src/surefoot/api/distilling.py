@@ -63,7 +63,7 @@ def distill(
     """
     past = Past.of(run, problem, baseline, regressor)
     delta = past.result.certificate.delta if delta is None else delta
-    settings = Settings(**{name: value for name, value in locals().items() if name in Settings.__dataclass_fields__})
+    settings = Settings.among(locals())
     if not past.result.improved:
         return Distilled(None, None, "the run did not improve on its baseline, so there is nothing to distil")
     with past.reopened(settings) as (result, runner):

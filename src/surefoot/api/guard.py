@@ -22,6 +22,7 @@ from surefoot.runs.components import RuleProbes
 from surefoot.seeding import Stream
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.probing import Probe, probe, probe_deeply, varies_rarely, witness
+from surefoot.simulators.protocol import Learned
 from surefoot.simulators.watching import watched
 
 PROBE_STEPS = 600
@@ -60,11 +61,12 @@ class Guard:
             PAIRING_LOST: found is not None and not found.repeats,
             NO_RESTORING: isinstance(simulator, Environment) and simulator.failed_restoring is not None,
         }
-        return (*(note for note in applies if applies[note]), *getattr(simulator, "model_notes", ()))
+        of_model = simulator.model_notes if isinstance(simulator, Learned) else ()
+        return (*(note for note in applies if applies[note]), *of_model)
 
     def qualify(self, certificate: Certificate) -> Certificate:
-        """The certificate with what the checks found. A learned model has `model_notes`, and certifies nothing."""
-        verdict = "uncertified" if hasattr(self.runner.simulator, "model_notes") else certificate.verdict
+        """The certificate with what the checks found. A learned model certifies nothing."""
+        verdict = "uncertified" if isinstance(self.runner.simulator, Learned) else certificate.verdict
         return replace(certificate, verdict=verdict, notes=tuple(dict.fromkeys(certificate.notes + self.notes)))
 
     def examine_simulator(self) -> None:
@@ -102,7 +104,7 @@ class Guard:
                 raise SimulatorError(_memory_message(f"A worker's copy of {name} no longer plays as it did at first"))
 
     def fingerprint(self) -> list[float]:
-        """Numbers from a few fixed episodes, by which `resume` knows the problem again. None if they do not repeat."""
+        """Numbers from a few fixed episodes, by which `resume` knows the problem again. Empty unless they repeat."""
         runner = self.runner
 
         def numbers() -> list[float]:
@@ -138,9 +140,7 @@ class Guard:
 
 
 def _no_probes(policy: Policy) -> RuleProbes:
-    interface = policy.interface
-    view = View(np.zeros((0, interface.width)), np.zeros((0, interface.actions.count), bool))
-    return RuleProbes(view, np.zeros(0, np.int64), False)
+    return RuleProbes(View.empty(policy.interface), np.zeros(0, np.int64), False)
 
 
 def _require_unchanged(rule: Rule | Heuristic, seen: Conduct) -> None:

@@ -94,8 +94,7 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, S
     """The policies and a guarded runner. The guard has the last word, after the work inside."""
     require_count("episodes", arguments["episodes"])
     use_time = any(isinstance(policy, Policy) and policy.interface.timed for policy in given)
-    named = {name: value for name, value in arguments.items() if name in Settings.__dataclass_fields__}
-    settings = Settings(**named, use_time=use_time)
+    settings = Settings.among(arguments, use_time=use_time)
     with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
         policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner, learning=False)
         default_budget(runner, settings, *policies)

@@ -15,11 +15,12 @@ from surefoot.records import Optimality
 from surefoot.restarts.distributions import Restarts
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.protocol import Learned
 from surefoot.tabular.simulator import MDPSimulator
 
 
 def near_optimal(runner: Runner, policy: Policy, parts: Parts, settings: Settings, ledger: Ledger) -> Optimality:
-    if hasattr(runner.simulator, "model_notes"):
+    if isinstance(runner.simulator, Learned):
         return Optimality("unknown, because a learned model does not show what the real system allows.")
     answer = Optimality()
     if isinstance(runner.simulator, MDPSimulator):

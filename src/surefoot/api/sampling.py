@@ -61,7 +61,7 @@ class _Sampler:
 
     def __init__(self, runner: Runner, stream: Stream) -> None:
         self.runner, self.stream, self.interface = runner, stream, runner.simulator.interface
-        empty = View(np.zeros((0, self.interface.width)), np.zeros((0, self.interface.actions.count), bool))
+        empty = View.empty(self.interface)
         self.visited, self.openings, self.drawn = empty, empty, [empty]
         self.chances = [np.zeros((2, *empty.masks.shape))]
         self.cut_at = 0

@@ -38,6 +38,11 @@ class Settings:
     headroom: bool = False
     measures: Any = None
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any], **others: Any) -> "Settings":
+        """From those of a verb's arguments that are settings."""
+        return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__}, **others)
+
     def __post_init__(self) -> None:
         require("delta", self.delta, "a number between 0 and 1", lambda value: 0 < value < 1)
         require("seed", self.seed, "a whole number", lambda value: isinstance(value, Integral))

@@ -29,7 +29,7 @@ from surefoot.runs.format import Grant, Manifest
 from surefoot.runs.reading import StoredRun, read_manifest, read_run
 from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer
-from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.protocol import Learned, Simulator
 
 
 def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = None, regressor: Any = None) -> Result:
@@ -162,7 +162,7 @@ def _problem(manifest: Manifest, given: Any) -> Any:
 
 def is_same_problem(manifest: Manifest, guard: Guard) -> bool:
     """False if the budget does not last to find out. Raises if it is another problem."""
-    if hasattr(guard.runner.simulator, "model_notes") != (manifest.model_notes is not None):
+    if isinstance(guard.runner.simulator, Learned) != (manifest.model_notes is not None):
         raise StoredRunError(
             "A run cannot move between a learned model and a real simulator. Start a new run with this run's policy "
             "as its baseline."
@@ -194,5 +194,4 @@ def _settings(manifest: Manifest, own: dict[str, Any], **given: Any) -> Settings
         raise StoredRunError(
             f"A resumed run keeps its settings, so {changed[0]} cannot be given. Start a new run for that."
         )
-    known = {name: value for name, value in stored.items() if name in Settings.__dataclass_fields__}
-    return Settings(**known | given, objective=manifest.objective, delta=manifest.delta, env_kwargs=env_kwargs)
+    return Settings.among(stored | given, objective=manifest.objective, delta=manifest.delta, env_kwargs=env_kwargs)

@@ -11,6 +11,7 @@ from surefoot.learners.losses import softmax
 from surefoot.learners.network import Network
 from surefoot.learners.tiles import padded
 from surefoot.policies import kernels
+from surefoot.simulators.interface import Interface
 from surefoot.simulators.spaces import Encoding
 
 
@@ -21,6 +22,10 @@ class View:
     codes: np.ndarray  # (batch, width)
     masks: np.ndarray  # (batch, actions)
     observations: Sequence[Any] | None = None  # the env's own objects, where they are at hand
+
+    @classmethod
+    def empty(cls, interface: Interface) -> "View":
+        return cls(np.zeros((0, interface.width)), np.zeros((0, interface.actions.count), bool))
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -36,9 +36,7 @@ def is_check(policy: Policy) -> bool:
 
 def restores(simulator: Simulator, job: Job) -> bool:
     """Whether the job saves or restores the states of a Gymnasium env."""
-    return isinstance(simulator, Environment) and (
-        job.keep_states or (job.starts is not None and any(start is not None for start in job.starts))
-    )
+    return isinstance(simulator, Environment) and job.uses_states
 
 
 def native_count(interface: Interface, episodes: int, steps: float, chunk_steps: int) -> int:

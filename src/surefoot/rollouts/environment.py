@@ -48,8 +48,7 @@ def wants_batches(policy: Policy) -> bool:
 
 
 def play(simulator: Environment, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-    meter = _Meter(allowance)
-    restores = job.keep_states or (job.starts is not None and any(start is not None for start in job.starts))
+    meter, restores = _Meter(allowance), job.uses_states
     if restores:
         envs: list[Any] = [simulator.restoring.env]
     else:

@@ -29,6 +29,11 @@ class Job:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def uses_states(self) -> bool:
+        """Whether it keeps states, or starts an episode from one. For a Gymnasium env, None is a real reset."""
+        return self.keep_states or (self.starts is not None and any(start is not None for start in self.starts))
+
     def part(self, start: int, stop: int) -> "Job":
         arrays = {name: value[start:stop] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, first_number=self.first_number + start, **arrays)  # type: ignore[arg-type]

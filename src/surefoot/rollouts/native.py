@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from surefoot.compiling import kernel
 from surefoot.errors import SimulatorError
 from surefoot.learners.tiles import at
 from surefoot.policies import kernels
@@ -20,7 +21,7 @@ from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinish
 from surefoot.rollouts.memo import key_of, new_memo, note, recall
 from surefoot.seeding import DRAW
 from surefoot.simulators.compiled import CompiledSimulator
-from surefoot.simulators.kernels import is_valid, kernel, new_noise, picked_component, reseed, uncounted, uniform
+from surefoot.simulators.kernels import is_valid, new_noise, picked_component, reseed, uncounted, uniform
 
 # Episodes stepped together: enough to fill the network's tiles, few enough to stay in the cache.
 LANES = 64

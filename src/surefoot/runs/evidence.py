@@ -7,7 +7,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from surefoot.runs import components
-from surefoot.runs.writing import Committed, replace_file
+from surefoot.runs.files import replace_file
+from surefoot.runs.writing import Committed
 
 
 @dataclass(frozen=True)

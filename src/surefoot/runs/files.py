@@ -1,8 +1,9 @@
-"""Writing one of the user's files whole or not at all."""
+"""Writing a file whole or not at all."""
 
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from surefoot.errors import SurefootError
@@ -19,20 +20,49 @@ def require_free(path: Path, overwrite: bool) -> None:
 
 
 def write_whole(path: Path, data: bytes, overwrite: bool) -> None:
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    """A file that the user named, in a folder where any other name may be theirs too."""
     try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        # A link fails if the name has been taken meanwhile, and also on file systems that have no links.
-        with suppress(OSError):
-            path.hardlink_to(draft)
-            return
-        require_free(path, overwrite)
-        draft.replace(path)
+        with _drafted(path.with_name(f".{uuid.uuid4().hex}.part"), data) as draft:
+            # A link fails if the name has been taken meanwhile, and also on file systems that have no links.
+            with suppress(OSError):
+                path.hardlink_to(draft)
+                return
+            require_free(path, overwrite)
+            draft.replace(path)
     except OSError as error:
         raise SurefootError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """One of a run's own files. A reader finds the old file or the whole new one."""
+    with _drafted(path.with_name(f"{path.name}.part"), data) as draft:
+        draft.replace(path)
+    sync_folder(path.parent)
+
+
+def write_through(path: Path, data: bytes) -> None:
+    """Returns once the data is on the disk."""
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename last through a power cut. Windows cannot open a folder for this."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _drafted(draft: Path, data: bytes) -> Iterator[Path]:
+    try:
+        write_through(draft, data)
+        yield draft
     finally:
         with suppress(OSError):
             draft.unlink()

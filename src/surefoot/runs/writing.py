@@ -11,7 +11,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from surefoot.policies.policy import Policy
 from surefoot.records import Accepted
 from surefoot.runs import components
 from surefoot.runs.components import RuleProbes
+from surefoot.runs.files import replace_file, sync_folder, write_through
 from surefoot.runs.format import (
     CHECKPOINT,
     COMPONENTS,
@@ -104,7 +105,7 @@ class Writer:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 self.folder = folder
             self.lock()
-            _sync(folder.parent)
+            sync_folder(folder.parent)
 
     def commit(self, history: History, checkpoint: Checkpoint) -> None:
         """Store what is new. Repeating a commit that was interrupted writes the same bytes in the same places."""
@@ -138,9 +139,9 @@ class Writer:
         manifest = msgspec.structs.replace(manifest, checksum=checksum(json.loads(encode(manifest))))
         self.committed = Committed(manifest_checksum=manifest.checksum)
         self.commit(history, checkpoint)
-        _write(self.folder / DRAFT, msgspec.json.format(encode(manifest)) + b"\n")
+        write_through(self.folder / DRAFT, msgspec.json.format(encode(manifest)) + b"\n")
         (self.folder / DRAFT).replace(self.folder / MANIFEST)
-        _sync(self.folder)
+        sync_folder(self.folder)
 
     def _store(self, policy: Policy, probes: Mapping[Any, RuleProbes]) -> list[Share]:
         for component in policy.components:
@@ -158,35 +159,6 @@ class Writer:
 def file_name(data: bytes) -> str:
     """A component's file is named by its content, so damage to it shows."""
     return f"{hashlib.sha256(data).hexdigest()[:24]}.npz"
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """A reader finds the old file or the whole new one."""
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        _write(draft, data)
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-    _sync(path.parent)
-
-
-def _write(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _sync(folder: Path) -> None:
-    """Make a rename last through a power cut. Windows cannot open a folder for this."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @contextmanager

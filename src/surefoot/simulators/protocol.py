@@ -45,3 +45,10 @@ class ArraySimulator(Simulator, Protocol):
         self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Next states, rewards and endings. The noise is that of `step` under each key. `states` may be overwritten."""
+
+
+@runtime_checkable
+class Learned(Protocol):
+    """A simulator that was fitted to data. It is not the real system, so nothing played in it is certified."""
+
+    model_notes: tuple[str, ...]  # what a result from it must say

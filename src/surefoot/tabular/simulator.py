@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from surefoot.compiling import kernel
 from surefoot.objective import Objective
 from surefoot.simulators.compiled import CompiledSimulator
-from surefoot.simulators.kernels import kernel
 from surefoot.tabular.mdp import MDP
 from surefoot.tabular.return_bounds import return_bounds
 

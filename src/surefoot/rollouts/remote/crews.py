@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import suppress
 from typing import Any, Protocol
 
-from surefoot.rollouts.remote.parcels import WorkerError
+from surefoot.errors import WorkerError
 from surefoot.rollouts.remote.replica import forget, serve
 
 CONNECTING_SECONDS = 10

@@ -16,16 +16,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from surefoot.errors import SurefootError
-from surefoot.policies.components import Neural, Table, Uniform
+from surefoot.errors import SurefootError, WorkerError
+from surefoot.policies.components import Uniform
 from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
+from surefoot.policies.tabulating import PLAIN
 from surefoot.rollouts import environment, native
 from surefoot.rollouts.chunks import cut, restores, spans
 from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
 from surefoot.rollouts.remote.crews import Crew
-from surefoot.rollouts.remote.parcels import Parcel, Trial, WorkerError, pack
+from surefoot.rollouts.remote.parcels import Parcel, Trial, pack
 from surefoot.rollouts.remote.replica import SIMULATOR, Reply, Task, changed
 from surefoot.simulators.batched import BatchedSimulator
 from surefoot.simulators.environment import Environment
@@ -114,12 +115,9 @@ class Remote:
     def close(self) -> None:
         self.crew.close(self._run)
 
-    def _native(self, policy: Policy) -> bool:
-        return native.can_run(self.simulator, policy)
-
     def _seats(self, policy: Policy) -> list[Any]:
         """A worker for each task that can run at once. Python code runs one at a time in a process."""
-        threads, free_of_lock = self.crew.threads(), self._native(policy)
+        threads, free_of_lock = self.crew.threads(), native.can_run(self.simulator, policy)
         return [worker for worker in threads for _ in range(threads[worker] if free_of_lock else 1)]
 
     def _parcel(self, thing: Any) -> Parcel | None:
@@ -128,7 +126,7 @@ class Remote:
         return self._parcels[thing]
 
     def _packed(self, thing: Any) -> Parcel | None:
-        simulator, plain, trial = self.simulator, type(thing) in (Neural, Table, Uniform), None
+        simulator, plain, trial = self.simulator, type(thing) in PLAIN, None
         name = simulator.name if thing is simulator else f"the policy {getattr(thing, 'name', type(thing).__name__)}"
         if not plain and not isinstance(thing, Regressors):
             try:

@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 from numba.extending import is_jitted
 
-from surefoot.errors import SurefootError
+from surefoot.errors import WorkerError
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.chunks import engine
@@ -24,10 +24,6 @@ from surefoot.simulators.generators import borrowed, reseed
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.protocol import Simulator
 from surefoot.simulators.variables import generators_in, variables
-
-
-class WorkerError(SurefootError):
-    """Work could not be sent to the workers, or they could not do it."""
 
 
 @dataclass(frozen=True)

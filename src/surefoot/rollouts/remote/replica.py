@@ -10,13 +10,13 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from surefoot.errors import SurefootError
+from surefoot.errors import SurefootError, WorkerError
 from surefoot.policies.components import Uniform
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import environment, native
 from surefoot.rollouts.chunks import in_order
 from surefoot.rollouts.episodes import Episodes, Job, Revocable, Unfinished, join
-from surefoot.rollouts.remote.parcels import Parcel, WorkerError, generators_of, unpack
+from surefoot.rollouts.remote.parcels import Parcel, generators_of, unpack
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.generators import reseed
 
