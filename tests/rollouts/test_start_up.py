@@ -17,3 +17,10 @@ def test_the_watch_sees_what_is_compiled_and_imported():
     problem = "__import__('numba').njit(lambda: 'CartPole-v1')() + __import__('rich').__name__[:0]"
     _, compiled, imported = overhead.watched_run(problem, 5_000)
     assert ("<lambda>" in compiled, imported) == (True, ["rich"])
+
+
+def test_a_run_on_a_gymnasium_env_imports_no_more_of_scipy_than_numba_does():
+    run = "import surefoot, sys; surefoot.improve('CartPole-v1', max_steps=5_000); print(*sys.modules)"
+    modules = set(overhead.in_new_process("-c", run)[1].split())
+    assert "surefoot.algorithms.loop" in modules
+    assert not modules & {"scipy.sparse", "scipy.special", "scipy.stats"}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from surefoot.records import Optimality
 from surefoot.restarts.distributions import Mixture, Restarts, Start, States, Uniform
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
-from surefoot.tabular.mdp import MDP
-from surefoot.tabular.optimality import optimality_gap
-from surefoot.tabular.policy_iteration import look_ahead
+
+if TYPE_CHECKING:
+    from surefoot.tabular.mdp import MDP
 
 # Nominal seconds for each unit of work. Counting them stands in for a clock, so that runs are repeatable.
 _SIMULATOR_STEP, _SOLVED_TRANSITION, _SWEPT_TRANSITION, _SWEEP = 5e-8, 3e-6, 5e-9, 5e-5
@@ -45,7 +46,7 @@ class _Allowance:
             raise Unknown("solving the table would take longer than the run or its budget; surefoot.solve does that")
 
 
-def true_gap(runner: Runner, mdp: MDP, policy: Policy, restarts: Restarts) -> Optimality:
+def true_gap(runner: Runner, mdp: "MDP", policy: Policy, restarts: Restarts) -> Optimality:
     budget, objective = runner.budget, runner.objective
     restarts = restarts.current(runner.simulator) if isinstance(restarts, Automatic) else restarts
     deadline = max(budget.max_seconds, budget.seconds + _GRACE)
@@ -61,7 +62,7 @@ def true_gap(runner: Runner, mdp: MDP, policy: Policy, restarts: Restarts) -> Op
         raise Unknown(f"the exact values could not be computed ({str(error).removesuffix('.')})") from None
 
 
-def restart_weights(mdp: MDP, restarts: Restarts) -> np.ndarray | None:
+def restart_weights(mdp: "MDP", restarts: Restarts) -> np.ndarray | None:
     """(S,) μ, or None if it can only be sampled."""
     if isinstance(restarts, Start):
         return mdp.start
@@ -77,7 +78,9 @@ def restart_weights(mdp: MDP, restarts: Restarts) -> np.ndarray | None:
     return None
 
 
-def _with_bounds(mdp: MDP, table: np.ndarray, restarts: np.ndarray | None, objective: Objective) -> Optimality:
+def _with_bounds(mdp: "MDP", table: np.ndarray, restarts: np.ndarray | None, objective: Objective) -> Optimality:
+    from surefoot.tabular.optimality import optimality_gap
+
     found = optimality_gap(mdp, table, restarts)
     gap = _rounded_off(found.gap, found.optimal_value)
     words = f"{gap:.4g}, computed from the table (the optimum is {objective.shown(found.optimal_value):.6g})"
@@ -93,7 +96,7 @@ def _with_bounds(mdp: MDP, table: np.ndarray, restarts: np.ndarray | None, objec
     return Optimality(f"{words}.", gap, bound, loose, found.best_advantage)
 
 
-def _over_horizon(mdp: MDP, policy: Policy, objective: Objective, allowance: _Allowance) -> Optimality:
+def _over_horizon(mdp: "MDP", policy: Policy, objective: Objective, allowance: _Allowance) -> Optimality:
     """By backward induction. The optimum is that of a policy that knows the time left."""
     timed = policy.interface.timed
     fixed = None if timed else _probabilities(mdp, policy, None, allowance)
@@ -112,8 +115,10 @@ def _over_horizon(mdp: MDP, policy: Policy, objective: Objective, allowance: _Al
 
 
 def _induct(
-    mdp: MDP, objective: Objective, act: Callable[[np.ndarray, int], np.ndarray], allowance: _Allowance, steady: bool
+    mdp: "MDP", objective: Objective, act: Callable[[np.ndarray, int], np.ndarray], allowance: _Allowance, steady: bool
 ) -> float:
+    from surefoot.tabular.policy_iteration import look_ahead
+
     values, counted = np.zeros(mdp.states), objective.steps - objective.warmup
     for time_left in range(1, objective.steps + 1):
         allowance.spend(_SWEEP + (mdp.transitions.nnz + mdp.legal.size) * _SWEPT_TRANSITION)
@@ -124,7 +129,7 @@ def _induct(
     return float(mdp.start @ values) / (counted if objective.kind == "average" else 1)
 
 
-def _probabilities(mdp: MDP, policy: Policy, time_left: int | None, allowance: _Allowance) -> np.ndarray:
+def _probabilities(mdp: "MDP", policy: Policy, time_left: int | None, allowance: _Allowance) -> np.ndarray:
     """(S, A) what the policy does in every state."""
     codes = np.arange(mdp.states, dtype=np.float64)[:, None]
     if time_left is not None:

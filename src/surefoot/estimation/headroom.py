@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from surefoot.confidence import betting
 from surefoot.estimation import visitation
@@ -68,6 +67,8 @@ def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: flo
     That chance is measured, since a user's sampler need not be uniform. The bound is infinite unless the states are
     the finite observations themselves, with nothing hidden, and μ is seen to give every one of them.
     """
+    from scipy.special import betaincinv
+
     simulator, encoding = runner.simulator, runner.simulator.interface.observations
     if not 0 < encoding.count <= _MOST_DRAWS // 64 or not hasattr(simulator, "observe"):
         return math.inf
@@ -79,7 +80,7 @@ def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: flo
         return math.inf
     fewest = int(np.bincount(encoding.indices(states), minlength=encoding.count).min())
     # Clopper and Pearson's bound. The rarest state has at least the fewest draws, so no union over states is needed.
-    return 1 / float(special.betaincinv(fewest, draws - fewest + 1, risk)) if fewest else math.inf
+    return 1 / float(betaincinv(fewest, draws - fewest + 1, risk)) if fewest else math.inf
 
 
 def _cap(runner: Runner, pilot: np.ndarray) -> tuple[float, bool]:

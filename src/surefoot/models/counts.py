@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from surefoot.models.from_arrays import MOST_COUNTED_PAIRS
 from surefoot.models.transitions import Transitions
 from surefoot.simulators.interface import Interface
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 def countable(interface: Interface) -> bool:
@@ -96,8 +99,10 @@ class Counts:
         return np.asarray(self.offered / np.maximum(self.tries.sum(axis=1, keepdims=True), 1))
 
     @cached_property
-    def transitions(self) -> sparse.csr_array:
+    def transitions(self) -> "sparse.csr_array":
         """(S·A, S + 1) the share of each successor. The row of an untried pair is empty."""
+        from scipy import sparse
+
         rows = np.append(0, np.cumsum(np.bincount(self.pairs, minlength=self.offered.size)))
         shares = self.visits / self.tries.ravel()[self.pairs]
         return sparse.csr_array((shares, self.successors, rows), shape=(self.offered.size, self.states + 1))

@@ -1,8 +1,11 @@
 """Sure bounds on the return of one episode, whatever the policy and the luck."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from surefoot.tabular.mdp import MDP
+if TYPE_CHECKING:
+    from surefoot.tabular.mdp import MDP
 
 # Under a second of sweeps. It counts work, not time, so that the bounds do not depend on the machine.
 _WORK_BUDGET = 40_000_000
@@ -10,13 +13,13 @@ _WORK_PER_SWEEP = 3_000
 _CONVERGED = 1e-12
 
 
-def reward_bounds(mdp: MDP) -> tuple[float, float]:
+def reward_bounds(mdp: "MDP") -> tuple[float, float]:
     """The least and the greatest reward that one transition pays."""
     paid = mdp.rewards[mdp.legal] if mdp.transition_rewards is None else mdp.transition_rewards
     return float(paid.min()), float(paid.max())
 
 
-def return_bounds(mdp: MDP, gamma: float, horizon: int) -> tuple[float, float]:
+def return_bounds(mdp: "MDP", gamma: float, horizon: int) -> tuple[float, float]:
     """(low, high) that hold Σ γᵗ rₜ over `horizon` steps from any state that an episode can start in.
 
     They are the worst and best paths' returns where those are cheap to find. Steps past the budget count at the
@@ -31,13 +34,13 @@ def return_bounds(mdp: MDP, gamma: float, horizon: int) -> tuple[float, float]:
     return low - 1e-10 * abs(low), high + 1e-10 * abs(high)
 
 
-def _paid(mdp: MDP) -> np.ndarray:
+def _paid(mdp: "MDP") -> np.ndarray:
     if mdp.transition_rewards is not None:
         return mdp.transition_rewards
     return np.repeat(mdp.rewards.ravel(), np.diff(mdp.transitions.indptr))
 
 
-def _best_path(mdp: MDP, paid: np.ndarray, gamma: float, horizon: int, sweeps: int) -> float:
+def _best_path(mdp: "MDP", paid: np.ndarray, gamma: float, horizon: int, sweeps: int) -> float:
     successors, firsts = mdp.transitions.indices, mdp.transitions.indptr[: -1 : mdp.actions]
     best, rise, done = np.zeros(mdp.states), 0.0, 0
     while done < sweeps:

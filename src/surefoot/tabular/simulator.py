@@ -1,6 +1,6 @@
 """An MDP as a compiled simulator, written as any user's would be, so that `improve` runs where the truth is known."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -8,8 +8,10 @@ from gymnasium import spaces
 from surefoot.compiling import kernel
 from surefoot.objective import Objective
 from surefoot.simulators.compiled import CompiledSimulator
-from surefoot.tabular.mdp import MDP
 from surefoot.tabular.return_bounds import return_bounds
+
+if TYPE_CHECKING:
+    from surefoot.tabular.mdp import MDP
 
 # With γ = 1 an episode is cut off here.
 UNDISCOUNTED_HORIZON = 10_000
@@ -19,7 +21,7 @@ _STATES, _ACTIONS, _START, _ENDING, _ROWS, _SUCCESSORS, _TOTALS, _REWARDS = rang
 
 
 class MDPSimulator(CompiledSimulator):
-    def __init__(self, mdp: MDP) -> None:
+    def __init__(self, mdp: "MDP") -> None:
         matrix, sizes = mdp.transitions, np.diff(mdp.transitions.indptr)
         rewards = np.repeat(mdp.rewards.ravel(), sizes) if mdp.transition_rewards is None else mdp.transition_rewards
         totals = _running_totals(matrix.data, matrix.indptr)
