@@ -1,5 +1,6 @@
 """Runs here take fixed steps towards given tables, so that nothing depends on a learner but the distilling itself."""
 
+import shutil
 from dataclasses import replace
 
 import cues
@@ -14,6 +15,7 @@ from surefoot import SurefootError
 from surefoot.algorithms import distillation
 from surefoot.api.distilling import distill
 from surefoot.api.exporting import export
+from surefoot.api.reopening import Past
 from surefoot.estimation.audit import CRASH_NOTE
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.components import Neural, Table
@@ -159,3 +161,15 @@ def test_nothing_is_certified_without_a_gain_a_budget_or_the_range():
         distill(result, problem=gamble.problem, baseline=lowest)
     for steps in (0, 1, 5, 12):
         assert distill(result, problem=gamble.problem, return_range=(0, 3), max_steps=steps).policy is None
+
+
+def test_a_result_does_not_take_its_problem_from_another_run_that_has_its_folder(tmp_path):
+    folder, parts = tmp_path / "run", {"chooser": Offer("uniform"), "step": 1.0, "max_steps": 2_000, "horizon": 10}
+    lakes = [{"is_slippery": slippery} for slippery in (True, False)]
+    first = surefoot.improve("FrozenLake-v1", env_kwargs=lakes[0], baseline=lowest, out=folder, **parts)
+    assert first.improved
+    assert Past.of(first, None, None, None).manifest.problem.arguments == lakes[0]
+    shutil.rmtree(folder)
+    surefoot.improve("FrozenLake-v1", env_kwargs=lakes[1], baseline=lowest, out=folder, **parts)
+    with pytest.raises(SurefootError, match="does not know its problem"):
+        distill(first, max_steps=2_000)
