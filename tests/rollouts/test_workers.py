@@ -167,6 +167,25 @@ def test_threads_are_used_though_the_limits_exceed_the_budget():
         assert playing.workers.threads is not None
 
 
+def test_a_simulator_that_works_in_its_parameters_gets_one_thread(monkeypatch):
+    def start(state, noise, parameters):
+        pass
+
+    def step(state, action, noise, parameters):
+        parameters[0] = noise.random()
+        return parameters[0], False
+
+    def threaded(problem):
+        calls, on_threads = [], chunks.on_threads
+        with monkeypatch.context() as patch:
+            patch.setattr(chunks, "on_threads", lambda *arguments: calls.append(1) or on_threads(*arguments))
+            surefoot.evaluate(problem, "uniform", episodes=4_096, horizon=200, workers=2)
+        return bool(calls)
+
+    assert threaded(cues.compiled(steps=200))
+    assert not threaded(surefoot.CompiledSimulator(start=start, step=step, state_size=1, actions=2, parameters=[0]))
+
+
 def test_a_run_is_the_same_everywhere_and_outlives_a_worker(crew, client, tmp_path):
     expected = improved(dying_once(tmp_path / "unused"), 1)
     for name, workers in (("processes", 2), ("cluster", client.scheduler.address)):

@@ -3,6 +3,7 @@
 They run before any test, and a cheap repeat runs after each one, for memory that shows only late.
 """
 
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -20,9 +21,10 @@ from surefoot.rollouts.independence import probe_rows
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.components import RuleProbes
 from surefoot.seeding import Stream
+from surefoot.simulators.compiled import CompiledSimulator
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.probing import Probe, probe, probe_deeply, varies_rarely, witness
-from surefoot.simulators.protocol import Learned
+from surefoot.simulators.protocol import Learned, Simulator
 from surefoot.simulators.watching import watched
 
 PROBE_STEPS = 600
@@ -76,7 +78,10 @@ class Guard:
             self._examine_environment(simulator)
             return
         steps = min(ARRAY_PROBE_STEPS, self.runner.budget.max_steps / 20)
+        before = _checksum_of_parameters(simulator)
         self.probe, self._simulator_unchanged = probe_rows(self.runner, steps)
+        if _checksum_of_parameters(simulator) != before:
+            self.runner.workers.use_one_thread(f"{simulator.name} writes to its parameters, which threads would share")
         if self.probe.memory is not None:
             raise SimulatorError(
                 f"The simulator's episodes are linked through {self.probe.memory}, so they are not independent and no "
@@ -137,6 +142,10 @@ class Guard:
         if not recorded.traces:
             self.runner.workers.stay_here(f"{simulator.name} draws noise that cannot be seeded")
         self._simulator_unchanged = lambda: recorded.holds(env, spend)
+
+
+def _checksum_of_parameters(simulator: Simulator) -> int:
+    return zlib.crc32(simulator.parameters.data) if isinstance(simulator, CompiledSimulator) else 0
 
 
 def _no_probes(policy: Policy) -> RuleProbes:

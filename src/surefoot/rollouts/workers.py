@@ -34,6 +34,7 @@ class Workers:
     def __init__(self, given: Any, simulator: Simulator, trial_job: Callable[[], Job]) -> None:
         self._given, self._simulator, self._trial_job = given, simulator, trial_job
         self._count = int(given) if isinstance(given, Integral) else _cores()
+        self._most_threads = self._count
         self._on_cluster = given is not None and not isinstance(given, Integral)
         self._may_leave = self._on_cluster or (given is not None and self._count > 1)
         self._seconds_a_step: dict[tuple[bool, bool], float] = {}  # on one worker, by the kind of rollout
@@ -69,6 +70,12 @@ class Workers:
             warn(reason)
         self._may_leave = False
 
+    def use_one_thread(self, reason: str) -> None:
+        """A process then plays one chunk at a time. A cluster's workers may have threads, so they are left out."""
+        self._most_threads = 1
+        if self._on_cluster:
+            self.stay_here(reason)
+
     def changed(self) -> str | None:
         """The name of something whose copy in another process no longer behaves as it did at the start."""
         return None if self.remote is None else self.remote.changed()
@@ -80,7 +87,7 @@ class Workers:
             self.threads.shutdown(cancel_futures=True)
 
     def _here(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> list[Episodes]:
-        threads = min(self._count, len(plan)) if native.can_run(self._simulator, policy) else 1
+        threads = min(self._most_threads, len(plan)) if native.can_run(self._simulator, policy) else 1
         merged = self._merged(policy, job, plan, threads)
         if threads == 1:
             return chunks.in_order(self._simulator, policy, merged, allowance)
