@@ -48,6 +48,7 @@ def rewrite_manifest(folder, change):
 
 
 def test_format_version_1_loads_exactly_and_without_pickle(monkeypatch):
+    surefoot.load(FIXTURE, baseline=lowest).policy.probabilities([0, 1], MASKS)  # Numba's own cache is pickled
     for name in ("load", "loads", "Unpickler"):
         monkeypatch.setattr(pickle, name, None)
     result = surefoot.load(FIXTURE, baseline=lowest)

@@ -137,9 +137,8 @@ def _compile(role: str, source: Any) -> Any:
     """`source` compiled for the role's signature. A function that Numba already wraps keeps its own options."""
     signature = kernels.SIGNATURES[role]
     try:
-        wrapped = len(inspect.signature(source.py_func if is_jitted(source) else source).parameters) < len(
-            signature.args
-        )
+        taken = inspect.signature(source.py_func if is_jitted(source) else source).parameters
+        wrapped = len(taken) < len(signature.args)
         # What only its wrapper calls needs no way in from Python, and compiles sooner without one.
         options = {"no_cpython_wrapper": wrapped, "no_cfunc_wrapper": wrapped}
         function = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True, **options)
