@@ -4,16 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
+from surefoot.algorithms import learning
 from surefoot.algorithms.cells import Grid, fit_grid
 from surefoot.algorithms.parts import Round
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import uniform_policy
+from surefoot.policies.policy import Policy
 from surefoot.restarts.distributions import Start
 from surefoot.rollouts.episodes import Episodes
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Simulator
 
-WALKS, WALK_STEPS = 32, 32
+WALKS, WALK_STEPS = 8, 32
+# This share of the walks follows a random rule, whose scores have about this deviation.
+RULE_SHARE, RULE_STRENGTH = 0.6, 4.0
 # Until there are this many, each distinct observation is a cell. Past it, a grid merges them down to a quarter.
 MOST_CELLS = 1_024
 STEPS_AN_EXPEDITION = 32_768
@@ -57,16 +61,17 @@ class Archive:
 
     def _expedition(self, round: Round, steps: float, found: Callable[[], bool]) -> None:
         """Walk until the steps run out, or new cells stop turning up."""
-        runner, stream, wanderer = round.runner, round.stream, uniform_policy(round.policy.interface)
+        runner, stream = round.runner, round.stream
         began, generator, idle = runner.budget.steps, stream.generator(), 0
         walks = int(np.clip(steps / WALK_STEPS / 8, 1, WALKS))
         # The held policy may reach places that no random walk does.
         reach = int(min(runner.objective.steps, max(WALK_STEPS, steps / 64)))
         self._add(round, runner.play(round.policy, stream.keys(2), limits=reach, keep_states=True))
-        while runner.budget.steps - began < steps and idle < 6:
+        while runner.budget.steps - began < steps and idle < 24:
             weights = self.visits**-2.0
             chosen = generator.choice(len(self), walks, p=weights / weights.sum())
             limit = min(WALK_STEPS, runner.objective.steps)
+            wanderer = _wanderer(round, self.codes, generator)
             episodes = runner.play(
                 wanderer, stream.keys(walks), starts=self.states[chosen], limits=limit, keep_states=True
             )
@@ -100,3 +105,13 @@ class Archive:
         _, firsts, places = np.unique(cells, axis=0, return_index=True, return_inverse=True)
         self.states, self.codes = self.states[firsts], self.codes[firsts]
         self.visits = np.bincount(places.ravel(), self.visits).astype(np.float64)
+
+
+def _wanderer(round: Round, codes: np.ndarray, generator: np.random.Generator) -> Policy:
+    """Uniform actions, or a smooth random rule. Uniform actions undo each other; a rule keeps going its way."""
+    if generator.random() > RULE_SHARE:
+        return uniform_policy(round.policy.interface)
+    network = learning.new_scorer(round, ())
+    network.standardise(np.pad(codes, ((0, 0), (0, round.policy.interface.timed))))
+    network.weights[:] = generator.normal(0, RULE_STRENGTH / network.sizes[0] ** 0.5, len(network.weights))
+    return learning.as_neural(round, network, soft=True)

@@ -29,7 +29,7 @@ ROUND_STEPS, ROUND_GROWTH, LONGEST_ROUND = 10_240.0, 0.2, 40_960.0
 BATCHES_KEPT = 8
 # Each batch is trained on about this many times, over the updates that keep it.
 PASSES = 8
-RATE, KL_TARGET, ENTROPY, SOFTENING = 0.003, 0.02, 0.01, 0.2
+RATE, KL_TARGET, ENTROPY, SOFTENING = 0.003, 0.02, 0.02, 0.2
 MOST_SIBLINGS = 4
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from surefoot.confidence.betting import samples_needed
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import join
-from surefoot.rollouts.runner import RESET_COST
+from surefoot.rollouts.runner import RESET_COST, Returns
 
 MOST_HALVINGS = 10
+# About eight of the shortest tests that can pass.
+EARLY_EPISODES = 200
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,20 @@ class Certified:
     """
 
     def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
+        runner, pace = round.runner, round.runner.pace(round.policy, candidate)
+        # Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ.
+        last_call = round.stalls == PATIENCE - 1 or runner.budget.left < 0.35 * runner.budget.ceiling
         pilot = _Pilot(round, candidate)
+        if not last_call and _is_early(round, pilot, pace.quantum):
+            return Decision(None, "not yet worth a test", doubtful=True)
         first = pilot.trial(1.0)
         alpha, pairs = 1.0, (full := pilot.sharpen(1.0, first))
         if full.mean <= full.error and full.differences.any():
             # A full step that loses although 𝔸 is positive is the paper's warning case: a small enough α must gain.
             ruinous = full.mean < -3 * full.error and (advantage is None or advantage > 0)
-            cheap = round.runner.pace(round.policy, candidate).grain > 1
-            alpha, pairs = pilot.search(first, round.stalls + ruinous * (4 + round.stalls if cheap else 1))
+            alpha, pairs = pilot.search(first, round.stalls + ruinous * (4 + round.stalls if pace.grain > 1 else 1))
             pairs = full if alpha == 1 else pilot.sharpen(alpha, pairs)
-        runner, refusal = round.runner, Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
-        # Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ.
-        last_call = round.stalls == PATIENCE - 1 or runner.budget.left < 0.35 * runner.budget.ceiling
+        refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
         if pairs.mean <= max(
             round.epsilon, (1.25 if (last_call or round.stalls == PATIENCE - 2) and alpha == 1 else 2) * pairs.error
         ):
@@ -44,7 +49,6 @@ class Certified:
             doubtful = full.mean + 2 * full.error > round.epsilon
             return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful)
 
-        pace = runner.pace(round.policy, candidate)
         needed = samples_needed(pairs.mean - pairs.error / 2, pairs.deviation, runner.cap, round.stake)
         affordable = min(pace.most_pairs, runner.budget.affords(*pairs.cost))
         if needed > affordable:
@@ -55,15 +59,19 @@ class Certified:
         return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=most_pairs)
 
 
-def _can_wait(round: Round, pairs: Pairs, test_steps: float, quantum: int) -> bool:
-    """Whether to learn on before testing. One large gain is far cheaper to prove than its parts, one after another.
+def _is_early(round: Round, pilot: "_Pilot", quantum: int) -> bool:
+    """Whether to learn on without even a pilot. One large gain is far cheaper to prove than its parts, one by one.
 
-    A candidate waits until learning has cost about as much as its test would, and for a few rounds at least unless
-    learning has stalled. It does not wait if its returns are the best yet seen, since no better one is then in sight.
+    It is never early for a candidate whose returns are the best yet seen, since no better one is then in sight.
     """
+    seen = round.runner.seen
+    best_yet = pilot.glimpse.values.mean() >= (seen.greatest_return or 0.0) - 0.01 * seen.span
+    return not (round.stalls or best_yet) and round.untested_steps < min(EARLY_EPISODES * pilot.length, 6 * quantum)
+
+
+def _can_wait(round: Round, pairs: Pairs, test_steps: float, quantum: int) -> bool:
+    """A small gain waits for a larger one until learning has cost as much as its test, or less if none is in sight."""
     room = ((round.runner.seen.greatest_return or 0.0) - pairs.new.values.mean()) / pairs.mean
-    if not round.stalls and room > 0.01 and round.untested_steps < min(8 * test_steps, 7 * quantum):
-        return True
     waited = max(2 * quantum * round.effort, (1 + round.stalls / 2) * round.untested_steps)
     return bool(waited < min(room, 1) * test_steps)
 
@@ -89,14 +97,18 @@ class _Pilot:
         steps = min(quantum * round.effort, runner.affordable_steps(0.25))
         self._steps, self._last_step = steps, runner.budget.steps + steps
         # A candidate's episodes can be far longer than the held policy's, so two of them price the pilot.
-        held_length = runner.mean_length
-        self._length = (held_length + runner.returns(candidate, round.stream.keys(2)).lengths.mean()) / 2
-        count = int(np.clip(steps / (4 + round.stalls) / (self._length + RESET_COST), 4, quantum / 256 * round.effort))
+        held_length, self.glimpse = runner.mean_length, runner.returns(candidate, round.stream.keys(2))
+        self.length = (held_length + self.glimpse.lengths.mean()) / 2
+        count = int(np.clip(steps / (4 + round.stalls) / (self.length + RESET_COST), 4, quantum / 256 * round.effort))
         self._keys = round.stream.keys(count)
-        self._held = runner.returns(round.policy, self._keys)
+
+    @cached_property
+    def _held(self) -> Returns:
+        return self.runner.returns(self.round.policy, self._keys)
 
     def trial(self, alpha: float) -> Pairs:
-        return Pairs(self.runner.returns(self.round.policy.mix(self.candidate, alpha), self._keys), self._held)
+        held = self._held
+        return Pairs(self.runner.returns(self.round.policy.mix(self.candidate, alpha), self._keys), held)
 
     def search(self, full: Pairs, depth: int) -> tuple[float, Pairs]:
         """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search.
@@ -105,7 +117,7 @@ class _Pilot:
         """
         best = 1.0, full
         for halvings in range(1, MOST_HALVINGS + 1):
-            if not self._can_play(len(full) * self._length, self._last_step) and halvings > depth:
+            if not self._can_play(len(full) * self.length, self._last_step) and halvings > depth:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.
