@@ -271,3 +271,13 @@ def test_the_history_has_a_row_for_each_round_and_names_stay_text():
     noted = replace(result, certificate=replace(result.certificate, notes=("<i>note</i>",)))
     assert "&lt;b&gt;mine" in noted._repr_html_()
     assert not re.search("<[bi]>", noted._repr_html_() + noted.certificate._repr_html_())
+
+
+def test_a_result_is_not_given_the_report_of_a_later_run_in_its_folder(tmp_path):
+    folder = tmp_path / "run"
+    old = surefoot.improve(Dial, baseline=lowest, max_steps=500, out=folder)
+    assert surefoot.report(old).exists()
+    shutil.rmtree(folder)
+    surefoot.improve(Dial, baseline=lowest, max_steps=500, seed=1, out=folder)
+    with pytest.raises(surefoot.SurefootError, match="no longer holds"):
+        surefoot.report(old)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from surefoot.algorithms.regression import held_table
+from surefoot.compiling import kernel
 from surefoot.models.counts import Counts
 from surefoot.objective import Objective
 from surefoot.policies.components import Table, View
 from surefoot.policies.policy import Policy
-from surefoot.simulators.kernels import kernel
 
 # A table cannot see the clock, so it is greedy under a discount, and the best discount depends on the problem. These
 # are tried, as multiples of 1 / horizon.

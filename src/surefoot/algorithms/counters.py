@@ -13,10 +13,10 @@ import numpy as np
 from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.gathering import Gathering, round_steps
 from surefoot.algorithms.parts import Memory, Proposal, Round
+from surefoot.compiling import kernel
 from surefoot.models.counts import Counts
 from surefoot.policies.components import View, one_hot
 from surefoot.policies.policy import Policy
-from surefoot.simulators.kernels import kernel
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ from surefoot.runs.format import FORMAT, VERSION, Grant, Manifest
 from surefoot.runs.regressors import require_storable
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Writer, require_unused
+from surefoot.simulators.protocol import Learned
 
 _LIBRARIES = ("surefoot", "numpy", "scipy", "numba", "gymnasium", "scikit-learn", "skops", "lightgbm")
 # The settings that a manifest lists. The others have fields of their own, or do not change what a run does.
@@ -115,7 +116,7 @@ def improve(
     Ctrl-C returns the last certified policy. A `SurefootError` part-way carries it in its `result`.
     """
     measures = measure_names(measures) or None
-    settings = Settings(**{name: value for name, value in locals().items() if name in Settings.__dataclass_fields__})
+    settings = Settings.among(locals())
     budget = Budget(max_steps, max_seconds)
     folder = None if out is None else Path(out).expanduser().absolute()
     if folder is not None:
@@ -170,7 +171,7 @@ def _manifest(problem: Any, baseline: Any, run: Run) -> Manifest:
         runner.return_range,
         {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS} | {"measures": settings.measures},
         baseline=[],
-        model_notes=list(run.guard.notes) if hasattr(runner.simulator, "model_notes") else None,
+        model_notes=list(run.guard.notes) if isinstance(runner.simulator, Learned) else None,
         asked={"baseline": _plain(baseline)} | {name: _as_asked(getattr(settings, name)) for name in _ASKED},
         command=typed_command.get(),
     )

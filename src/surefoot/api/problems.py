@@ -97,7 +97,8 @@ def _make_registered(name: str, /, **arguments: Any) -> gym.Env:
             warnings.simplefilter("ignore", DeprecationWarning)
             return gym.make(name, **{"disable_env_checker": True, **arguments})
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
-        raise SurefootError(f"Unknown problem {name!r}. {error} Bundled problems: {', '.join(BUNDLED)}.") from None
+        others = f"Bundled problems: {', '.join(BUNDLED)}. On the command line, name your own as file.py:object."
+        raise SurefootError(f"Unknown problem {name!r}. {error} {others}") from None
     except gym.error.Error as error:
         raise SurefootError(f"Gymnasium could not make {name!r}: {error}") from None
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,14 @@ from surefoot.api.problems import from_entry
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
 from surefoot.api.stored import is_same_problem, load, read_with
-from surefoot.errors import StoredRunError, SurefootError
+from surefoot.errors import SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.format import Manifest
-from surefoot.runs.reading import read_manifest, read_outline
+from surefoot.runs.reading import own_manifest
 from surefoot.runs.result import Result
 
 
@@ -39,7 +39,7 @@ class Past:
             run = load(run, regressor=regressor)
         if not isinstance(run, Result):
             raise SurefootError(f"Expected a Result or the folder of a stored run; got {run!r}.")
-        manifest = _own_manifest(run)
+        manifest = own_manifest(run)
         if problem is None and manifest is not None:
             problem = from_entry(manifest.problem)
         return cls(run, manifest, problem, baseline, regressor)
@@ -74,17 +74,6 @@ class Past:
     def is_same_problem(self, guard: Guard) -> bool:
         """Raises if the stored probes show another problem. False if the budget does not last to find out."""
         return self.manifest is None or is_same_problem(self.manifest, guard)
-
-
-def _own_manifest(result: Result) -> Manifest | None:
-    """None unless the result's folder still holds that very run. It may since have been emptied and used again."""
-    if result.out is not None:
-        with suppress(StoredRunError):
-            manifest = read_manifest(result.out)
-            stored = read_outline(result.out, manifest).history.records
-            if all(old.seconds == new.seconds for old, new in zip(result.records, stored, strict=False)):
-                return manifest
-    return None
 
 
 def missing(policy: Policy) -> Missing | None:

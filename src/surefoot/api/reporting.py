@@ -10,6 +10,7 @@ from surefoot.errors import StoredRunError, SurefootError
 from surefoot.reports.page import is_report, page
 from surefoot.runs.files import write_whole
 from surefoot.runs.format import REPORT
+from surefoot.runs.reading import own_manifest
 from surefoot.runs.result import Result
 
 typed_command: ContextVar[list[str] | None] = ContextVar("typed_command", default=None)
@@ -24,6 +25,8 @@ def report(run: str | os.PathLike[str] | Result, out: str | os.PathLike[str] | N
     source = run.out if isinstance(run, Result) else run
     if source is None:
         raise SurefootError("A report is made from a stored run, and this one was not stored. Pass out= to improve.")
+    if isinstance(run, Result) and own_manifest(run) is None:
+        raise StoredRunError(f"{source} no longer holds this result's run, and a report is made from a stored run.")
     folder = Path(source).expanduser().absolute()
     text, path = page(folder), folder if out is None else Path(out).expanduser().absolute()
     try:

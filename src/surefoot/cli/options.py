@@ -1,6 +1,5 @@
 """The arguments and options that several verbs share."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -39,6 +38,5 @@ Measure = Annotated[
         "NAME:last its sum or last value. May be repeated.",
     ),
 ]
-Out = Annotated[Path | None, Option(help="Where to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]

@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -135,3 +135,14 @@ def _reading(folder: Path, name: str) -> Iterator[None]:
     except Exception as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise StoredRunError(f"{folder} is damaged: {name} cannot be read ({cause}).") from error
+
+
+def own_manifest(result: Result) -> Manifest | None:
+    """None unless the result's folder still holds that very run. It may since have been emptied and used again."""
+    if result.out is not None:
+        with suppress(StoredRunError):
+            manifest = read_manifest(result.out)
+            stored = read_outline(result.out, manifest).history.records
+            if all(old.seconds == new.seconds for old, new in zip(result.records, stored, strict=False)):
+                return manifest
+    return None
