@@ -30,6 +30,8 @@ BATCHES_KEPT = 8
 # Each batch is trained on about this many times, over the updates that keep it.
 PASSES = 8
 RATE, KL_TARGET, ENTROPY, SOFTENING = 0.003, 0.02, 0.02, 0.2
+# What is left to learn gets finer. So with each of these many steps, batches grow, and the rate and entropy bonus fall.
+CALMING_STEPS, CALMEST = 30_000, 4.0
 MOST_SIBLINGS = 4
 
 
@@ -48,7 +50,9 @@ class Scout:
         learner, returns = _Learner.recall(round), list[np.ndarray]()
         self._recent = self._recent if round.memory else []
         wanted = max(ROUND_STEPS * round.effort, min(ROUND_GROWTH * learner.played, LONGEST_ROUND))
-        steps = min(BATCH_STEPS * round.effort, LARGEST_BATCH, max(256, round.affordable_steps() / 8))
+        steps = min(
+            BATCH_STEPS * max(round.effort, learner.calm / 2), LARGEST_BATCH, max(256, round.affordable_steps() / 8)
+        )
         began = learner.played
         while not returns or (learner.played - began < wanted and not round.overdue):
             batch = learner.play(round, steps)
@@ -86,13 +90,17 @@ class _Learner:
         anchor = {name: array for name, array in memory.items() if name.startswith("anchor.") and current}
         return cls(critic, Network.from_arrays(memory, "actor."), anchor, **numbers)
 
+    @property
+    def calm(self) -> float:
+        return min(max(1.0, self.played / CALMING_STEPS), CALMEST)
+
     def memory(self) -> Memory:
         numbers = {name: np.array(getattr(self, name)) for name in self._NUMBERS}
         return {**self.actor.arrays("actor."), **self.critic.memory(), **self.anchor, **numbers}
 
     def play(self, round: Round, steps: float) -> _Batch:
         shares_seeds = isinstance(round.runner.simulator, Environment)
-        siblings = int(np.clip(steps / self.length, 1, MOST_SIBLINGS)) if shares_seeds else 1
+        siblings = int(np.clip(steps / self.length / 2, 1, MOST_SIBLINGS)) if shares_seeds else 1
         soft = learning.as_neural(round, self.actor, soft=True)
         episodes = learning.collect(round, soft, steps, length=self.length, siblings=siblings)
         trace, self.length = episodes.recorded, (self.length + float(episodes.lengths.mean())) / 2
@@ -106,13 +114,16 @@ class _Learner:
         trace = episodes.recorded
         self.actor.standardise(trace.codes)
         advantages = _centred(self.critic.advantages(round, episodes, rates), batches)
+        # A stall's larger batches bear a higher rate, which also helps to leave a poor optimum.
+        rates = [rate * min(1, round.effort**0.5 / self.calm) for rate in rates]
         self.anchor = self.anchor or _anchor(batches[-1], advantages[-len(batches[-1].chances) :])
         # While every episode pays the same, advantages are only the critic's errors, and scaling them up would make
         # the scout follow noise.
         if (len(episodes) > 1 and np.ptp(episodes.totals) == 0 and np.ptp(trace.rewards) == 0) or not advantages.std():
             return
         old, scaled = softmax(self.actor.outputs(trace.codes), trace.masks), advantages / advantages.std()
-        loss = proximal_advantage(trace.actions, everything.chances, scaled, old, trace.masks, self.closeness, ENTROPY)
+        entropy = ENTROPY / self.calm
+        loss = proximal_advantage(trace.actions, everything.chances, scaled, old, trace.masks, self.closeness, entropy)
         learning.train(round, self.actor, trace.codes, loss, rates)
         old, new = old[::4], softmax(self.actor.outputs(trace.codes[::4]), trace.masks[::4])
         divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()

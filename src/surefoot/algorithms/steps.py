@@ -53,7 +53,9 @@ class Certified:
         affordable = min(pace.most_pairs, runner.budget.affords(*pairs.cost))
         if needed > affordable:
             return replace(refusal, reason="too small a gain to prove on this budget", doubtful=True)
-        if not last_call and _can_wait(round, pairs, needed * pairs.cost[0], pace.quantum):
+        # A pilot that picks its moment flatters the gain, so waiting is weighed against a gloomier estimate.
+        feared = samples_needed(pairs.mean - pairs.error, pairs.deviation, runner.cap, round.stake)
+        if not last_call and _can_wait(round, pairs, min(feared, 4 * needed) * pairs.cost[0], pace.quantum):
             return replace(refusal, reason="not yet worth a test", doubtful=True)
         most_pairs = math.ceil(min(affordable, max(64, 4 * needed)))
         return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=most_pairs)
