@@ -1,5 +1,7 @@
 """Each way of learning finds a gain that is known exactly."""
 
+from dataclasses import replace
+
 import cues
 import numpy as np
 import pytest
@@ -10,10 +12,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import surefoot
+from surefoot.algorithms import labelling
+from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.default import BranchOrScout
 from surefoot.algorithms.relay import Relay
 from surefoot.policies.adapting import as_policy
-from surefoot.problems import LostSales
+from surefoot.problems import LostSales, Tetris
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet
 
@@ -89,3 +93,33 @@ def test_cartpole_is_solved_from_reset_and_step_alone():
     result = surefoot.improve("CartPole-v1", restarts="start", target=400, max_steps=400_000)
     assert result.stop_reason == "target_reached"
     assert result.certificate.lower > 300
+
+
+def test_branching_drops_actions_heat_by_heat_and_keeps_the_best_in_contention(monkeypatch):
+    def step(states, actions, noise):
+        return states, noise.normal() - 0.1 * np.abs(actions - 20), True
+
+    heats, label = [], labelling.by_branching
+    monkeypatch.setattr(labelling, "by_branching", lambda *given: heats.append(label(*given)) or heats[-1])
+    with a_round(surefoot.BatchedSimulator(start=lambda noise: noise.normal(), step=step, actions=27)) as round:
+        candidate = Branching().propose(round).policy
+    # Besides the favourites there are the held policy's own action and, from a quarter of the states, an outsider.
+    for heat, favourites in zip(heats, (27, 9, 3, 3), strict=True):
+        assert favourites <= heat.known.sum(axis=1).mean() <= favourites + 1.3
+    assert heats[-1].known[:, 20].mean() > 0.95
+    assert candidate([0.0]) == 20
+
+
+@pytest.mark.parametrize(("accepted", "doublings"), [(0, 2), (1, 1)], ids=["no step", "a step"])
+def test_branching_doubles_its_data_until_a_step_is_accepted_and_never_shrinks_it(accepted, doublings):
+    with a_round(cues.problem("batched"), stalls=1) as round:
+        memory = Branching().propose(round).memory
+        later = Branching().propose(replace(round, memory=memory, stalls=0, accepted=accepted))
+    assert later.memory["size"][0] == doublings
+
+
+def test_a_random_tetris_player_learns_to_rival_the_reference():
+    game = Tetris(width=6, height=7)
+    result = surefoot.improve(game, max_steps=800_000)
+    assert result.certificate.verdict == "confirmed"
+    assert result.certificate.policy_mean > 0.7 * surefoot.evaluate(game, game.dt10()).mean
