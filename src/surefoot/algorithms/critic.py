@@ -11,6 +11,9 @@ from surefoot.learners.losses import squared_error
 from surefoot.learners.network import Network, blend
 from surefoot.rollouts.episodes import Episodes
 
+# Rewards are discounted by at least this much, which biases only the search. Where episodes run a fixed time, a short
+# view keeps noise out. Where play decides their end, it would make putting off a risky ending look best.
+FIXED_LENGTH_DISCOUNT, ENDING_DISCOUNT = 0.985, 0.996
 TRACE_DECAY = 0.96
 
 
@@ -21,6 +24,7 @@ class Critic:
     network: Network
     centre: float = 0.0
     scale: float = 1.0
+    discount: float = FIXED_LENGTH_DISCOUNT
 
     @classmethod
     def recall(cls, round: Round) -> "Critic":
@@ -29,17 +33,19 @@ class Critic:
         return cls(Network.from_arrays(round.memory, "critic."), *round.memory["critic.units"].tolist())
 
     def memory(self) -> Memory:
-        return self.network.arrays("critic.") | {"critic.units": np.array([self.centre, self.scale])}
+        return self.network.arrays("critic.") | {"critic.units": np.array([self.centre, self.scale, self.discount])}
 
     def advantages(self, round: Round, episodes: Episodes, rates: list[float]) -> np.ndarray:
         """(steps,) λ-returns less the values. The critic is then fitted to those returns, a pass for each rate."""
         objective = round.runner.objective
-        codes, final_codes = learning.with_clock(round, episodes)
+        if (episodes.ended & (episodes.lengths < episodes.lengths.max())).any():
+            self.discount = ENDING_DISCOUNT
+        codes, final_codes = learning.with_clock(round, episodes, self.discount)
         self.network.standardise(codes)
         # A new critic has no values to lean on, so it is first fitted to the plain returns.
         for decay in (TRACE_DECAY,) if self.network.updates else (1.0, TRACE_DECAY):
             values, final_values = self._values(codes), self._values(final_codes) * (objective.kind != "total")
-            returns = lambda_returns(episodes, values, final_values, min(objective.gamma, learning.INNER_GAMMA), decay)
+            returns = lambda_returns(episodes, values, final_values, min(objective.gamma, self.discount), decay)
             self._rescale(returns)
             targets = ((returns - self.centre) / self.scale).astype(np.float32)[:, None]
             learning.train(round, self.network, codes, squared_error(targets, np.ones_like(targets)), rates)

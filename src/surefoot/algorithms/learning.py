@@ -12,8 +12,6 @@ from surefoot.rollouts.runner import RESET_COST
 from surefoot.seeding import with_shared_seeds
 
 HIDDEN = (64, 64)
-# Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
-INNER_GAMMA = 0.99
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
 
@@ -102,7 +100,7 @@ def as_neural(round: Round, network: Network, soft: bool = False) -> Policy:
     return Policy(round.policy.interface, [Neural(network.frozen(), soft)])
 
 
-def with_clock(round: Round, episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+def with_clock(round: Round, episodes: Episodes, gamma: float) -> tuple[np.ndarray, np.ndarray]:
     """What a value function sees at each step, and after the last: the observation, and two measures of time left.
 
     The value of a total depends on the time left even when the policy cannot see it. Other objectives have no clock.
@@ -111,7 +109,7 @@ def with_clock(round: Round, episodes: Episodes) -> tuple[np.ndarray, np.ndarray
 
     def timed(codes: np.ndarray, times: np.ndarray) -> np.ndarray:
         left = (objective.steps - times) * (objective.kind == "total")
-        return np.column_stack([codes[:, :size], left / objective.steps, INNER_GAMMA**left])
+        return np.column_stack([codes[:, :size], left / objective.steps, gamma**left])
 
     trace = episodes.recorded
     final_codes = np.where(episodes.ended[:, None], trace.codes[0], trace.final_codes)

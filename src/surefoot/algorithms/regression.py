@@ -23,6 +23,8 @@ from surefoot.policies.policy import Policy
 
 # The share of random actions along plain episodes, without which only the held policy's own would get labels.
 EXPLORATION = 0.3
+# Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
+INNER_GAMMA = 0.99
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Regression:
         objective, explorer = round.runner.objective, learning.soften(round.policy, EXPLORATION)
         steps = min(steps, round.affordable_steps() * 0.8)
         episodes = learning.collect(round, explorer, steps, length=round.runner.mean_length)
-        trace, gamma = episodes.recorded, min(objective.gamma, learning.INNER_GAMMA)
-        codes, final_codes = learning.with_clock(round, episodes)
+        trace, gamma = episodes.recorded, min(objective.gamma, INNER_GAMMA)
+        codes, final_codes = learning.with_clock(round, episodes, INNER_GAMMA)
         plain = lambda_returns(episodes, np.zeros(len(codes)), np.zeros(len(episodes)), gamma, 1.0)
         values, final_values = np.split(self._values(round, codes, plain, final_codes), [len(codes)])
         final_values = final_values * (objective.kind != "total")
