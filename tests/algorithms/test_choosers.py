@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import surefoot
-from surefoot.algorithms import labelling
+from surefoot.algorithms import labelling, learning
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.default import BranchOrScout
 from surefoot.algorithms.relay import Relay
@@ -123,3 +123,12 @@ def test_a_random_tetris_player_learns_to_rival_the_reference():
     result = surefoot.improve(game, max_steps=800_000)
     assert result.certificate.verdict == "confirmed"
     assert result.certificate.policy_mean > 0.7 * surefoot.evaluate(game, game.dt10()).mean
+
+
+def test_episodes_far_longer_than_expected_are_not_all_recorded():
+    game = Tetris()
+    with a_round(game) as round:
+        # At the expected length these steps would be 1,600 games. The reference player's last about 12,000 steps each.
+        episodes = learning.collect(round, game.dt10(), 8_000, length=1)
+    assert episodes.recorded.codes.size <= 5 * learning.MOST_NUMBERS
+    assert len(episodes) <= 5

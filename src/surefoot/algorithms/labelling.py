@@ -89,11 +89,12 @@ def by_branching(
     runner, interface, most = round.runner, round.policy.interface, most_states(round)
     last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
     cost, parts, states = float(horizon * repeats * interface.actions.count), list[Labels](), 0
+    at_once = max(1, min(2**16 / repeats, learning.MOST_NUMBERS / 8 / (interface.width + interface.actions.count)))
     until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
     while not parts or (last_step - runner.budget.steps > cost and states < most and runner.budget.used < until):
         began = runner.budget.steps
         room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
-        visits = visit(round, int(np.clip(room / cost, 1, min(most - states, 2**16 / repeats) if parts else 512)))
+        visits = visit(round, int(np.clip(room / cost, 1, min(most - states, at_once) if parts else 512)))
         tried = visits.masks if contenders is None else contenders(visits) | _taken(visits)
         tried = tried & (tried.sum(axis=1, keepdims=True) > 1)
         returns = branch_returns(runner, round.policy, visits, tried, repeats, horizon, round.stream).mean(axis=2)

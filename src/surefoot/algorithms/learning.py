@@ -32,7 +32,9 @@ def collect(
     while spent < 0.75 * steps or not parts:
         # Episodes may be far longer than expected, so where each costs, the first few price the rest.
         planned = steps - spent if parts or runner.pace(policy).grain > 1 else steps / 3
-        count = siblings * max(1, int(planned / (min(length, limit) + RESET_COST) / siblings))
+        # For the same reason, no more are risked than would fit at full length, or four times those seen so far.
+        count = min(planned / (min(length, limit) + RESET_COST), max(room / limit, 4 * sum(map(len, parts))))
+        count = siblings * max(1, int(count / siblings))
         keys = with_shared_seeds(round.stream.keys(count), siblings)
         starts = np.repeat(round.starts(count // siblings), siblings, axis=0)
         parts.append(

@@ -14,8 +14,8 @@ from surefoot.rollouts.episodes import join
 from surefoot.rollouts.runner import RESET_COST, Returns
 
 MOST_HALVINGS = 10
-# About eight of the shortest tests that can pass.
-EARLY_EPISODES = 200
+# It is early until learning has played this many episodes, or quanta of steps, since the last test.
+EARLY_EPISODES, EARLY_QUANTA = 1_000, 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Certified:
         # Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ.
         last_call = round.stalls == PATIENCE - 1 or runner.budget.left < 0.35 * runner.budget.ceiling
         pilot = _Pilot(round, candidate)
-        if not last_call and _is_early(round, pilot, pace.quantum):
+        # Where episodes are played in batches, a pilot is cheap beside the learning.
+        if not last_call and pace.grain == 1 and _is_early(round, pilot, pace.quantum):
             return Decision(None, "not yet worth a test", doubtful=True)
         first = pilot.trial(1.0)
         alpha, pairs = 1.0, (full := pilot.sharpen(1.0, first))
@@ -68,7 +69,8 @@ def _is_early(round: Round, pilot: "_Pilot", quantum: int) -> bool:
     """
     seen = round.runner.seen
     best_yet = pilot.glimpse.values.mean() >= (seen.greatest_return or 0.0) - 0.01 * seen.span
-    return not (round.stalls or best_yet) and round.untested_steps < min(EARLY_EPISODES * pilot.length, 6 * quantum)
+    early = min(EARLY_EPISODES * pilot.length, EARLY_QUANTA * quantum)
+    return not (round.stalls or best_yet) and round.untested_steps < early
 
 
 def _can_wait(round: Round, pairs: Pairs, test_steps: float, quantum: int) -> bool:
