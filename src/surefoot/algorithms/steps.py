@@ -31,14 +31,14 @@ class Certified:
         last_call = round.stalls == PATIENCE - 1 or runner.budget.left < 0.35 * runner.budget.ceiling
         pilot = _Pilot(round, candidate)
         # Where episodes are played in batches, a pilot is cheap beside the learning.
-        if not last_call and pace.grain == 1 and _is_early(round, pilot, pace.quantum):
+        early = not last_call and pace.grain == 1 and _is_early(round, pilot.length, pace.quantum)
+        if early and not (_is_best_yet(round, pilot.glimpse) and _is_best_yet(round, pilot.full.new)):
             return Decision(None, "not yet worth a test", doubtful=True)
-        first = pilot.trial(1.0)
-        alpha, pairs = 1.0, (full := pilot.sharpen(1.0, first))
+        alpha, pairs = 1.0, (full := pilot.sharpen(1.0, pilot.full))
         if full.mean <= full.error and full.differences.any():
             # A full step that loses although 𝔸 is positive is the paper's warning case: a small enough α must gain.
             ruinous = full.mean < -3 * full.error and (advantage is None or advantage > 0)
-            alpha, pairs = pilot.search(first, round.stalls + ruinous * (4 + round.stalls if pace.grain > 1 else 1))
+            alpha, pairs = pilot.search(round.stalls + ruinous * (4 + round.stalls if pace.grain > 1 else 1))
             pairs = full if alpha == 1 else pilot.sharpen(alpha, pairs)
         refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
         if pairs.mean <= max(
@@ -62,15 +62,15 @@ class Certified:
         return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=most_pairs)
 
 
-def _is_early(round: Round, pilot: "_Pilot", quantum: int) -> bool:
-    """Whether to learn on without even a pilot. One large gain is far cheaper to prove than its parts, one by one.
+def _is_early(round: Round, length: float, quantum: int) -> bool:
+    """Whether to learn on before any test. One large gain is far cheaper to prove than its parts, one by one."""
+    return not round.stalls and round.untested_steps < min(EARLY_EPISODES * length, EARLY_QUANTA * quantum)
 
-    It is never early for a candidate whose returns are the best yet seen, since no better one is then in sight.
-    """
+
+def _is_best_yet(round: Round, returns: Returns) -> bool:
+    """Whether every one of these returns is as good as any seen, so that no better candidate is in sight."""
     seen = round.runner.seen
-    best_yet = pilot.glimpse.values.mean() >= (seen.greatest_return or 0.0) - 0.01 * seen.span
-    early = min(EARLY_EPISODES * pilot.length, EARLY_QUANTA * quantum)
-    return not (round.stalls or best_yet) and round.untested_steps < early
+    return bool(returns.values.min() >= (seen.greatest_return or 0.0) - 0.001 * seen.span)
 
 
 def _can_wait(round: Round, pairs: Pairs, test_steps: float, quantum: int) -> bool:
@@ -110,18 +110,22 @@ class _Pilot:
     def _held(self) -> Returns:
         return self.runner.returns(self.round.policy, self._keys)
 
+    @cached_property
+    def full(self) -> Pairs:
+        return self.trial(1.0)
+
     def trial(self, alpha: float) -> Pairs:
         held = self._held
         return Pairs(self.runner.returns(self.round.policy.mix(self.candidate, alpha), self._keys), held)
 
-    def search(self, full: Pairs, depth: int) -> tuple[float, Pairs]:
+    def search(self, depth: int) -> tuple[float, Pairs]:
         """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search.
 
         Past `depth` halvings it goes on only while the pilot's steps last.
         """
-        best = 1.0, full
+        best = 1.0, self.full
         for halvings in range(1, MOST_HALVINGS + 1):
-            if not self._can_play(len(full) * self.length, self._last_step) and halvings > depth:
+            if not self._can_play(len(self.full) * self.length, self._last_step) and halvings > depth:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.
