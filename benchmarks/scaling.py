@@ -13,7 +13,10 @@ import statistics
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
@@ -31,7 +34,7 @@ from surefoot.rollouts.runner import Runner
 from surefoot.rollouts.workers import Workers
 from surefoot.seeding import Stream
 
-TRIALS = 5
+TRIALS = 9
 # Each problem, with the episodes of a small job and of a large one.
 JOBS = {"LostSales": (LostSales, (512, 8_192)), "Acrobot-v1": ("Acrobot-v1", (4, 32))}
 # Each problem, with the steps of a run.
@@ -59,8 +62,25 @@ def timed(runner: Runner, policy: Policy, episodes: int) -> float:
     return time.perf_counter() - began
 
 
+@cache
+def alone(name: str) -> tuple[ExitStack, Runner, Policy]:
+    stack = ExitStack()
+    runner = stack.enter_context(session(JOBS[name][0], Settings(workers=1), Budget()))
+    return stack, runner, network_policy(runner)
+
+
+def timed_alone(name: str, episodes: int) -> float:
+    return timed(*alone(name)[1:], episodes)
+
+
+def timed_apart(pools: list[ProcessPoolExecutor], name: str, episodes: int) -> float:
+    """Two processes that share nothing, with half of the episodes each: the most that this machine's cores give."""
+    return statistics.mean(half.result() for half in [pool.submit(timed_alone, name, episodes // 2) for pool in pools])
+
+
 def speed(scale: float) -> None:
-    print("\nproblem      steps a job   episodes a second: 1 worker   2 workers   ratio")
+    print("\nproblem      steps a job   episodes a second: 1 worker   2 workers   ratio   of two separate processes")
+    pools = [ProcessPoolExecutor(1, get_context("spawn")) for _ in range(2)]
     for name, (problem, sizes) in JOBS.items():
         with (
             session(problem, Settings(workers=1), Budget()) as one,
@@ -70,10 +90,15 @@ def speed(scale: float) -> None:
             for size in sizes:
                 episodes = max(2, int(size * scale))
                 # They take turns, so that a slow spell hits both alike. The first turn starts the workers.
-                turns = [[timed(runner, policy, episodes) for runner in (one, two)] for _ in range(1 + TRIALS)][1:]
-                alone, shared = (episodes / statistics.median(times) for times in zip(*turns, strict=True))
-                steps = episodes * one.mean_length
-                print(f"{name:12} {steps:11,.0f} {alone:29,.0f} {shared:11,.0f} {shared / alone:7.2f}")
+                turns = [
+                    (timed(one, policy, episodes), timed(two, policy, episodes), timed_apart(pools, name, episodes))
+                    for _ in range(1 + TRIALS)
+                ][1:]
+                single, shared, apart = (episodes / statistics.median(times) for times in zip(*turns, strict=True))
+                rates = f"{single:29,.0f} {shared:11,.0f} {shared / single:7.2f} {apart / single:27.2f}"
+                print(f"{name:12} {episodes * one.mean_length:11,.0f} {rates}")
+    for pool in pools:
+        pool.shutdown()
 
 
 def tasks(scale: float, client) -> None:

@@ -26,7 +26,7 @@ CAPS = {
     ("gymnasium", "CartPole-v1"): {"surefoot": 30, "ppo": 30, "trpo": 20},
     ("gymnasium", "Acrobot-v1"): {"surefoot": 30, "ppo": 30, "trpo": 20},
     ("gymnasium", "MountainCar-v0"): {"surefoot": 100, "ppo": 100, "trpo": 15},
-    ("gymnasium", "LunarLander-v3"): {"surefoot": 300, "ppo": 300, "trpo": 30},
+    ("gymnasium", "LunarLander-v3"): {"surefoot": 300, "ppo": 375, "trpo": 30},
     ("compiled", "CartPole-v1"): {"surefoot": 30, "rejax": 30},
     ("compiled", "Acrobot-v1"): {"surefoot": 30, "rejax": 30},
     ("compiled", "MountainCar-v0"): {"surefoot": 20, "rejax": 20},
