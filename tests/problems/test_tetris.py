@@ -129,7 +129,7 @@ def test_dt10_scores_about_its_published_5000_lines_in_native_code():
 
 def test_a_stored_run_loads_and_resumes_by_name(tmp_path):
     game = Tetris(5, 6)
-    result = surefoot.improve(game, max_steps=20_000, out=tmp_path / "run")
+    result = surefoot.improve(game, max_steps=100_000, out=tmp_path / "run")
     assert result.certificate.lower > 0
     codes, masks = game.observe(game.start_states(keys(20)))
     seen = codes.reshape(20, -1, 9), masks

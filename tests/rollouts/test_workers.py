@@ -35,6 +35,7 @@ from surefoot.rollouts.remote import crews, dispatch, replica
 from surefoot.seeding import Stream
 
 MAIN = os.getpid()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 
 
 class Shared(crews.Processes):
@@ -322,6 +323,7 @@ def test_episodes_that_always_kill_their_worker_give_an_error(crew, monkeypatch)
 SCRIPT = """
 import os, signal, surefoot
 MAIN = os.getpid()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 def rule(observation):
     if os.getpid() != MAIN:
         try:
