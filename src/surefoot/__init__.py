@@ -23,6 +23,7 @@ _HOMES = {
     "MDP": "tabular.mdp",
     "BatchedSimulator": "simulators.batched",
     "CompiledSimulator": "simulators.compiled",
+    "Choices": "simulators.choices",
     "Objective": "objective",
     "Policy": "policies.policy",
     "Result": "runs.result",
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
     from surefoot.runs.result import Result as Result
     from surefoot.runs.result import Step as Step
     from surefoot.simulators.batched import BatchedSimulator as BatchedSimulator
+    from surefoot.simulators.choices import Choices as Choices
     from surefoot.simulators.compiled import CompiledSimulator as CompiledSimulator
     from surefoot.tabular.mdp import MDP as MDP
     from surefoot.tabular.solve import solve as solve

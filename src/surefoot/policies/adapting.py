@@ -9,9 +9,11 @@ from surefoot.policies import kernels
 from surefoot.policies.components import Component, Table, Uniform, one_hot
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
+from surefoot.simulators.choices import Choice
 from surefoot.simulators.compiled import CompiledSimulator
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.spaces import Encoding
 
 
 def uniform_policy(interface: Interface) -> Policy:
@@ -23,6 +25,11 @@ def table_policy(interface: Interface, table: Any) -> Policy:
     states, actions = interface.observations.count, interface.actions.count
     if not states:
         raise SurefootError("An array can be a policy only where observations are finite. Pass a function.")
+    if interface.actions.values and np.shape(table) == (states,):
+        try:
+            table = [interface.action_index(action) for action in table]
+        except ValueError as error:
+            raise SurefootError(f"The policy's table holds {error}.") from None
     table = np.asarray(table)
     one_each = table.shape == (states,) and table.dtype.kind in "iuf" and interface.actions.size == 1
     if one_each and not interface.actions.invalid(table[:, None]).any():
@@ -61,6 +68,10 @@ def _named(name: str, simulator: Simulator) -> Component:
     return Heuristic(simulator.interface, simulator, np.array([kernels.HEURISTIC], np.float32) if compiled else None)
 
 
+def _choices(encoding: Encoding) -> list[tuple[Choice, ...]]:
+    return [leaf.values for leaf in encoding.leaves() if leaf.values]
+
+
 def _require_fit(policy: Policy, interface: Interface) -> None:
     theirs = policy.interface
     for component in policy.components:
@@ -69,7 +80,7 @@ def _require_fit(policy: Policy, interface: Interface) -> None:
     for what in ("observations", "actions"):
         made_for, here = getattr(theirs, what), getattr(interface, what)
         same_columns = np.array_equal(made_for.categories, here.categories) and np.array_equal(made_for.lows, here.lows)
-        if not same_columns:
+        if not same_columns or _choices(made_for) != _choices(here):
             raise SurefootError(f"The policy was made for other {what} than this problem has: {made_for}, not {here}.")
     if theirs.timed and not interface.timed:
         raise SurefootError("The policy reads the time left, so this run needs use_time=True.")

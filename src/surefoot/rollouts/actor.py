@@ -55,7 +55,7 @@ class Actor:
         self.direct = bool(programs) and not interface.masked and interface.observations.kind == "array"
         self.to_env: Callable[[int], Any] = interface.action
         if interface.actions.kind == "discrete":
-            self.to_env = list(range(interface.action(0), interface.action(-1) + 1)).__getitem__
+            self.to_env = list(map(interface.action, range(interface.actions.count))).__getitem__
 
     def prepare(self, block: np.ndarray, key: np.uint64, first: int) -> None:
         """Draw the noise of the steps from `first`, whose codes will go in `block`, and see what each picks."""

@@ -1,5 +1,6 @@
 """What a policy sees and what it may do, with actions numbered from 0."""
 
+import reprlib
 from functools import cached_property
 from typing import Any
 
@@ -50,7 +51,7 @@ class Interface(Struct, frozen=True, dict=True):
 
     def action_index(self, action: Any) -> int:
         """The number of an action given in the env's own terms. Raises ValueError if it is none of them."""
-        if self.actions.kind == "discrete" and isinstance(action, int | np.integer):
+        if self.actions.kind == "discrete" and not self.actions.values and isinstance(action, int | np.integer):
             index = int(action) - self.actions.starts[0]
             if 0 <= index < self.actions.counts[0]:
                 return index
@@ -59,7 +60,8 @@ class Interface(Struct, frozen=True, dict=True):
         except (TypeError, ValueError, LookupError):
             codes = np.full((1, self.actions.size), np.nan)
         if self.actions.invalid(codes)[0]:
-            raise ValueError(f"{action!r}, which is not one of the actions {self.action(0)} to {self.action(-1)}")
+            known = reprlib.repr(self._values) if self.actions.values else f"{self.action(0)} to {self.action(-1)}"
+            raise ValueError(f"{action!r}, which is not one of the actions {known}")
         return int(self.actions.indices(codes)[0])
 
     def read_mask(self, mask: Any) -> np.ndarray:

@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import Space, spaces
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from surefoot.limits import MAX_OBSERVATION_SIZE, UnsupportedError, require_at_most
+from surefoot.simulators.choices import Choice, Choices, plain
 
 
 class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
@@ -22,19 +24,23 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
     counts: tuple[int, ...] = ()  # of a finite leaf: how many values each column takes
     keys: tuple[str | int, ...] = ()
     parts: tuple["Encoding", ...] = ()
+    values: tuple[Choice, ...] = ()  # of `Choices`, whose code is a value's position among these
 
     @classmethod
     def of(cls, space: Space) -> "Encoding":
         if isinstance(space, spaces.Discrete):
             return cls("discrete", starts=(int(space.start),), counts=(int(space.n),))
+        if isinstance(space, Choices):
+            return cls("discrete", starts=(0,), counts=(len(space.values),), values=space.values)
         if isinstance(space, spaces.Tuple):
             return cls("tuple", keys=tuple(range(len(space))), parts=tuple(map(cls.of, space.spaces)))
         if isinstance(space, spaces.Dict):
             return cls("dict", keys=tuple(space.keys()), parts=tuple(map(cls.of, space.values())))
         if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
             raise UnsupportedError(
-                f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete or MultiBinary, alone or inside "
-                "Tuple and Dict; gymnasium.wrappers.TransformObservation can convert observations."
+                f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary or "
+                "surefoot.Choices, alone or inside Tuple and Dict; gymnasium.wrappers.TransformObservation can "
+                "convert observations."
             )
         size, dtype = math.prod(space.shape), str(space.dtype)
         require_observation_size(size)
@@ -77,6 +83,11 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
     def codes_at(self, indices: np.ndarray) -> np.ndarray:
         return (np.stack(np.unravel_index(indices, tuple(self.categories)), axis=1) + self.lows).astype(np.float64)
 
+    def cells(self, codes: np.ndarray) -> list[Choice]:
+        """One row of a finite space's codes as a person would write it: whole numbers, or the values of `Choices`."""
+        columns = [leaf.values for leaf in self.leaves() for _ in range(leaf.size)]
+        return [values[int(code)] if values else int(code) for values, code in zip(columns, codes, strict=False)]
+
     def invalid(self, codes: np.ndarray) -> np.ndarray:
         """Which of `codes` (batch, size or more) hold a value that is not finite, or not in its finite column."""
         codes = codes[:, : self.size]
@@ -93,6 +104,9 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def flatten(self) -> Callable[[Any], np.ndarray]:
         """A function from one value to its (size,) numbers. It raises on a value of the wrong form."""
+        if self.values:
+            positions = {value: position for position, value in enumerate(self.values)}
+            return lambda value: np.array([positions[plain(value)]])
         if self.kind in ("discrete", "array"):
             size = self.size
             return lambda value: np.asarray(value).reshape(size)
@@ -102,7 +116,7 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
     def decode(self, codes: np.ndarray) -> Any:
         """The value that one row of codes stands for, in the space's own terms."""
         if self.kind == "discrete":
-            return int(codes[0])
+            return self.values[int(codes[0])] if self.values else int(codes[0])
         if self.kind == "array":
             return codes[: self.size].astype(self.dtype).reshape(self.shape)
         ends = np.cumsum([part.size for part in self.parts])
@@ -126,7 +140,7 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The cached functions stay behind: they are closures, and cheap to make again.
-        return Encoding, (self.kind, self.shape, self.dtype, self.starts, self.counts, self.keys, self.parts)
+        return Encoding, astuple(self)
 
 
 def require_observation_size(size: int) -> None:
