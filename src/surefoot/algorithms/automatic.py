@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from surefoot.algorithms.archive import STEPS_AN_EXPEDITION, Archive
+from surefoot.algorithms.archive import STEPS_AN_EXPEDITION, WALK_STEPS, Archive
+from surefoot.algorithms.offsets import offset_of
 from surefoot.algorithms.parts import PATIENCE, Round
 from surefoot.restarts.distributions import Mixture, Restarts, Start, Uniform
 from surefoot.rollouts.runner import Runner
@@ -47,13 +48,17 @@ class Automatic:
         if self.archive_helps:
             self.archive.explore(round, STEPS_AN_EXPEDITION / 8)
         else:
-            found = partial(self._found, runner, runner.seen.least_reward, runner.seen.greatest_reward)
+            offset = _constant_reward(round) if self._flat else 0.0
+            found = partial(self._found, runner, runner.seen.least_reward, runner.seen.greatest_reward, offset)
             self.archive.explore(round, STEPS_AN_EXPEDITION / (1 if lost else 8), found)
             self.archive_helps = found()
 
-    def _found(self, runner: Runner, least: float, greatest: float) -> bool:
+    def _found(self, runner: Runner, least: float, greatest: float, offset: float) -> bool:
         """Whether the archive has met something better than the rewards that D has shown."""
-        prize = self.archive.greatest_reward > greatest + 0.1 * (greatest - least)
+        # The range seen always includes zero, which says nothing of rewards that all lie to one side of it.
+        low = least or offset
+        high = greatest or offset
+        prize = self.archive.greatest_reward > high + 0.1 * (high - low)
         # Where every step costs and episodes run to the limit, an ending is the prize.
         endless = least < 0 == greatest and runner.mean_length > 0.9 * runner.objective.steps
         return bool(prize or (endless and self.archive.found_ending))
@@ -62,6 +67,14 @@ class Automatic:
 def _samples_states(simulator: Simulator) -> bool:
     # Asking a Gymnasium env for its abilities would start the search for a way to restore it.
     return not isinstance(simulator, Environment) and simulator.abilities.sample_states
+
+
+def _constant_reward(round: Round) -> float:
+    """The offset of the rewards in the held policy's first steps."""
+    runner = round.runner
+    keys = round.stream.child("offset").keys(1)
+    opening = runner.play(round.policy, keys, limits=min(runner.objective.steps, WALK_STEPS), record=True)
+    return offset_of(opening.recorded.rewards)
 
 
 def _flat(round: Round) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surefoot.learners.network import is_varying, spread
+
 # A grid over more directions than this has so many cells that every observation is new.
 MOST_DIRECTIONS = 6
 
@@ -19,8 +21,8 @@ class Grid:
 
 def fit_grid(codes: np.ndarray, changes: np.ndarray, cells: int) -> Grid:
     """The finest grid on which `codes` fill at most `cells` cells. `changes` are differences over single steps."""
-    centre, deviation = codes.mean(axis=0), codes.std(axis=0)
-    varies = deviation > 1e-9 * np.abs(centre) + 1e-30
+    centre, deviation = spread(codes)
+    varies = is_varying(centre, deviation)
     if varies.sum() <= MOST_DIRECTIONS:
         projection = np.zeros((len(centre), max(1, varies.sum())))
         projection[np.flatnonzero(varies), np.arange(varies.sum())] = 1 / deviation[varies]

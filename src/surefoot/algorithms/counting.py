@@ -12,6 +12,7 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.count_planning import Planner
 from surefoot.algorithms.counters import Walker
 from surefoot.algorithms.gathering import Gathering, round_steps
+from surefoot.algorithms.offsets import counts_less_offset
 from surefoot.algorithms.parts import Proposal, Round
 from surefoot.models.counts import Counts
 from surefoot.policies.policy import Policy
@@ -48,4 +49,5 @@ def refusals_so_far(round: Round) -> int:
 
 
 def offer(round: Round, counts: Counts, refusals: int) -> tuple[Policy, float]:
-    return Planner(counts, round.runner.objective, counts.tries > 0).offer(round.policy, 8 ** (refusals + 1))
+    planner = Planner(counts_less_offset(round, counts), round.runner.objective, counts.tries > 0)
+    return planner.offer(round.policy, 8 ** (refusals + 1))

@@ -14,6 +14,7 @@ from surefoot.algorithms import counters, learning
 from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.gathering import transitions_of
 from surefoot.algorithms.loop import State, advance
+from surefoot.algorithms.offsets import counts_less_offset, transitions_less_offset
 from surefoot.algorithms.parts import Chooser, Decision, Parts, Proposal, Round
 from surefoot.algorithms.scout import Scout
 from surefoot.algorithms.steps import Certified
@@ -58,16 +59,17 @@ class ModelBased:
     def _finite(self, round: Round) -> Proposal:
         require_no_regressor(self.regressor)
         gathering, walker = counters.explore(round, min(FINITE_STEPS * round.effort, round.affordable_steps()))
-        counts = gathering.counts
+        counts = counts_less_offset(round, gathering.counts)
         model = FiniteModel(round.policy.interface, counts, round.runner.objective)
         candidate, _ = _plan(round, model, _Greedy(counts))
         advantage = Planner(counts, round.runner.objective, counts.tries > 0).advantage_of(round.policy, candidate)
-        return Proposal(candidate, advantage, "model", walker.memory(counts), gathering.discovered)
+        return Proposal(candidate, advantage, "model", walker.memory(gathering.counts), gathering.discovered)
 
     def _continuous(self, round: Round) -> Proposal:
         steps, generator = _explore(round), round.stream.generator()
         fitter = Fitter(steps.interface, self.regressor, generator, round.runner.budget.spend)
-        candidate, advantage = _plan(round, ContinuousModel(steps, _shortened(round), fitter), Scout())
+        model = ContinuousModel(transitions_less_offset(round, steps), _shortened(round), fitter)
+        candidate, advantage = _plan(round, model, Scout())
         newest = candidate.components[-1]
         guide = newest.network.arrays("guide.") if isinstance(newest, Neural) else {}
         return Proposal(candidate, advantage, "model", steps.arrays() | guide)

@@ -11,6 +11,7 @@ import numpy as np
 
 from surefoot.algorithms import labelling, learning
 from surefoot.algorithms.labelling import Labels
+from surefoot.algorithms.offsets import episodes_less_offset
 from surefoot.algorithms.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import lambda_returns
@@ -60,6 +61,7 @@ class Regression:
         objective, explorer = round.runner.objective, learning.soften(round.policy, EXPLORATION)
         steps = min(steps, round.affordable_steps() * 0.8)
         episodes = learning.collect(round, explorer, steps, length=round.runner.mean_length)
+        episodes = episodes_less_offset(objective, episodes)
         trace, gamma = episodes.recorded, min(objective.gamma, INNER_GAMMA)
         codes, final_codes = learning.with_clock(round, episodes, INNER_GAMMA)
         plain = lambda_returns(episodes, np.zeros(len(codes)), np.zeros(len(episodes)), gamma, 1.0)

@@ -83,7 +83,8 @@ class _Batch:
     def _scores(self, network: Network) -> str:
         graph, width = self.graph, len(network.centre)
         columns = graph.reshape(self._first(int(network.repeats) * width), -1, width)
-        centred = graph("Sub", columns, network.centre.astype(self.dtype))
+        origins, remainders = network.split_centre()
+        centred = graph("Sub", graph("Sub", columns, origins.astype(self.dtype)), remainders.astype(self.dtype))
         values = graph.cast(graph("Mul", centred, network.scale.astype(self.dtype)), np.float32)
         if network.categories.any():
             sources = np.repeat(np.arange(width, dtype=np.int64), network.categories)

@@ -30,7 +30,7 @@ class Network:
     repeats: np.ndarray  # ()
     lows: np.ndarray  # (columns,)
     categories: np.ndarray  # (columns,) 0 where there is no one-hot
-    centre: np.ndarray  # (columns,) float32
+    centre: np.ndarray  # (columns,)
     scale: np.ndarray  # (columns,) float32
     weights: np.ndarray  # float32: each layer's (inputs, outputs) matrix and then its bias, end to end
     moments: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.float32))  # Adam's, once it has run
@@ -46,11 +46,12 @@ class Network:
         repeats: int = 1,
     ) -> "Network":
         """A network with the hidden and output `widths`, whose outputs start at zero."""
-        categories = np.where((categories > 2) & (categories <= MOST_CATEGORIES), categories, 0)
+        exact = lows.astype(np.float32) == lows  # native code counts the levels from a float32
+        categories = np.where((categories > 2) & (categories <= MOST_CATEGORIES) & exact, categories, 0)
         columns = len(categories)
         sizes = np.array([columns + categories.sum(), *widths])
         weights = np.zeros(weight_count(sizes), np.float32)
-        centre, scale = np.zeros(columns, np.float32), np.zeros(columns, np.float32)
+        centre, scale = np.zeros(columns), np.zeros(columns, np.float32)
         network = cls(sizes, np.array(repeats), lows, categories, centre, scale, weights)
         for depth, (matrix, bias) in enumerate(network.layers()[:-1]):
             active_inputs = len(matrix) if depth else columns + np.count_nonzero(categories)
@@ -82,23 +83,32 @@ class Network:
 
     def standardise(self, codes: np.ndarray) -> None:
         """Move the input scaling towards that of `codes`, and the first layer against it: outputs do not change."""
-        centre, deviation = _spread(self._columns(codes))
+        centre, deviation = spread(self._columns(codes))
         if self.scale.any():
             known = self.scale > 0
             old_deviation = np.divide(1, self.scale, out=deviation.copy(), where=known)
             centre, deviation = blend(np.where(known, self.centre, centre), old_deviation, centre, deviation)
-        varies = deviation > 1e-7 * np.abs(centre) + 1e-30
+        varies = is_varying(centre, deviation)
         scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)
         matrix, bias = self.layers()[0]
         numeric = matrix[: len(scale)]
-        bias += (((centre.astype(np.float32) - self.centre) * self.scale) @ numeric).astype(np.float32)
+        bias += (((centre - self.centre) * self.scale) @ numeric).astype(np.float32)
         if self.updates:
             numeric *= np.divide(self.scale, scale, out=np.zeros_like(scale), where=varies)[:, None]
-        self.centre, self.scale = centre.astype(np.float32), scale
+        self.centre, self.scale = centre, scale
+
+    def split_centre(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre as a float32 origin and a float32 remainder. One float32 would round away a small spread.
+
+        The origin of a one-hot column is its lowest value.
+        """
+        origins = np.where(self.categories > 0, self.lows, self.centre).astype(np.float32)
+        return origins, (self.centre.astype(np.float64) - origins).astype(np.float32)
 
     def packed(self) -> np.ndarray:
         """The network as native code reads it; see `passes`."""
-        front = np.concatenate([self.sizes, self.lows, self.categories, self.centre, self.scale])
+        origins, remainders = self.split_centre()
+        front = np.concatenate([self.sizes, origins, self.categories, remainders, self.scale])
         packed = aligned_zeros(len(front) + int((self.sizes[:-1] + 1) @ padded(self.sizes[1:])), len(front))
         packed[: len(front)], end = front, len(front)
         for matrix, bias in self.layers():
@@ -154,11 +164,16 @@ class Network:
         return used.reshape(len(codes) * int(self.repeats), len(self.centre))
 
 
-def _spread(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def spread(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and deviation: as NumPy's own, but several times quicker on a tall, narrow array."""
     sums = np.zeros((2, columns.shape[1]))
-    passes.add_moments(columns, sums)
+    passes.add_moments(np.require(columns, np.float64, ["C", "W"]), sums)
     return sums[0], np.sqrt(sums[1] / len(columns))
+
+
+def is_varying(centre: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Which columns vary by more than the rounding of a float64."""
+    return np.asarray(deviation > 1e-14 * np.abs(centre) + 1e-30)
 
 
 def blend(centre: Any, deviation: Any, new_centre: Any, new_deviation: Any) -> tuple[Any, Any]:

@@ -1,7 +1,8 @@
 """The network's forward pass in native code, which training, `Network.outputs` and acting all share.
 
-A packed network is one float32 array: sizes, lows, categories, centre, scale, and then each layer's matrix with its
-bias as one more row, padded. A unit is one group of columns: a row of codes, or with `repeats` one action's part of it.
+A packed network is one float32 array: sizes, origins, categories, centre, scale, and then each layer's matrix with its
+bias as one more row, padded. The centre and the one-hot levels are measured from the origins. A unit is one group of
+columns: a row of codes, or with `repeats` one action's part of it.
 
 A pass works in one float32 space. First come the units' inputs: for each column its standardised code, and then for
 each column the row of the first matrix that its one-hot picks, or −1. Each layer's padded outputs follow.
@@ -28,14 +29,14 @@ def room(sizes: np.ndarray, columns: int, repeats: int, rows: int = UNITS) -> in
 @inner_kernel
 def enter(network: Any, layers: int, columns: int, codes: Any, inputs: Any) -> None:
     """Write the `inputs` of the unit that has these `codes`."""
-    lows = at(network, layers + 1)
-    categories, centre, scale = at(lows, columns), at(lows, 2 * columns), at(lows, 3 * columns)
+    origins = at(network, layers + 1)
+    categories, centre, scale = at(origins, columns), at(origins, 2 * columns), at(origins, 3 * columns)
     for column in range(columns):
-        inputs[column] = (codes[column] - centre[column]) * scale[column]
+        inputs[column] = (np.float64(codes[column]) - origins[column] - centre[column]) * scale[column]
     if network[0] > columns:
         first = float(columns)
         for column in range(columns):
-            value = codes[column] - lows[column]
+            value = codes[column] - origins[column]
             inputs[columns + column] = first + value if 0 <= value < categories[column] else -1.0
             first += categories[column]
 
@@ -91,9 +92,10 @@ def add_moments(codes: Any, sums: Any) -> None:
     means, squares = at(sums, 0), at(sums, columns)
     for row in range(len(codes)):
         for column in range(columns):
-            means[column] += at(codes, row * columns)[column]
+            # Sums of distances from the first row lose no digits to a large constant.
+            means[column] += at(codes, row * columns)[column] - at(codes, 0)[column]
     for column in range(columns):
-        means[column] /= len(codes)
+        means[column] = at(codes, 0)[column] + means[column] / len(codes)
     for row in range(len(codes)):
         for column in range(columns):
             distance = at(codes, row * columns)[column] - means[column]

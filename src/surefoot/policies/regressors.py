@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.learners.network import MOST_CATEGORIES
+from surefoot.learners.network import MOST_CATEGORIES, spread
 from surefoot.policies.components import View, greedy
 from surefoot.simulators.interface import Interface
+
+# scikit-learn's trees read float32, which leaves few digits to a column whose spread is below this share of its mean.
+LEAST_RELATIVE_SPREAD = 1e-5
 
 
 def features(interface: Interface, codes: np.ndarray) -> np.ndarray:
@@ -21,7 +24,21 @@ def features(interface: Interface, codes: np.ndarray) -> np.ndarray:
 
 
 def fit_copy(regressor: Any, inputs: np.ndarray, targets: np.ndarray, seed: int) -> Any:
-    """A fitted copy of `regressor`. Any random state that the user left unset is set from the run's seed."""
+    """A fitted copy of `regressor`, behind a step that centres any column which a large constant would drown."""
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    centre, deviation = spread(inputs)
+    drowned = (deviation > 0) & (deviation < LEAST_RELATIVE_SPREAD * np.abs(centre))
+    if not drowned.any():
+        return _fit_clone(regressor, inputs, targets, seed)
+    centring = StandardScaler(with_std=False).fit([centre * drowned])
+    model = _fit_clone(regressor, centring.transform(inputs), targets, seed)
+    return Pipeline([("centring", centring), ("model", model)])
+
+
+def _fit_clone(regressor: Any, inputs: np.ndarray, targets: np.ndarray, seed: int) -> Any:
+    """Any random state that the user left unset is set from the run's seed."""
     from sklearn.base import clone
 
     try:
