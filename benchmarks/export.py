@@ -19,6 +19,7 @@ from surefoot.api.session import session
 from surefoot.api.settings import Settings
 from surefoot.exports.lookup import named_leaves
 from surefoot.policies.components import View
+from surefoot.policies.ranking import is_deterministic
 from surefoot.policies.tabulating import LeaningError
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.episodes import join
@@ -37,8 +38,9 @@ def session_for(path: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-def feed(interface: Interface, view: View) -> dict[str, np.ndarray]:
-    """The model's inputs for these states."""
+def feed(policy: surefoot.Policy, view: View) -> dict[str, np.ndarray]:
+    """The inputs of the policy's model for these states."""
+    interface = policy.interface
     inputs, start = {}, 0
     for name, leaf in named_leaves("observation", interface.observations):
         inputs[name] = view.codes[:, start : start + leaf.size].astype(leaf.dtype).reshape(-1, *leaf.shape)
@@ -47,6 +49,8 @@ def feed(interface: Interface, view: View) -> dict[str, np.ndarray]:
         inputs["mask"] = view.masks
     if interface.timed:
         inputs["time_left"] = view.codes[:, -1].astype(np.int64)
+    if not is_deterministic(policy):
+        inputs["draw"] = np.random.default_rng(0).random(len(view), np.float32)
     return inputs
 
 
@@ -64,7 +68,7 @@ def agreement(problem: str, policy: surefoot.Policy, path: Path, count: int) -> 
     except LeaningError as error:
         return error.cause
     view = visited(problem, policy, count)
-    [found] = session_for(path).run(["probabilities"], feed(policy.interface, view))
+    [found] = session_for(path).run(["probabilities"], feed(policy, view))
     gaps = np.abs(found - policy.distribution(view)).max(axis=1)
     return f"largest difference {gaps.max():.1e}, {(gaps > 1e-5).sum()} of {count:,} rows past 1e-5"
 

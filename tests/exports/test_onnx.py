@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from surefoot.api.exporting import export
+from surefoot.errors import SurefootError
 from surefoot.learners.network import Network
 from surefoot.policies.components import Neural, Table, Uniform, View
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking
+from surefoot.simulators.choices import Choices
 from surefoot.simulators.interface import Interface
 
 COUNT = 10_000
@@ -72,7 +74,7 @@ def random_mixture(interface, view, generator):
 
 def run(policy, view, folder, *outputs):
     export(policy, folder / "policy.onnx", overwrite=True)
-    return session_for(folder / "policy.onnx").run(list(outputs), feed(policy.interface, view))
+    return session_for(folder / "policy.onnx").run(list(outputs), feed(policy, view))
 
 
 def differing(first, second):
@@ -106,6 +108,7 @@ def test_inputs_are_the_envs_own_observations(tmp_path):
         "observation.more.1": np.array([[1, 0]], np.int8),
         "mask": np.array([[True, False, True]]),
         "time_left": np.array([7]),
+        "draw": np.array([0.5], np.float32),
     }
     observation = {"stock": np.array([1.5, 3]), "more": (4, np.array([1, 0]))}
     [found] = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(["probabilities"], inputs)
@@ -115,16 +118,60 @@ def test_inputs_are_the_envs_own_observations(tmp_path):
     assert "likeliest action is another policy" in model.doc_string
 
 
-def test_the_action_is_drawn_afresh_from_the_probabilities(tmp_path):
-    interface, chances = Interface.of(spaces.Discrete(1), spaces.Discrete(4)), np.array([0.6, 0.0, 0.39, 0.01])
-    export(Policy(interface, [Table(interface.observations, chances[None])]), tmp_path / "policy.onnx")
-    onnxruntime.set_seed(0)
+def coin(folder, chances):
+    interface = Interface.of(spaces.Discrete(1), spaces.Discrete(len(chances)))
+    export(Policy(interface, [Table(interface.observations, np.array([chances]))]), folder / "policy.onnx")
+    return folder / "policy.onnx"
+
+
+def test_the_draw_picks_the_action_by_its_cumulative_probability(tmp_path):
+    session = session_for(coin(tmp_path, [0.0, 0.5, 0.0, 0.25, 0.25, 0.0]))
+    assert [(item.type, item.shape) for item in session.get_inputs() if item.name == "draw"] == [
+        ("tensor(float)", ["batch"])
+    ]
+    draws = np.float32([0, 0.499, 0.5, 0.749, 0.75, 1 - 1e-12, -0.1, 1.1, np.nan])
+    actions, valid = session.run(["action", "valid"], {"observation": np.zeros(9, int), "draw": draws})
+    assert actions[:6].tolist() == [1, 1, 3, 3, 4, 4]
+    assert valid.tolist() == [True] * 6 + [False] * 3
+
+
+def test_a_new_session_for_each_call_still_gives_the_probabilities(tmp_path):
+    chances = np.array([0.6, 0.3, 0.1])
+    path = coin(tmp_path, chances)
+
+    def fit(draws):
+        actions = [session_for(path).run(["action"], {"observation": [0], "draw": [draw]})[0][0] for draw in draws]
+        return chisquare(np.bincount(actions, minlength=3), len(draws) * chances).pvalue
+
+    assert fit(np.random.default_rng(0).random(100)) > 1e-3
+    # The control: the same draw every time, which is what the runtime's own generator would give.
+    assert fit(np.full(100, 0.3)) < 1e-9
+
+
+@pytest.mark.parametrize("values", [("Łódź", "low", "high"), (9999, 499, 999), (0.1, 7, -2.5)])
+def test_choices_go_in_and_come_out_as_their_values(values, tmp_path):
+    interface = Interface.of(Choices(values), Choices(values))
+    next_in_turn = Ranking.of(interface.observations, np.roll(np.eye(3), 1, axis=1))
+    export(Policy(interface, [next_in_turn]), tmp_path / "policy.onnx")
     session = session_for(tmp_path / "policy.onnx")
-    first, second = (session.run(["action"], {"observation": np.zeros(COUNT, int)})[0] for _ in range(2))
-    counts = np.bincount(first, minlength=4)
-    assert counts[1] == 0
-    assert chisquare(counts[chances > 0], COUNT * chances[chances > 0]).pvalue > 1e-6
-    assert (first != second).mean() == pytest.approx(1 - chances @ chances, abs=0.03)
+    assert [item.name for item in session.get_inputs()] == ["observation"]
+    actions, valid = session.run(["action", "valid"], {"observation": [*values, values[0] * 2]})
+    assert actions[:3].tolist() == [*values[1:], values[0]]
+    assert valid.tolist() == [True, True, True, False]
+
+
+def test_choices_that_mix_words_and_numbers_are_refused(tmp_path):
+    interface = Interface.of(spaces.Discrete(2), Choices(["none", 5]))
+    with pytest.raises(SurefootError, match="action mix words and numbers"):
+        export(Policy(interface, [Uniform()]), tmp_path / "policy.onnx")
+
+
+def test_a_large_constant_in_a_float32_observation_costs_no_digits(tmp_path):
+    interface = Interface.of(spaces.Box(1e6, 1e6 + 4, (2,)), THREE)
+    generator = np.random.default_rng(0)
+    view = random_view(interface, generator, 100, offset=1e6)
+    policy = Policy(interface, [Neural(random_network(interface, view, generator), soft=True)])
+    assert differing(run(policy, view, tmp_path, "probabilities")[0], policy.distribution(view)) == 0
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)

@@ -47,6 +47,8 @@ def episodes_less_offset(objective: Objective, episodes: Episodes) -> Episodes:
 
 
 def counts_less_offset(round: Round, counts: Counts) -> Counts:
+    if not counts.steps:
+        return counts
     endings = counts.visits[counts.successors == counts.states].sum()
     offset = _model_offset(round, counts.paid / counts.visits, counts.visits, endings)
     return replace(counts, paid=counts.paid - offset * counts.visits) if offset else counts

@@ -9,6 +9,7 @@ from surefoot.errors import SurefootError
 
 # Those of ONNX 1.8, so that runtimes of that age load the model too.
 OPSET, IR_VERSION = 13, 7
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 
 
 def require_onnx() -> Any:
@@ -48,6 +49,9 @@ class Graph:
     def cast(self, value: str, dtype: Any) -> str:
         return self("Cast", value, to=self._type(dtype))
 
+    def label_encoder(self, value: str, **attributes: Any) -> str:
+        return self("LabelEncoder", value, domain=ML_DOMAIN, **attributes)
+
     def reshape(self, value: str, *shape: int) -> str:
         return self("Reshape", value, np.array(shape, np.int64))
 
@@ -63,6 +67,8 @@ class Graph:
         helper = self._onnx.helper
         graph = helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain == ML_DOMAIN for node in self._nodes):
+            opsets.append(helper.make_opsetid(ML_DOMAIN, ML_OPSET))
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="surefoot", doc_string=description
         )

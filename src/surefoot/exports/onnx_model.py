@@ -6,6 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from surefoot.errors import SurefootError
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
 from surefoot.learners.network import Network
@@ -16,6 +17,7 @@ from surefoot.simulators.interface import Interface
 from surefoot.simulators.spaces import Encoding
 
 _ZERO, _LOWEST, _NEVER = np.float32(0), np.finfo(np.float32).min, np.float32(-np.inf)
+_BELOW_ONE = np.nextafter(np.float32(1), _ZERO)
 
 
 def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) -> bytes:
@@ -28,9 +30,15 @@ def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) ->
     ]
     probabilities = reduce(partial(graph, "Add"), shares)
     graph.output("probabilities", probabilities, np.float32, [interface.actions.count])
-    scores = probabilities if is_deterministic(policy) else _race(graph, probabilities)
+    scores = probabilities
+    valid = batch.valid
+    if not is_deterministic(policy):
+        # A runtime seeds its own generator alike each time that it opens a model, so the caller brings the draw.
+        draw = graph.reshape(graph.input("draw", np.float32, []), -1, 1)
+        scores = _past_the_draw(graph, probabilities, draw)
+        valid = graph("And", valid, _is_unit(graph, draw))
     _give_action(graph, interface.actions, graph("ArgMax", scores, axis=1, keepdims=0))
-    graph.output("valid", graph.reshape(batch.valid, -1), bool, [])
+    graph.output("valid", graph.reshape(valid, -1), bool, [])
     return graph.serialised(description, metadata)
 
 
@@ -101,7 +109,7 @@ def _read(graph: Graph, interface: Interface) -> _Batch:
     encoding, actions = interface.observations, interface.actions.count
     dtype = np.float32 if _fits_float32(encoding) else np.float64
     parts = [
-        graph.reshape(graph.cast(graph.input(name, leaf.dtype, leaf.shape), dtype), -1, leaf.size)
+        graph.reshape(graph.cast(_input_codes(graph, name, leaf), dtype), -1, leaf.size)
         for name, leaf in named_leaves("observation", encoding)
     ]
     codes = graph("Concat", *parts, axis=1)
@@ -115,6 +123,31 @@ def _read(graph: Graph, interface: Interface) -> _Batch:
         time_left = graph.reshape(graph.cast(graph.input("time_left", np.int64, []), dtype), -1, 1)
         codes = graph("Concat", codes, time_left, axis=1)
     return _Batch(graph, interface, codes, dtype, mask, graph.cast(mask, np.float32), valid)
+
+
+def _input_codes(graph: Graph, name: str, leaf: Encoding) -> str:
+    """The input as it is, or for `Choices` each value's position, with −1 for one that is not among them."""
+    if not leaf.values:
+        return graph.input(name, leaf.dtype, leaf.shape)
+    values = _choices(name, leaf)
+    given = graph.input(name, values.dtype, [])
+    positions = list(range(len(values)))
+    if values.dtype == object:
+        # Opset 13 cannot compare strings.
+        return graph.label_encoder(given, keys_strings=list(values), values_int64s=positions, default_int64=-1)
+    matches = graph("Equal", graph.reshape(given, -1, 1), values)
+    return graph("Sub", graph.row_sums(graph("Mul", graph.cast(matches, np.int64), np.add(positions, 1))), np.int64(1))
+
+
+def _choices(name: str, leaf: Encoding) -> np.ndarray:
+    """The values of `Choices` as one tensor: of strings, flags, int64 or float64."""
+    words = [isinstance(value, str) for value in leaf.values]
+    if any(words) and not all(words):
+        raise SurefootError(
+            f"The values of {name} mix words and numbers, which one ONNX tensor cannot hold. Make them all words, or "
+            "export to CSV."
+        )
+    return np.array(leaf.values, object if all(words) else None)
 
 
 def _fits_float32(encoding: Encoding) -> bool:
@@ -131,16 +164,25 @@ def _inside(graph: Graph, encoding: Encoding, codes: str, dtype: type) -> str:
     return graph("And", graph("Greater", codes, below), graph("Less", codes, above))
 
 
-def _race(graph: Graph, probabilities: str) -> str:
-    """Scores whose greatest falls on each action with its probability: minus an exponential wait at that rate."""
-    uniforms = graph("Max", graph("RandomUniformLike", probabilities), np.float32(1e-30))
-    waits = graph("Div", graph("Log", uniforms), probabilities)
-    return graph("Where", graph("Greater", probabilities, _ZERO), waits, _NEVER)
+def _past_the_draw(graph: Graph, probabilities: str, draw: str) -> str:
+    """(batch, actions) 1 for each possible action whose cumulative probability exceeds the draw. The first is drawn."""
+    cumulative = graph("CumSum", probabilities, np.int64(1))
+    # The total is 1 only to rounding, and a float64 draw just below 1 rounds up to it.
+    goal = graph("Mul", graph("Min", draw, _BELOW_ONE), graph("ReduceMax", cumulative, axes=[1]))
+    past = graph("And", graph("Greater", cumulative, goal), graph("Greater", probabilities, _ZERO))
+    return graph.cast(past, np.float32)
+
+
+def _is_unit(graph: Graph, draw: str) -> str:
+    """(batch, 1) whether the draw is between 0 and 1. NaN is not."""
+    return graph("And", graph("GreaterOrEqual", draw, _ZERO), graph("LessOrEqual", draw, np.float32(1)))
 
 
 def _give_action(graph: Graph, actions: Encoding, index: str) -> None:
     codes, start = actions.codes_at(np.arange(actions.count)), 0
     for name, leaf in named_leaves("action", actions):
         values = codes[:, start : start + leaf.size].astype(leaf.dtype).reshape(-1, *leaf.shape)
-        graph.output(name, graph("Gather", values, index), leaf.dtype, leaf.shape)
+        if leaf.values:
+            values = _choices(name, leaf)[values]
+        graph.output(name, graph("Gather", values, index), values.dtype, leaf.shape)
         start += leaf.size
