@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from surefoot.compiling import cached_njit
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
 from surefoot.simulators.compiled import CompiledSimulator
@@ -88,7 +89,7 @@ def _demand_probabilities(demand: str, mean: float) -> np.ndarray:
     return np.asarray(chances / chances.sum())
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _step(state: Any, order: int, noise: Any, parameters: Any) -> tuple[float, bool]:
     return -_period(state, order, noise.random(), parameters), False
 
@@ -107,19 +108,19 @@ def _period(state: Any, order: float, draw: float, parameters: Any) -> float:
     return left + parameters[_PENALTY] * lost
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
     pass
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _sample_state(state: Any, noise: Any, parameters: Any) -> None:
     """Each unit of a position up to half again its bound, in any place of the pipeline."""
     for _ in range(int(noise.random() * (1.5 * parameters[_POSITION_BOUND] + 1))):
         state[int(noise.random() * len(state))] += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _base_stock(observation: Any, parameters: Any) -> float:
     order = parameters[_LEVEL]
     for units in observation:
@@ -142,7 +143,7 @@ def _best_level(parameters: np.ndarray, lead_time: int) -> int:
     return low
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _base_stock_cost(level: int, state: Any, draws: Any, parameters: Any) -> float:
     total = 0.0
     for draw in draws:

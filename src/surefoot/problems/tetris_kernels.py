@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from surefoot.compiling import cached_njit
 from surefoot.problems.bits import bit_count, bit_length, scratch
 
 # Each piece's rotations, clockwise. A rotation is its rows, from the top down.
@@ -48,7 +49,7 @@ _CELLS = np.array(
 )
 _GAP = np.array([[(cells & -cells).bit_length() - 1 if cells else 64 for cells in shape] for shape in _CELLS.tolist()])
 
-_kernel = numba.njit(cache=True, nogil=True, _nrt=False)
+_kernel = cached_njit(nogil=True, _nrt=False)
 _helper = numba.njit(inline="always")
 
 
