@@ -25,7 +25,8 @@ from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
 from surefoot.rollouts.budget import Budget
-from surefoot.runs.format import FORMAT, VERSION, Grant, Manifest
+from surefoot.runs.format import FORMAT, VERSION
+from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.regressors import require_storable
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Writer, require_unused

@@ -12,7 +12,7 @@ import msgspec
 from surefoot.api.settings import Settings
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.problems import BUNDLED
-from surefoot.runs.format import ProblemEntry
+from surefoot.runs.manifest import ProblemEntry
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import ArraySimulator, Simulator
 

@@ -18,7 +18,7 @@ from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
-from surefoot.runs.format import Manifest
+from surefoot.runs.manifest import Manifest
 from surefoot.runs.reading import own_manifest
 from surefoot.runs.result import Result
 

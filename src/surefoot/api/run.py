@@ -22,7 +22,7 @@ from surefoot.records import AnyRecord, Certificate, Finished, Optimality, Stake
 from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import ONE_BY_ONE, Runner
 from surefoot.runs.evidence import AuditReturns, StateSample, read_evidence, write_evidence
-from surefoot.runs.format import Checkpoint, Grant
+from surefoot.runs.manifest import Checkpoint, Grant
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Writer
 from surefoot.seeding import Stream

@@ -25,7 +25,7 @@ from surefoot.policies.rules import Heuristic, Rule
 from surefoot.records import AnyRecord, Finished
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
-from surefoot.runs.format import Grant, Manifest
+from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.reading import StoredRun, read_manifest, read_run
 from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer

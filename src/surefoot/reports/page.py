@@ -11,7 +11,7 @@ from surefoot.reports.charts import Table
 from surefoot.reports.repeating import baseline_name, recipe
 from surefoot.reports.verdict import answers, assumptions, policy_name, verdict
 from surefoot.runs.evidence import AuditReturns, StateSample, read_evidence
-from surefoot.runs.format import Manifest
+from surefoot.runs.manifest import Manifest
 from surefoot.runs.reading import read_manifest, read_outline
 from surefoot.runs.result import Result
 

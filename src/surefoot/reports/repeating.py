@@ -4,7 +4,7 @@ import shlex
 from typing import Any, NamedTuple
 
 from surefoot.records import Started
-from surefoot.runs.format import Manifest
+from surefoot.runs.manifest import Manifest
 from surefoot.runs.result import Result
 
 _DEFAULTS = {"chooser": "auto", "restarts": "auto", "step": "certified", "delta": 0.05}

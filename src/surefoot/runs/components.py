@@ -14,6 +14,7 @@ from surefoot.policies.policy import Missing
 from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.runs.format import NETWORK_ARRAYS
 from surefoot.runs.regressors import dump_models, load_models
 from surefoot.simulators.interface import Interface
 
@@ -59,7 +60,8 @@ def dump(component: Component, probes: Mapping[Any, RuleProbes]) -> bytes:
     if isinstance(component, Ranking):
         return pack({"kind": "ranking", "ranks": component.ranks})
     if isinstance(component, Neural):
-        return pack({"kind": "network", "soft": component.soft} | component.network.arrays())
+        arrays = {name: getattr(component.network, name) for name in NETWORK_ARRAYS}
+        return pack({"kind": "network", "soft": component.soft} | arrays)
     if isinstance(component, Regressors):
         return pack({"kind": "regressors", "skops": np.frombuffer(dump_models(component.models), np.uint8)})
     if isinstance(component, Rule | Heuristic) and component in probes:

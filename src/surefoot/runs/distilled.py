@@ -13,7 +13,8 @@ from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import is_deterministic
 from surefoot.records import Certificate
 from surefoot.runs import components
-from surefoot.runs.format import encode
+from surefoot.runs.format import dumps, loads
+from surefoot.runs.format import folder as pinned
 from surefoot.simulators.interface import Interface
 
 FORMAT, VERSION = "surefoot-distilled", 1
@@ -55,7 +56,7 @@ class Distilled:
         """What `load` reads."""
         if self.policy is None or self.certificate is None:
             raise SurefootError(str(self))
-        facts = encode(_Facts(self.policy.interface, self.method, self.certificate))
+        facts = dumps(_Facts(self.policy.interface, self.method, self.certificate), pinned.Distilled)
         parts = {"facts": facts, "component": components.dump(self.policy.components[0], {})}
         arrays = {name: np.frombuffer(data, np.uint8) for name, data in parts.items()}
         return components.pack({"format": FORMAT, "version": VERSION, **arrays})
@@ -69,7 +70,7 @@ class Distilled:
                 raise ValueError("it belongs to some other program")
             if arrays["version"] > VERSION:
                 raise ValueError("it was written by a newer Surefoot")
-            facts = msgspec.json.decode(arrays["facts"].tobytes(), type=_Facts)
+            facts = loads(arrays["facts"].tobytes(), pinned.Distilled, _Facts)
             policy = Policy(
                 facts.interface, [components.load(arrays["component"].tobytes(), facts.interface, [], None)]
             )

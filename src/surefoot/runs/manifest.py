@@ -1,11 +1,7 @@
-"""The JSON parts of a stored run. docs/stored-runs.md describes the folder."""
+"""What a run's folder says about the run, as the rest of the code uses it. `format` pins how it is stored."""
 
-import json
-import zlib
 from typing import Any, Literal
 
-import msgspec
-import numpy as np
 from msgspec import Struct
 
 from surefoot.algorithms.loop import Ledger
@@ -13,13 +9,6 @@ from surefoot.objective import Objective
 from surefoot.records import AnyRecord
 from surefoot.rollouts.runner import Seen
 from surefoot.simulators.interface import Interface
-
-FORMAT, VERSION = "surefoot-run", 1
-
-MANIFEST, JOURNAL, CHECKPOINT, COMPONENTS, LOCK = "run.json", "journal.jsonl", "checkpoint.npz", "components", ".lock"
-REPORT = "report.html"
-# The manifest's name until the rest of a new folder is in place.
-DRAFT = f"{MANIFEST}.part"
 
 
 class Share(Struct, frozen=True):
@@ -82,14 +71,3 @@ class Checkpoint(Struct, frozen=True):
     journal_bytes: int = 0
     journal_crc: int = 0
     manifest_checksum: int = 0  # ties it to its own run
-
-
-def encode(value: Any) -> bytes:
-    """JSON. A user's part may hand in NumPy's numbers anywhere."""
-    return msgspec.json.encode(value, enc_hook=np.generic.item)
-
-
-def checksum(manifest: dict[str, Any]) -> int:
-    """Of a manifest's values, so that its layout and line endings may change."""
-    values = {name: value for name, value in manifest.items() if name != "checksum"}
-    return zlib.crc32(json.dumps(values, sort_keys=True).encode())

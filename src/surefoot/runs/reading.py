@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from surefoot.algorithms.loop import Move, State
 from surefoot.errors import StoredRunError
 from surefoot.policies.components import Component
@@ -18,19 +16,9 @@ from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.records import Accepted
 from surefoot.runs import components
-from surefoot.runs.format import (
-    CHECKPOINT,
-    COMPONENTS,
-    FORMAT,
-    JOURNAL,
-    MANIFEST,
-    VERSION,
-    Checkpoint,
-    Entry,
-    Manifest,
-    Share,
-    checksum,
-)
+from surefoot.runs.format import CHECKPOINT, COMPONENTS, FORMAT, JOURNAL, MANIFEST, VERSION, checksum, journal, loads
+from surefoot.runs.format import folder as pinned
+from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
 from surefoot.runs.result import History, Result
 from surefoot.runs.writing import Committed, file_name
 
@@ -67,7 +55,7 @@ def read_manifest(folder: Path) -> Manifest:
             )
         if head["checksum"] != checksum(head):
             raise ValueError("its values have changed")
-        return msgspec.json.decode(data, type=Manifest)
+        return loads(data, pinned.Manifest, Manifest)
 
 
 def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic], regressor: Any) -> StoredRun:
@@ -88,14 +76,14 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
     """The checkpoint is read first, so a run that is still going gives a consistent earlier state."""
     with _reading(folder, CHECKPOINT):
         arrays = components.unpack((folder / CHECKPOINT).read_bytes())
-        checkpoint = msgspec.json.decode(arrays.pop("state").tobytes(), type=Checkpoint)
+        checkpoint = loads(arrays.pop("state").tobytes(), pinned.Checkpoint, Checkpoint)
         if checkpoint.manifest_checksum != manifest.checksum:
             raise ValueError("it belongs to another run")
     with _reading(folder, JOURNAL):
         lines = (folder / JOURNAL).read_bytes()[: checkpoint.journal_bytes]
         if (len(lines), zlib.crc32(lines)) != (checkpoint.journal_bytes, checkpoint.journal_crc):
             raise ValueError("it has been cut short or changed")
-        entries = msgspec.json.Decoder(Entry).decode_lines(lines)
+        entries = [loads(line, journal.Entry, Entry) for line in lines.splitlines()]
     loaded: dict[str, Component] = {}
 
     def policy(shares: list[Share]) -> Policy:

@@ -25,20 +25,10 @@ from surefoot.records import Accepted
 from surefoot.runs import components
 from surefoot.runs.components import RuleProbes
 from surefoot.runs.files import replace_file, sync_folder, write_through
-from surefoot.runs.format import (
-    CHECKPOINT,
-    COMPONENTS,
-    DRAFT,
-    JOURNAL,
-    LOCK,
-    MANIFEST,
-    Checkpoint,
-    Entry,
-    Manifest,
-    Share,
-    checksum,
-    encode,
-)
+from surefoot.runs.format import CHECKPOINT, COMPONENTS, DRAFT, JOURNAL, LOCK, MANIFEST, checksum, dumps
+from surefoot.runs.format import folder as pinned
+from surefoot.runs.format.journal import Entry as PinnedEntry
+from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
 from surefoot.runs.result import History
 
 
@@ -114,7 +104,7 @@ class Writer:
             steps, lines = iter(history.steps[done.steps :]), b""
             for record in history.records[done.records :]:
                 candidate = self._store(next(steps).candidate, {}) if isinstance(record, Accepted) else []
-                lines += encode(Entry(record, candidate)) + b"\n"
+                lines += dumps(Entry(record, candidate), PinnedEntry) + b"\n"
             with (self.folder / JOURNAL).open("r+b") as journal:
                 journal.seek(done.journal_bytes)
                 journal.write(lines)
@@ -123,7 +113,7 @@ class Writer:
                 os.fsync(journal.fileno())
             size, crc = done.journal_bytes + len(lines), zlib.crc32(lines, done.journal_crc)
             sums = {"journal_bytes": size, "journal_crc": crc, "manifest_checksum": done.manifest_checksum}
-            facts = encode(msgspec.structs.replace(checkpoint, **sums))
+            facts = dumps(msgspec.structs.replace(checkpoint, **sums), pinned.Checkpoint)
             memory = {f"memory.{name}": array for name, array in history.state.memory.items()}
             replace_file(self.folder / CHECKPOINT, components.pack({"state": np.frombuffer(facts, np.uint8), **memory}))
         self.committed = Committed(len(history.records), len(history.steps), size, crc, done.manifest_checksum)
@@ -136,10 +126,10 @@ class Writer:
         (self.folder / COMPONENTS).mkdir(exist_ok=True)
         (self.folder / JOURNAL).touch()
         manifest = msgspec.structs.replace(manifest, baseline=self._store(history.baseline, probes))
-        manifest = msgspec.structs.replace(manifest, checksum=checksum(json.loads(encode(manifest))))
+        manifest = msgspec.structs.replace(manifest, checksum=checksum(json.loads(dumps(manifest, pinned.Manifest))))
         self.committed = Committed(manifest_checksum=manifest.checksum)
         self.commit(history, checkpoint)
-        write_through(self.folder / DRAFT, msgspec.json.format(encode(manifest)) + b"\n")
+        write_through(self.folder / DRAFT, msgspec.json.format(dumps(manifest, pinned.Manifest)) + b"\n")
         (self.folder / DRAFT).replace(self.folder / MANIFEST)
         sync_folder(self.folder)
 

@@ -1,0 +1,23 @@
+"""The stored form of a problem's observations and actions."""
+
+from typing import Literal
+
+from surefoot.runs.format import Pinned
+
+
+class Encoding(Pinned, frozen=True, omit_defaults=True):
+    kind: Literal["discrete", "array", "tuple", "dict"]
+    shape: tuple[int, ...] = ()
+    dtype: str = "int64"
+    starts: tuple[int, ...] = ()
+    counts: tuple[int, ...] = ()
+    keys: tuple[str | int, ...] = ()
+    parts: tuple["Encoding", ...] = ()
+
+
+class Interface(Pinned, frozen=True):
+    observations: Encoding
+    actions: Encoding
+    masked: bool = False
+    per_action: bool = False
+    timed: bool = False
