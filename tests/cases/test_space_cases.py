@@ -43,6 +43,12 @@ def test_it_learns_from_any_observation_and_the_baseline_sees_the_envs_own(kind,
     assert evaluate(given, read, episodes=4).mean == cues.STEPS
 
 
+def test_a_table_acts_on_states_that_start_at_a_large_number():
+    first = 10**9 + 7
+    env = TransformObservation(Cue(), lambda row: first + int(row[0]), spaces.Discrete(3, start=first))
+    assert evaluate(env, [0, 1, 2], episodes=20).estimate == cues.STEPS
+
+
 def test_a_reused_array_gives_the_same_result_as_fresh_ones():
     class Reuses(Cue):
         def show(self):

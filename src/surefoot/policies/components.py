@@ -80,9 +80,13 @@ class Table:
 
     def __init__(self, observations: Encoding, weights: np.ndarray) -> None:
         self.observations = observations
-        columns = observations.size
-        self.program = _program(kernels.TABLE, columns, observations.lows, observations.categories, weights)
-        self.weights = self.program[2 + 2 * columns :].reshape(observations.count, -1)
+        self.weights = np.array(weights, np.float32, order="C").reshape(observations.count, -1)
+        self.program: np.ndarray | None = None
+        # A program is float32, so a space that starts at a number with more digits is looked up in Python.
+        if np.array_equal(observations.lows.astype(np.float32), observations.lows):
+            header = (kernels.TABLE, observations.size, observations.lows, observations.categories)
+            self.program = _program(*header, self.weights)
+            self.weights = self.program[-self.weights.size :].reshape(self.weights.shape)
 
     def probabilities(self, view: View) -> np.ndarray:
         weights = self.weights[self.observations.indices(view.codes)].astype(np.float64) * view.masks
@@ -90,14 +94,14 @@ class Table:
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Table) and np.array_equal(self.program, other.program))
+        return self is other or (isinstance(other, Table) and np.array_equal(self.weights, other.weights))
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash(self.program.tobytes())
+        return hash(self.weights.tobytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.observations, self.weights)

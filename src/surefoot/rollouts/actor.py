@@ -8,11 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 
-from surefoot.compiling import lean_kernel
+from surefoot.compiling import cached_njit, lean_kernel
 from surefoot.learners.tiles import at, pointer
 from surefoot.policies import kernels
 from surefoot.policies.kernels import ACTION, GROUP, PICKED, SLOTS, choose_among
@@ -75,7 +74,7 @@ def _prepare(block: Any, key: Any, first: int, edges: Any, starts: Any, noise: A
         noise[DRAW, row] = uniform(key, first + row, np.int64(DRAW))
 
 
-@numba.njit(cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+@cached_njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 def _glance(observation: Any, address: int, row: int) -> int:
     desk = pointer(address, np.int64)
     codes, slots = pointer(desk[_CODES], np.float64), pointer(desk[_SLOTS], np.int64)
