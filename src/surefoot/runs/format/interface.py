@@ -13,6 +13,7 @@ class Encoding(Pinned, frozen=True, omit_defaults=True):
     counts: tuple[int, ...] = ()
     keys: tuple[str | int, ...] = ()
     parts: tuple["Encoding", ...] = ()
+    values: tuple[str | bool | int | float, ...] = ()
 
 
 class Interface(Pinned, frozen=True):
