@@ -1,3 +1,7 @@
+import itertools
+from dataclasses import dataclass, replace
+from enum import Enum
+
 import gymnasium as gym
 import planted
 import pytest
@@ -66,6 +70,74 @@ def test_envs_without_memory_are_described_and_not_blamed(make, repeats, varies,
 )
 def test_memory_is_named(make, name, can_make):
     assert name in probed(make(), make if can_make else None).memory
+
+
+class Position(Enum):
+    SHORT = 0
+    LONG = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Tariff:
+    value: float
+
+
+def pointing_at(constants):
+    class Trader(planted.Shop):
+        """Points at one of two constants, by its last action and again as an episode ends."""
+
+        def open(self):
+            super().open()
+            self.position = constants[0]
+
+        def bonus(self, action):
+            self.position = constants[action % 2]
+            if self.day == self.days:
+                self.closing = self.position
+            return self.position.value
+
+    return Trader()
+
+
+@pytest.mark.parametrize("constants", [list(Position), [Tariff(0.5), Tariff(2.0)]])
+def test_constants_that_an_env_points_at_in_turn_are_not_memory(constants):
+    for seed in range(12):
+        assert probe(pointing_at(constants), pick, make=None, seed=seed, spend=Meter(), steps=400).memory is None
+
+
+class NumbersItsOrders(planted.FreshEntropy):
+    def __init__(self):
+        super().__init__()
+        self.numbers = itertools.count()
+
+    def bonus(self, action):
+        self.order = next(self.numbers)
+        return 0.0
+
+
+class SeasonsWithFreshEntropy(planted.SeasonIterator, planted.FreshEntropy):
+    pass
+
+
+def test_an_iterator_is_blamed_only_if_episodes_follow_it():
+    env = NumbersItsOrders()
+    assert probed(env).memory is None
+    assert isinstance(env.numbers, itertools.count)
+    assert "seasons" in probed(SeasonsWithFreshEntropy()).memory
+
+
+def test_a_counter_in_an_object_that_is_made_anew_is_still_memory():
+    class Rising(planted.Shop):
+        tariff = Tariff(0)
+
+        def open(self):
+            super().open()
+            self.tariff = replace(self.tariff, value=self.tariff.value + 1)
+
+        def bonus(self, action):
+            return float(self.tariff.value > 500)
+
+    assert probed(Rising()).memory == "Tariff.value"
 
 
 def test_a_probe_keeps_to_its_steps_and_leaves_counters_true():

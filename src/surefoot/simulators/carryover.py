@@ -1,18 +1,21 @@
 """Finding state that an environment carries from one episode into the next.
 
-With every generator pinned, an episode must repeat whatever came before it. A variable is blamed only when setting
-it changes the episode, so counters and logs that nothing reads are left in peace.
+With every generator pinned, an episode must repeat whatever came before it. A variable is blamed only when play was
+seen to move it, and setting it changes the episode. So constants, and counters and logs that nothing reads, are left in
+peace.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from itertools import pairwise, takewhile, tee
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from surefoot.errors import SimulatorError
 from surefoot.simulators.contrast import RUNS, groups_differ
 from surefoot.simulators.generators import borrowed, reseed
 from surefoot.simulators.traces import Player, Spend, Trace, agreements, retraces
@@ -23,6 +26,8 @@ _FAST_FORWARD = 10_000
 # Chance alone can seem to obey a switch once, but not this many times running.
 _SWITCHES = 10
 _SMALLEST_BUFFER = 16
+# With the one before them, a prime number of episodes, so that a short cycle does not come round to the same place.
+_SKIPPED_EPISODES = 22
 
 
 @contextmanager
@@ -67,10 +72,11 @@ class _Search:
         while len(history) < 2 or (left > 0 and len(history) < _MOST_ROUNDS):
             # The first of these is long, as some memory is written only when an episode ends.
             other = self.player.record(self.env, len(trace.moves) + 1 if history else self.steps // 3)
-            history.append(self._numbers())
             left -= len(other.moves) + len(trace.moves)
             if (agreed := self._agreement(trace)) <= len(trace.moves):
                 return self._explain(early, replace(trace, moves=trace.moves[:agreed]))
+            # Always after the same episode, so that whatever differs was carried over from before it.
+            history.append(self._numbers())
         return self._look_ahead(_trends(history), trace)
 
     def _numbers(self) -> list[Variable]:
@@ -120,7 +126,37 @@ class _Search:
         if self.first_try:  # attributes made by the first reset were not there to be watched
             return replace(self, steps=self.steps // 2, first_try=False).run()
         lasting = [variable for variable in iterators_in(early) if variable.place.read() is variable.value]
-        return names(lasting) or self._compare_in_bulk(before, after)
+        if lasting and self._iterators_matter(lasting, len(trace.moves)):
+            return names(lasting)
+        return self._compare_in_bulk(before, after)
+
+    def _iterators_matter(self, iterators: list[Variable], length: int) -> bool:
+        """Whether episodes depend on how far the iterators have got. Those that cannot be rewound stay suspect."""
+        if not all(isinstance(variable.value, Iterator) and variable.place.settable for variable in iterators):
+            return True
+        try:
+            return self._repeats_when_rewound(iterators, length) or self._openings_follow(iterators)
+        except SimulatorError:  # the env needs more of an iterator than its items
+            return True
+
+    def _repeats_when_rewound(self, iterators: list[Variable], length: int) -> bool:
+        with _bookmarked(iterators) as bookmarks:
+            rewind(bookmarks())
+            with pinned(self.env):
+                trace = self.player.record(self.env, length)
+            return all(self._repeats(trace, bookmarks()) for _ in range(_SWITCHES))
+
+    def _openings_follow(self, iterators: list[Variable]) -> bool:
+        """With noise that cannot be pinned, compare many openings from one position with many from a later one."""
+        groups: tuple[list[np.ndarray], ...] = ([], [])
+        for openings in groups:
+            with _bookmarked(iterators) as bookmarks:
+                for _ in range(RUNS):
+                    rewind(bookmarks())
+                    openings.append(self._opening())
+            for _ in range(_SKIPPED_EPISODES):
+                self.player.record(self.env, 1)
+        return _openings_differ(*groups)
 
     def _noise_buffer(self, blamed: list[Variable]) -> tuple[Variable, ...]:
         """A block of draws and its cursor, known by this: new draws come when, and only when, it runs out."""
@@ -158,8 +194,7 @@ class _Search:
             with suppress(Exception), _wound_on(trends):
                 late.append(self._opening())
         late += [self._opening() for _ in range(RUNS - len(late))]
-        width = min(map(len, early + late))
-        if not groups_differ(*(np.array([run[:width] for run in group]) for group in (early, late))):
+        if not _openings_differ(early, late):
             return None
         suspects = names([variable for variable, _ in trends] + before)
         return f"{type(self.env.unwrapped).__name__}, perhaps in {suspects or 'state that Python cannot see'}"
@@ -180,11 +215,23 @@ def _trends(history: list[list[Variable]]) -> list[tuple[Variable, Any]]:
             name = variable.place.name
             namesakes[name] = namesakes.get(name, 0) + 1
             series.setdefault((name, namesakes[name]), []).append(variable)
+    at_first = {_address(variable): variable.value for variable in history[0]}
     return [
         (seen[-1], seen[-1].value - seen[0].value)
         for seen in series.values()
         if len({bool(new.value > old.value) for old, new in pairwise(seen) if new.value != old.value}) == 1
+        # An env that points now at one constant and now at another has moved neither.
+        and at_first.get(_address(seen[-1])) != seen[-1].value
     ]
+
+
+def _address(variable: Variable) -> tuple[int, str]:
+    return id(variable.place.holder), variable.place.name
+
+
+def _openings_differ(early: list[np.ndarray], late: list[np.ndarray]) -> bool:
+    width = min(map(len, early + late))
+    return groups_differ(*(np.array([run[:width] for run in group]) for group in (early, late)))
 
 
 @contextmanager
@@ -199,6 +246,16 @@ def _wound_on(trends: list[tuple[Variable, Any]]) -> Iterator[None]:
             # What was counted meanwhile is kept, and a variable that the env has overwritten is left alone.
             if _is_number(place.read()) and abs(place.read() - value) > abs(jump) / 2:
                 place.write(place.read() - jump)
+
+
+@contextmanager
+def _bookmarked(iterators: list[Variable]) -> Iterator[Callable[[], list[Variable]]]:
+    """Gives a function whose settings take each iterator back to where it is now."""
+    marks = [(variable, tee(variable.value, 1)[0]) for variable in iterators]
+    try:
+        yield lambda: [replace(variable, value=copy(mark)) for variable, mark in marks]
+    finally:
+        rewind(iterators)
 
 
 def _is_number(value: Any) -> bool:

@@ -40,6 +40,8 @@ class Place:
     name: str
     read: Callable[[], Any]
     write: Callable[[Any], None]
+    holder: Any = None  # of an attribute: what tells it from the same attribute of another object
+    settable: bool = True
 
     def now(self) -> "Variable":
         value = self.read()
@@ -150,7 +152,8 @@ def _object_places(owner: Any, name: str) -> Iterator[Place]:
     for key in list(attributes):
         yield _entry(f"{prefix}.{key}", attributes, key)
     for key in slot_names(kind):
-        yield Place(f"{prefix}.{key}", partial(getattr, owner, key, _MISSING), partial(object.__setattr__, owner, key))
+        read = partial(getattr, owner, key, _MISSING)
+        yield Place(f"{prefix}.{key}", read, partial(object.__setattr__, owner, key), owner)
     yield _fixed(prefix, kind)
 
 
@@ -200,11 +203,11 @@ def _names_used(code: CodeType) -> list[str]:
 
 
 def _entry(name: str, namespace: dict[str, Any], key: str) -> Place:
-    return Place(name, partial(namespace.get, key, _MISSING), lambda value: namespace.__setitem__(key, value))
+    return Place(name, partial(namespace.get, key, _MISSING), partial(namespace.__setitem__, key), namespace)
 
 
 def _fixed(name: str, value: Any) -> Place:
-    return Place(name, lambda: value, lambda _: None)
+    return Place(name, lambda: value, lambda _: None, settable=False)
 
 
 def _is_library(code: type | FunctionType | ModuleType) -> bool:
