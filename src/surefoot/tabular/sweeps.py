@@ -1,10 +1,11 @@
 """Compiled passes over a CSR matrix, given as its three arrays. Row s·A + a is empty if the action is not legal."""
 
-import numba
 import numpy as np
 
+from surefoot.compiling import cached_njit
 
-@numba.njit(cache=True, inline="always")
+
+@cached_njit(inline="always")
 def _expectation(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, row: int, values: np.ndarray) -> float:
     total = 0.0
     # Unsigned indices spare Numba a check for negative ones on every entry.
@@ -13,7 +14,7 @@ def _expectation(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, row:
     return total
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def backup(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -49,7 +50,7 @@ def backup(
     return updated, policy
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def follow(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -68,7 +69,7 @@ def follow(
     return low, high
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def relax(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, rewards: np.ndarray, gamma: float, values: np.ndarray
 ) -> float:
