@@ -37,7 +37,7 @@ def test_a_cut_off_is_no_ending(tmp_path):
     ("old", "new", "message"),
     [
         ("-1.5", "much", "row 2: the reward 'much'"),
-        (",3,", ",3.5,", "row 3: the action 3.5"),
+        (",3,", ",3.5,", "action of row 3 .*not a whole number"),
         (",,,1", ",,,maybe", "row 3: the ended cell"),
         (",,,1", ",,,0", "row 3: the next_level cell is empty"),
         ("level,heat", "level,heet", "none named heat"),
@@ -54,7 +54,7 @@ def test_a_faulty_file_is_refused(tmp_path, old, new, message):
         ({"rewards": [1]}, "rewards must have 2 entries"),
         ({"rewards": [1, np.nan]}, "reward of step 2"),
         ({"actions": [0.5, 1]}, "discrete actions"),
-        ({"observations": ["low", "high"]}, "must be numbers"),
+        ({"observations": ["low", 1]}, "must be numbers or words"),
         ({"observation_space": spaces.Discrete(1)}, "observation of step 2"),
         ({"episodes": [1]}, "2 labels"),
     ],

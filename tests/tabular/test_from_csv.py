@@ -1,6 +1,8 @@
 import csv
 
+import gymnasium.envs.toy_text
 import numpy as np
+import pandas as pd
 import pytest
 
 from surefoot.errors import SurefootError
@@ -63,3 +65,38 @@ def test_the_start_may_be_a_file_or_a_mapping(load, tmp_path):
 def test_mistakes_name_the_row(load, old, new, message):
     with pytest.raises(SurefootError, match=message):
         load(MACHINE.replace(old, new))
+
+
+@pytest.mark.parametrize("header", ["done", "is_terminal", "Terminated?", "finished"])
+@pytest.mark.parametrize("arrival", ["held", "sold", ""])
+def test_a_marked_row_ends_the_episode(load, header, arrival):
+    mdp = load(f"{HEADER.strip()},{header}\nheld,sell,{arrival},1,50,yes\nheld,wait,held,1,1,no\n")
+    solution = solve(mdp)
+    assert solution.rows() == [("held", "sell", 50)]
+    assert (solution.value, solution.unused_columns) == (50, ())
+    assert mdp.with_start([1.0]).start.tolist() == [1, 0]
+
+
+def test_taxi_is_worth_the_same_from_its_rows():
+    taxi = gymnasium.envs.toy_text.TaxiEnv()
+    rows = [(state, action, *outcome) for state in taxi.P for action in range(6) for outcome in taxi.P[state][action]]
+    frame = pd.DataFrame(rows, columns=["s", "a", "p", "sp", "r", "done"])
+    mdp = MDP.from_csv(frame, gamma=0.99, start=taxi.initial_state_distrib)
+    assert solve(mdp).value == pytest.approx(solve(MDP.from_gymnasium(taxi, gamma=0.99)).value)
+
+
+def test_an_ending_that_the_table_has_is_not_added_again(load):
+    assert load(f"{HEADER.strip()},done\n0,0,1,1,5,1\n1,0,1,1,0,1\n").states == 2
+
+
+def test_a_result_lists_the_columns_that_it_did_not_use(load):
+    mdp = load(
+        "state,action,next_state,probability,Gain,End,Who\na,go,a,1,1,2024-05-01,me\n", columns={"reward": "gain"}
+    )
+    assert solve(mdp).unused_columns == ("End", "Who")
+    assert "were not used: End, Who" in mdp.notes[0]
+
+
+@pytest.mark.parametrize("row", ["new,repair,new,1,-inf", "new,repair,new,0,99", "#new,repair,new,1,99"])
+def test_a_row_that_offers_no_action(load, row):
+    assert load(f"{MACHINE}{row}\n").legal.tolist() == [[True, False], [True, True]]

@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from scipy import sparse
 
 from surefoot.errors import SurefootError
@@ -67,7 +68,7 @@ def test_a_million_states_stay_sparse():
     [
         (([0, 1], [0, 0], [1, 1], [1, 0.9], [0, 0]), "state 1, action 0 sum to 0.9"),
         (([0, 0], [0, 0], [0, 0], [1.5, -0.5], [0, 0]), "state 0, action 0 is -0.5"),
-        (([0], [0], [0], [0.0], [0]), "state 0, action 0 sum to 0"),
+        (([0], [0], [0], [0.0], [0]), "no action in state 0"),
         (([0, 1], [0, 0], [1, 7], [1, 1], [0, 0]), "next state 7 of state 1, action 0"),
         (([0, 2], [0, 0], [2, 2], [1, 1], [0, 0]), "no action in state 1"),
         (([0], [0], [0], [1], [np.nan]), "reward of state 0, action 0 is nan"),
@@ -106,3 +107,50 @@ def test_gymnasium_tables_that_would_mislead_are_refused():
     for env, message in [("CartPole-v1", "no transition table"), ("Nothing-v0", "cannot make"), (doubled, "wrapper")]:
         with pytest.raises(SurefootError, match=message):
             MDP.from_gymnasium(env, gamma=0.9)
+
+
+class Changed(gymnasium.Wrapper):
+    def __init__(self, env, change):
+        super().__init__(env)
+        self.change = change
+
+    def step(self, action):
+        state, reward, terminated, truncated, info = self.env.step(action)
+        return state, self.change(reward), terminated, truncated, info
+
+
+class Costly(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 1, *rest
+
+
+def test_a_step_that_departs_from_the_table_is_refused():
+    # Random play all but never reaches the goal of the large lake.
+    at_the_goal = Changed(gymnasium.make("FrozenLake8x8-v1"), lambda reward: 10 * reward)
+    for env, name in [(at_the_goal, "Changed"), (Costly(), "Costly")]:
+        with pytest.raises(SurefootError, match=f"nothing of what {name} does.*the reward"):
+            MDP.from_gymnasium(env, gamma=0.9)
+
+
+def test_a_wrapper_that_changes_nothing_is_solved_and_left_alone():
+    env = Changed(gymnasium.make("FrozenLake-v1"), float)
+    assert (MDP.from_gymnasium(env, gamma=0.9).rewards == MDP.from_gymnasium(env.unwrapped, gamma=0.9).rewards).all()
+    assert not env.get_wrapper_attr("has_reset")
+
+
+@pytest.mark.parametrize(
+    ("row", "reward"), [([0.5, 0.5], -np.inf), ([np.nan, 7], -np.inf), ([0, 0], 0), ([0, 0], np.nan)]
+)
+def test_minus_infinity_or_a_row_of_zeros_marks_a_missing_action(row, reward):
+    transitions = np.array([[[1, 0], [0, 1]], [[0, 1], row]])
+    rewards = np.array([[1, 10], [5, reward]])
+    for mdp in (
+        MDP(transitions, rewards, gamma=0.5),
+        MDP(transitions, np.dstack([rewards, rewards]), gamma=0.5),
+        MDP.from_action_matrices(transitions.transpose(1, 0, 2), rewards, gamma=0.5),
+        MDP.from_transitions(*np.indices((2, 2, 2)).reshape(3, 8), transitions.ravel(), rewards.repeat(2), gamma=0.5),
+    ):
+        assert mdp.legal.tolist() == [[True, True], [True, False]]
+        assert mdp.rewards.tolist() == [[1, 10], [5, 0]]
+        assert mdp.transitions.toarray().tolist() == [[1, 0], [0, 1], [0, 1], [0, 0]]

@@ -18,6 +18,7 @@ def check(
     max_seconds: o.MaxSeconds = 30,
     seed: o.Seed = 0,
     env_kwargs: o.EnvKwargs = None,
+    column: o.Column = None,
     get_state: o.StateFunction = None,
     set_state: o.StateFunction = None,
     as_json: o.Json = False,
@@ -27,7 +28,7 @@ def check(
 
     with names.reporting(as_json) as results:
         checkup = examine(
-            names.problem(problem, gamma),
+            names.problem(problem, gamma, column),
             baseline=names.policy(baseline),
             objective=objective,
             gamma=gamma,

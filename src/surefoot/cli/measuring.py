@@ -31,6 +31,7 @@ def evaluate(
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
+    column: o.Column = None,
     measure: o.Measure = None,
     render: Annotated[bool, Option("--render", help="First show three episodes of a Gymnasium env.")] = False,
     as_json: o.Json = False,
@@ -39,7 +40,8 @@ def evaluate(
     """Give a policy's mean return, with its interval."""
     shared = _shared(locals())
     with names.reporting(as_json) as results:
-        built, own = names.problem(problem, gamma), names.policy(baseline)
+        built = names.problem(problem, gamma, column)
+        own = names.policy(baseline)
         given = names.policy(named or policy, baseline=own) if named or policy else own
         results.append(surefoot.evaluate(built, given, render=render, **shared))
 
@@ -62,6 +64,7 @@ def compare(
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
+    column: o.Column = None,
     measure: o.Measure = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
@@ -72,7 +75,8 @@ def compare(
     if not 1 <= len(given) <= 2 or not (named or candidate):
         raise SurefootError("compare needs a candidate, and at most one baseline: surefoot compare PROBLEM OLD NEW.")
     with names.reporting(as_json) as results:
-        built, old = names.problem(problem, gamma), names.policy(given[0] if len(given) == 2 else None)
+        built = names.problem(problem, gamma, column)
+        old = names.policy(given[0] if len(given) == 2 else None)
         # A stored run may lean on the very baseline that it is compared with.
         new = names.policy(given[-1], baseline=old) if Path(given[-1]).is_dir() else names.policy(given[-1])
         results.append(surefoot.compare(built, old, new, **shared))

@@ -15,6 +15,8 @@ from typing import Any
 from surefoot.cli.options import POLICIES
 from surefoot.errors import SurefootError
 
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".parquet", ".pq")
+
 
 def own(name: str | None) -> Any:
     """The object that `module:object` or `file.py:object` names. Any other text stays as it is."""
@@ -40,18 +42,35 @@ def instance(name: str | None) -> Any:
         raise SurefootError(f"Making {name} raised {error!r}.") from error
 
 
-def problem(name: str | None, gamma: float | None = None) -> Any:
+def problem(name: str | None, gamma: float | None = None, column: list[str] | None = None) -> Any:
+    """`column` holds what was typed after each --column."""
     if name is not None and name.startswith("logs:"):
         from surefoot.models.learn import learn_model
 
-        return learn_model(name.removeprefix("logs:"))
-    if name is None or not name.lower().endswith((".csv", ".tsv", ".txt")):
+        return learn_model(name.removeprefix("logs:"), columns=columns(column))
+    if name is None or not name.lower().endswith(TABLE_ENDINGS):
+        require_no_columns(column)
         return own(name)
     from surefoot.tabular.mdp import MDP
 
     if gamma is None:
-        raise SurefootError("A table needs its discount: give --gamma.")
-    return MDP.from_csv(name, gamma=gamma)
+        raise SurefootError("A table needs its discount: give --gamma, which is 1 for a total or an average.")
+    return MDP.from_csv(name, gamma=gamma, columns=columns(column))
+
+
+def columns(typed: list[str] | None) -> dict[str, list[str]]:
+    headers: dict[str, list[str]] = {}
+    for text in typed or ():
+        role, _, header = text.partition("=")
+        if not header:
+            raise SurefootError(f"--column takes ROLE=HEADER, such as reward=profit; got {text!r}.")
+        headers.setdefault(role.strip(), []).append(header.strip())
+    return headers
+
+
+def require_no_columns(typed: list[str] | None) -> None:
+    if typed:
+        raise SurefootError("--column is for a problem that is a table's file, or logs:FILE.")
 
 
 def policy(name: str | None, **again: Any) -> Any:
@@ -96,7 +115,9 @@ def reporting(as_json: bool) -> Iterator[list[Any]]:
         if as_json:
             import msgspec
 
-            print(msgspec.json.encode(result.to_dict() if hasattr(result, "to_dict") else result).decode())
+            encoded = msgspec.json.encode(result.to_dict() if hasattr(result, "to_dict") else result)
+            # With ASCII escapes, the JSON is valid on a terminal of any encoding.
+            print(json.dumps(json.loads(encoded), separators=(",", ":")))
         else:
             print(result)
 

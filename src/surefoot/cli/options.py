@@ -4,12 +4,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-PROBLEMS = "A Gymnasium id, a bundled problem, a table.csv, logs:transitions.csv, module:object or file.py:object."
+PROBLEMS = "A Gymnasium id, a bundled problem, a table's file, logs:FILE, module:object or file.py:object."
 POLICIES = "'uniform', 'heuristic', a stored run's folder, module:object or file.py:object."
 
 Problem = Annotated[str, Argument(help=PROBLEMS, show_default=False)]
 Baseline = Annotated[str | None, Option(help=f"What runs today: {POLICIES} Default: the problem's own, else uniform.")]
 EnvKwargs = Annotated[str | None, Option(help="Arguments for making the problem, as a JSON object.")]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=HEADER",
+        help="A table's or a log's own header for a column, such as reward=profit. May be repeated.",
+    ),
+]
 ObjectiveKind = Annotated[str | None, Option(help="total, discounted or average. Default: the problem's own.")]
 Gamma = Annotated[float | None, Option(help="The discount. Below 1 it makes the objective discounted.")]
 Horizon = Annotated[int | None, Option(help="The steps of an episode that count.")]

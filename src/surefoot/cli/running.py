@@ -43,6 +43,7 @@ def improve(
     cluster: o.Cluster = None,
     out: Annotated[Path | None, Option(help="A new folder for the run. Default: one under runs/.")] = None,
     env_kwargs: o.EnvKwargs = None,
+    column: o.Column = None,
     get_state: o.StateFunction = None,
     set_state: o.StateFunction = None,
     use_time: Annotated[bool, Option("--use-time", help="Give the policy the steps left as an input.")] = False,
@@ -57,7 +58,7 @@ def improve(
 
     with names.reporting(as_json) as results, typed_as(words):
         result = surefoot.improve(
-            names.problem(problem, gamma),
+            names.problem(problem, gamma, column),
             baseline=names.policy(baseline),
             **_parts(regressor, chooser, restarts, step, get_state, set_state),
             objective=objective,
@@ -97,6 +98,7 @@ def resume(
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
+    column: o.Column = None,
     get_state: o.StateFunction = None,
     set_state: o.StateFunction = None,
     as_json: o.Json = False,
@@ -109,7 +111,7 @@ def resume(
 
         result = surefoot.resume(
             run,
-            problem=names.problem(problem, read_manifest(run).objective.gamma),
+            problem=names.problem(problem, read_manifest(run).objective.gamma, column),
             baseline=names.policy(baseline),
             **_parts(regressor, chooser, restarts, step, get_state, set_state),
             max_steps=max_steps,

@@ -83,10 +83,11 @@ def _columns(name: str, encoding: Encoding) -> list[str]:
 
 
 def _cells(encoding: Encoding, names: Sequence[str] | None) -> list[list[Any]]:
-    """Each value of a finite space, as its name or its numbers."""
+    """Each value of a finite space, as its name or its own values."""
     if names is not None:
         return [[name] for name in names]
-    return list(encoding.codes_at(np.arange(encoding.count)).astype(np.int64).tolist())
+    codes = encoding.codes_at(np.arange(encoding.count))
+    return [encoding.cells(row) for row in codes.tolist()]
 
 
 def _joined(cells: list[Any]) -> str:

@@ -47,8 +47,9 @@ class ContinuousModel(Model):
         self._noise = residuals - residuals.mean(axis=0)
         self._slack = 3 * self._noise[:, :-1].std(axis=0) + 1e-9 * np.abs(self._code_range).max(axis=0)
         self.errors = self._errors(held_out, residuals, (onward.next_codes - onward.codes).std(axis=0))
+        self.unused_columns = steps.unused_columns
         self.model_notes = (
-            provenance(steps),
+            *provenance(steps),
             f"held-out error, as a root mean square: {self.errors['change']:.1%} of the spread of one step's change, "
             f"in the observation's worst column; {self.errors['reward']:.3g} in the reward. Endings have a Brier score "
             f"of {self.errors['ending']:.3g}. Errors add up along an episode.",

@@ -48,7 +48,10 @@ class Counts:
         states = steps.interface.observations.indices(steps.codes)
         keys, places = np.unique(np.append(self.keys, self.keys_of(steps)), return_inverse=True)
         offered = self.offered.copy()
-        np.add.at(offered, states, steps.masks.astype(np.float64))
+        if steps.masks is None:
+            offered += np.bincount(states, minlength=self.states)[:, None]
+        else:
+            np.add.at(offered, states, steps.masks.astype(np.float64))
         return Counts(
             keys,
             np.bincount(places, np.append(self.visits, np.ones(len(steps)))),

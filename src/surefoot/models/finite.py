@@ -33,9 +33,10 @@ class FiniteModel(Model):
     def fit(cls, steps: Transitions, objective: Objective, generator: np.random.Generator) -> "FiniteModel":
         """The model of all the steps. Its errors are those of a model of nine tenths of them, on the rest."""
         model = cls(steps.interface, Counts.of(steps), objective)
+        model.unused_columns = steps.unused_columns
         errors = model.errors = _held_out_errors(*steps.split(generator))
         model.model_notes = (
-            provenance(steps),
+            *provenance(steps),
             f"held-out error: {errors['unseen']:.1%} of held-out steps had a state, action and outcome that the rest "
             f"never showed; the next state has a Brier score of {errors['next_state']:.3g}, and the reward a root mean "
             f"square error of {errors['reward']:.3g}. Chance in the system itself counts towards both.",

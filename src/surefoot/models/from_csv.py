@@ -1,64 +1,134 @@
-"""Reads logged steps from a CSV file with one row for each."""
+"""Reads logged steps from a sheet with one row for each."""
 
-from pathlib import Path
+import re
+from typing import Any
 
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.sheets import Sheet, read_sheet
+from surefoot.models.log import Clock, Log, Variables
+from surefoot.models.observed_columns import observed_columns
+from surefoot.sheets.columns import Column
+from surefoot.sheets.headers import ColumnNames, Layout, plain_name
+from surefoot.sheets.reading import read_sheet
+from surefoot.sheets.sheet import Sheet
+from surefoot.sheets.times import read_counts, read_dates
+from surefoot.sheets.words import is_truth_value, read_words
+from surefoot.simulators.choices import Choice
 
-_ALIASES = {"ended": ("terminated", "terminal", "done"), "episode": ("episode_id",), "truncated": ()}
-_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", "f", "no", "n"), False
+_LOG = Layout(
+    required=("action", "reward"),
+    optional=("state", "next_state", "ended", "truncated", "episode", "step"),
+    several=("state", "next_state", "action"),
 )
 
 
-def read_csv(path: str | Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[str] | None]:
-    """Observations, actions, rewards, next observations, endings and episode labels."""
-    sheet = read_sheet(path, ("action", "reward"), _ALIASES)
-    pairs = _observation_columns(sheet)
-    ended = _flags(sheet, "ended")
-    if "truncated" in sheet.columns:
-        # A column named done often counts time limits too.
-        ended &= ~_flags(sheet, "truncated")
-    for now, following in pairs.items():
-        # Nothing follows an ending, so its cells may be empty.
-        for row in np.flatnonzero(ended):
-            sheet.columns[following][row] = sheet.columns[now][row]
-    actions, rewards, *columns = sheet.numbers("action", "reward", *pairs, *pairs.values())
-    for row in np.flatnonzero(actions % 1):
-        raise sheet.error(int(row), f"the action {actions[row]:g} is not a whole number. Actions must be discrete.")
-    before, after = (np.column_stack(half) for half in (columns[: len(pairs)], columns[len(pairs) :]))
-    if len(pairs) == 1:
-        before, after = before[:, 0], after[:, 0]
-    episodes = [label.casefold() for label in sheet.texts("episode")] if "episode" in sheet.columns else None
-    return before, actions, rewards, after, ended, episodes
+def read_csv(source: Any, columns: ColumnNames | None) -> tuple[Log, tuple[str, ...], tuple[str, ...]]:
+    """The steps, the headers of the columns that they do not use, and notes on how they were read."""
+    sheet = read_sheet(source, _LOG.choosing(columns))
+    ending = sheet.ending_column()
+    truncation = _truncation_column(sheet)
+    episode = sheet.column("episode")
+    taken = [*sheet.in_role("action"), sheet["reward"], ending, truncation, episode]
+    present, following = observed_columns(sheet, taken)
+    used = [*taken, *present, *following]
+    sheet.require_no_spill(used)
+
+    rows = sheet["reward"].rows
+    truncated = np.zeros(len(rows), bool) if truncation is None else truncation.flags()
+    ended = sheet.endings()
+    # A column named done often counts time limits too. Gymnasium's terminated never does.
+    if ending is not None and "terminat" not in plain_name(ending.header):
+        ended &= ~truncated
+
+    observed = _observed_parts(present, following, ended)
+    chosen = [[part] for column in sheet.in_role("action") for part in column.parts()]
+    numbers, words = _read(sheet, [*observed, *chosen])
+    size = len(observed)
+    log = Log(
+        observed=Variables((size,) if size > 1 or present[0].holds_lists else (), tuple(words[:size])),
+        chosen=Variables((len(chosen),) if len(chosen) > 1 else (), tuple(words[size:])),
+        observations=np.column_stack([numbers[entry[0]] for entry in observed]),
+        actions=np.column_stack([numbers[entry[0]] for entry in chosen]),
+        rewards=numbers[sheet["reward"]],
+        next_observations=np.column_stack([numbers[entry[1]] for entry in observed]) if following else None,
+        ended=ended,
+        truncated=truncated,
+        episodes=None if episode is None else _episode_numbers(episode),
+        rows=rows,
+        source=sheet.source,
+        clock=_clock(sheet, used),
+    )
+    order = f"the observation is ({', '.join(column.header for column in present)}), in this order."
+    return log, sheet.unused(used), (*sheet.notes, order) if len(present) > 1 else sheet.notes
 
 
-def _observation_columns(sheet: Sheet) -> dict[str, str]:
-    """The name of each column of the observation, in the file's order, with the name of its next value."""
-    names = {name.replace("_", ""): name for name in sheet.columns if name not in ("action", "reward", *_ALIASES)}
-    pairs = {
-        name: names[spelling]
-        for plain, name in names.items()
-        for spelling in (f"next{plain}", f"{plain}next", f"{plain}'")
-        if spelling in names
-    }
-    for name in names.values():
-        if name.startswith("next_") and name not in pairs.values() and name not in ("next_action", "next_reward"):
-            raise SurefootError(f"{sheet.path} has the column {name}, but none named {name.removeprefix('next_')}.")
-    if not pairs:
+def _truncation_column(sheet: Sheet) -> Column | None:
+    column = sheet.column("truncated")
+    is_a_duration = column is not None and plain_name(column.header) == "timeout" and not column.holds_flags()
+    return None if is_a_duration else column
+
+
+def _observed_parts(present: list[Column], following: list[Column], ended: np.ndarray) -> list[list[Column]]:
+    """For each entry of the observation, its column, and the column of its next value if there is one."""
+    if not following:
+        return [[part] for column in present for part in column.parts()]
+    entries: list[list[Column]] = []
+    for now, after in zip(present, following, strict=True):
+        # Nothing follows an ending, so its cells may be empty or hold anything.
+        parts = now.parts()
+        next_parts = after.replacing(ended, now).parts()
+        if len(parts) != len(next_parts):
+            raise after.error(
+                0, f"the {after.header} has {len(next_parts)} entries, but the {now.header} {len(parts)}."
+            )
+        entries += map(list, zip(parts, next_parts, strict=True))
+    return entries
+
+
+def _read(sheet: Sheet, entries: list[list[Column]]) -> tuple[dict[Column, np.ndarray], list[tuple[Choice, ...]]]:
+    """The numbers in the entries' columns and in the reward's, and each entry's words."""
+    numbers: dict[Column, np.ndarray] = {}
+    vocabularies: list[tuple[Choice, ...]] = []
+    numeric: list[Column] = []
+    reward = sheet["reward"]
+    if is_truth_value(reward.text(0)):
+        numbers[reward] = reward.flags().astype(np.float64)
+    else:
+        numeric.append(reward)
+    for columns in entries:
+        words = read_words(columns)
+        if words is None:
+            numeric += columns
+        else:
+            numbers.update(zip(columns, words.numbers, strict=True))
+        vocabularies.append(() if words is None else words.values)
+    numbers.update(zip(numeric, sheet.numbers(numeric), strict=True))
+    return numbers, vocabularies
+
+
+def _episode_numbers(column: Column) -> np.ndarray:
+    column.require_filled()
+    counts = read_counts(column)
+    if counts is not None and np.abs(counts).max() < 2**53:
+        return counts
+    texts, places = column.distinct()
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(text.casefold(), len(numbers)) for text in texts])[places]
+
+
+def _clock(sheet: Sheet, used: list[Column | None]) -> Clock | None:
+    column = sheet.column("step")
+    is_chosen = "step" in sheet.layout.chosen
+    if column is None or (column in used and not is_chosen):
+        return None
+    if (counts := read_counts(column)) is not None:
+        counts_steps = is_chosen or re.fullmatch(r".*step.*|t|period", plain_name(column.header))
+        return Clock(column.header, counts, "steps" if counts_steps and (counts == 1).any() else "numbers")
+    if (dates := read_dates(column)) is not None:
+        return Clock(column.header, dates, "dates")
+    if is_chosen:
         raise SurefootError(
-            f"{sheet.path} has no observation. Each of its numbers needs two columns, such as stock and next_stock."
+            f"The {column.header} of {sheet.source} must be all numbers, or all dates such as 2024-01-31."
         )
-    return pairs
-
-
-def _flags(sheet: Sheet, name: str) -> np.ndarray:
-    if name not in sheet.columns:
-        return np.zeros(len(sheet.rows), bool)
-    cells = [cell.casefold() for cell in sheet.texts(name)]
-    for row, cell in enumerate(cells):
-        if cell not in _FLAGS:
-            raise sheet.error(row, f"the {name} cell is {cell!r}. Write true or false, or 1 or 0.")
-    return np.array([_FLAGS[cell] for cell in cells])
+    return None

@@ -1,8 +1,7 @@
 """`learn_model`: from logs to a simulator."""
 
 from numbers import Integral
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,24 +16,31 @@ from surefoot.models.transitions import Transitions
 from surefoot.objective import DEFAULT_HORIZON, Objective
 from surefoot.seeding import Stream
 
+if TYPE_CHECKING:
+    from surefoot.sheets.headers import ColumnNames
+
 LEAST_STEPS = 20
 
 
 def learn_model(
-    logs: Transitions | str | Path, *, regressor: Any = None, objective: Objective | None = None, seed: int = 0
+    logs: Any,
+    *,
+    columns: "ColumnNames | None" = None,
+    regressor: Any = None,
+    objective: Objective | None = None,
+    seed: int = 0,
 ) -> Model:
     """A simulator learned from logged steps. What `improve` finds in it holds only for the model, and says so.
 
     Args:
-        logs: `Transitions`, or the path of a CSV file of them.
+        logs: `Transitions`, a DataFrame, or the path of a CSV, xlsx or Parquet file.
+        columns: headers that are not the usual ones, as in `{"reward": "profit", "state": ["stock", "price"]}`.
         regressor: a scikit-learn-style regressor for continuous observations. Default: the built-in network.
         objective: the model's own. Default: an episode's total, within the time limit that the logs show.
     """
-    steps = Transitions.from_csv(logs) if isinstance(logs, str | Path) else logs
-    if not isinstance(steps, Transitions):
-        raise SurefootError(
-            f"logs must be a surefoot.Transitions or the path of a CSV file; got {type(logs).__name__}."
-        )
+    if isinstance(logs, Transitions) and columns is not None:
+        raise SurefootError("columns is for a file or a DataFrame. These Transitions have been read already.")
+    steps = logs if isinstance(logs, Transitions) else Transitions.from_csv(logs, columns=columns)
     if len(steps) < LEAST_STEPS:
         raise SurefootError(f"A model needs at least {LEAST_STEPS} logged steps, to hold some out; got {len(steps)}.")
     if not isinstance(objective, Objective | None):
@@ -64,7 +70,9 @@ def _time_limit(steps: Transitions) -> int | None:
         return None
     firsts = np.flatnonzero(steps.first)
     lengths = np.diff(firsts, append=len(steps))
-    cut = lengths[~steps.ended[firsts + lengths - 1]]
+    cut_off = ~steps.ended[firsts + lengths - 1]
+    lengths += cut_off & steps.lacks_last_steps
+    cut = lengths[cut_off]
     at_longest = np.count_nonzero(cut == lengths.max())
     shown = at_longest >= max(2, len(cut) / 2) and 1 < lengths.max() <= 100 * DEFAULT_HORIZON
     return int(lengths.max()) if shown else None

@@ -25,11 +25,13 @@ class Model(BatchedSimulator, ABC):
         behaviour: the policy that the data shows, and the default baseline.
         errors: on held-out steps, by name.
         model_notes: what a result from this model must say.
+        unused_columns: the headers of the log's columns that were left out.
     """
 
     behaviour: Policy
     errors: dict[str, float]
     model_notes: tuple[str, ...]
+    unused_columns: tuple[str, ...] = ()
 
     def __init__(self, interface: Interface, starts: np.ndarray, seen: np.ndarray, objective: Objective) -> None:
         """`starts` and `seen` are codes: to begin episodes from, and for uniform restarts."""
@@ -64,9 +66,10 @@ def stray_penalty(rewards: np.ndarray) -> float:
     return float(np.ptp(rewards) or np.abs(rewards).max() or 1.0)
 
 
-def provenance(steps: Transitions) -> str:
+def provenance(steps: Transitions) -> tuple[str, ...]:
     return (
         f"the model was learned from {len(steps):,} steps in {steps.first.sum():,} episodes. It takes the observation "
         "for the whole state; if the logged actions also depended on something else, it can be wrong however small "
-        "its held-out error."
+        "its held-out error.",
+        *steps.notes,
     )

@@ -1,16 +1,21 @@
 """Steps of a real system, explored or logged, from which a model is learned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import Space
 
 from surefoot.models.from_arrays import read_arrays
-from surefoot.models.from_csv import read_csv
+from surefoot.models.log import Log
+from surefoot.models.logged_spaces import action_space_of, codes_in, observation_space_of
+from surefoot.models.ordering import in_order, with_beginnings
 from surefoot.simulators.interface import Interface
+from surefoot.simulators.spaces import Encoding
+
+if TYPE_CHECKING:
+    from surefoot.sheets.headers import ColumnNames
 
 _ARRAYS = ("codes", "actions", "rewards", "next_codes", "ended", "first", "masks")
 
@@ -24,7 +29,10 @@ class Transitions:
     next_codes: np.ndarray  # (steps, observation size); the same as `codes` where the step ended its episode
     ended: np.ndarray  # (steps,) True for an ending, never for a cut-off
     first: np.ndarray  # (steps,) whether the step began an episode
-    masks: np.ndarray  # (steps, actions)
+    masks: np.ndarray | None  # (steps, actions); None in a log, which does not tell what was legal
+    unused_columns: tuple[str, ...] = ()  # the headers of a file's columns that were left out
+    notes: tuple[str, ...] = ()  # what a result must say about how the file was read
+    lacks_last_steps: bool = False  # an episode that was cut off lost its last step, which had no next observation
 
     @classmethod
     def from_arrays(
@@ -45,41 +53,81 @@ class Transitions:
             ended: Gymnasium's `terminated`. A time limit is no ending.
             episodes: a label for each step's episode. Without it, an episode begins after an ending, and wherever an
                 observation does not follow on from the step before.
-            observation_space, action_space: the real system's. Without them, whole numbers that repeat are taken as
-                finite observations, and anything else as continuous.
+            observation_space, action_space: the real system's. Without them, words, and whole numbers that repeat, are
+                taken as finite observations, and anything else as continuous.
         """
-        arrays = (observations, actions, rewards, next_observations, ended, episodes)
-        return cls(*read_arrays(*arrays, observation_space, action_space))
+        log = read_arrays(observations, actions, rewards, next_observations, ended, episodes)
+        return cls._of(in_order(log), observation_space, action_space)
 
     @classmethod
     def from_csv(
-        cls, path: str | Path, *, observation_space: Space | None = None, action_space: Space | None = None
+        cls,
+        path: Any,
+        *,
+        columns: "ColumnNames | None" = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
     ) -> Self:
-        """From a file with the columns action and reward, and `x` and `next_x` for each number `x` of the observation.
+        """From a CSV, xlsx or Parquet file, or a DataFrame, with a row for each step.
 
-        The columns ended and episode are optional.
+        Its columns are action, reward, and `x` and `next_x` for each entry `x` of the observation. The columns ended,
+        truncated, episode and step are optional. `columns` gives other headers, as in `{"reward": "profit"}`.
         """
-        return cls(*read_arrays(*read_csv(path), observation_space, action_space))
+        from surefoot.models.from_csv import read_csv
+        from surefoot.sheets.sheet import unused_note
+
+        log, unused, notes = read_csv(path, columns)
+        log = in_order(log)
+        if log.clock is not None:
+            unused = tuple(header for header in unused if header != log.clock.header)
+        if log.next_observations is None:
+            notes += (f"{log.source} has no next observation, so each row was taken to lead to the next.",)
+        steps = cls._of(log, observation_space, action_space)
+        return replace(steps, unused_columns=unused, notes=(*unused_note(log.source, unused), *notes))
+
+    @classmethod
+    def _of(cls, ordered: Log, observation_space: Space | None, action_space: Space | None) -> Self:
+        log, first = with_beginnings(ordered)
+        assert log.next_observations is not None
+        if action_space is None:
+            action_space = action_space_of(log)
+        if observation_space is None:
+            seen = np.vstack([log.observations, log.next_observations])
+            observation_space = observation_space_of(seen, log.observed, Encoding.of(action_space).count)
+        interface = Interface.of(observation_space, action_space)
+        return cls(
+            interface,
+            codes=codes_in(observation_space, log.observations, log.observed, "observation", log),
+            actions=interface.actions.indices(codes_in(action_space, log.actions, log.chosen, "action", log)),
+            rewards=log.rewards,
+            next_codes=codes_in(observation_space, log.next_observations, log.observed, "next observation", log),
+            ended=log.ended,
+            first=first,
+            masks=None,
+            lacks_last_steps=ordered.next_observations is None,
+        )
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def __getitem__(self, rows: Any) -> "Transitions":
-        return Transitions(self.interface, *(array[rows] for array in self.arrays().values()))
+        return self.recall(self.interface, {name: array[rows] for name, array in self.arrays().items()})
 
     def __add__(self, more: "Transitions") -> "Transitions":
-        pairs = zip(self.arrays().values(), more.arrays().values(), strict=True)
-        return Transitions(self.interface, *map(np.concatenate, pairs))
+        theirs = more.arrays()
+        joined = {name: np.concatenate([array, theirs[name]]) for name, array in self.arrays().items()}
+        return self.recall(self.interface, joined)
 
     def __repr__(self) -> str:
         return f"Transitions(steps={len(self)}, episodes={self.first.sum()})"
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in _ARRAYS}
+        return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
 
     @classmethod
     def recall(cls, interface: Interface, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(interface, *(arrays[name] for name in _ARRAYS))
+        found: list[Any] = [arrays.get(name) for name in _ARRAYS]
+        return cls(interface, *found)
 
     def split(self, generator: np.random.Generator) -> tuple["Transitions", "Transitions"]:
         """Nine tenths to fit, and a tenth to hold out."""

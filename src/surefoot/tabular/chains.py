@@ -82,7 +82,8 @@ def chain_values(chain: Chain, gamma: float) -> np.ndarray:
     if (paying := np.flatnonzero(recurrent & (chain.rewards != 0))).size:
         raise SurefootError(
             f"With gamma=1 the sum of rewards diverges: a policy returns to {chain.labels.state(paying[0])} for ever, "
-            f"and gets {chain.rewards[paying[0]]:g} each time. Use a gamma below 1."
+            f"and gets {chain.rewards[paying[0]]:g} each time. Use a gamma below 1, or the average reward per step: "
+            "objective='average', or --objective average."
         )
     steps = sum_until(chain, recurrent, np.ones(len(recurrent)))
     if not 0 <= steps.min() <= steps.max() < _LONGEST_EPISODE:

@@ -10,14 +10,17 @@ from surefoot.tabular.table import SUM_TOLERANCE, Labels, as_numbers, first_non_
 
 
 def state_distribution(given: Any, labels: Labels, what: str) -> np.ndarray:
-    """(S,) probabilities from an array, one state, or a mapping from states; `None` is uniform."""
+    """(S,) probabilities from an array, one state, or a mapping from states; `None` is uniform over the user's."""
     if given is None:
-        return np.full(labels.states, 1 / labels.states)
+        given = np.full(labels.own_states, 1 / labels.own_states)
+        return np.pad(given, (0, int(labels.added_ending)))
     if isinstance(given, str | int | np.integer):
         given = {given: 1.0}
     weights = _from_mapping(given, labels, what) if isinstance(given, Mapping) else as_numbers(given, what)
+    if weights.shape == (labels.own_states,):
+        weights = np.pad(weights, (0, int(labels.added_ending)))
     if weights.shape != (labels.states,):
-        raise SurefootError(f"The {what} has shape {weights.shape}, but there are {labels.states} states.")
+        raise SurefootError(f"The {what} has shape {weights.shape}, but there are {labels.own_states} states.")
     if (state := first_non_probability(weights)) is not None:
         raise SurefootError(f"The {what} gives {labels.state(state)} the probability {weights[state]}.")
     if abs(weights.sum() - 1) > SUM_TOLERANCE:

@@ -12,6 +12,7 @@ from surefoot.tabular.table import (
     as_numbers,
     first_non_probability,
     normalise_rows,
+    require_an_action,
     require_size,
     row_blocks,
     row_of_entry,
@@ -90,30 +91,49 @@ def _table(matrix: sparse.csr_array, rewards: Any) -> Table:
     """Check `matrix`, which is ours to change, and attach the rewards."""
     labels = Labels(matrix.shape[1], matrix.shape[0] // matrix.shape[1])
     require_size(labels.states, labels.actions, matrix.nnz)
-    _require_valid_entries(matrix, labels)
+    _require_successors_in_range(matrix, labels)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    legal = np.ones((labels.states, labels.actions), dtype=bool)
-    normalise_rows(matrix, legal, labels)
     if not sparse.issparse(rewards):
         rewards = as_numbers(rewards, "rewards")
-    if rewards.shape in {(labels.states,), legal.shape, (legal.size,)}:
-        table = Table(labels, matrix, _pair_rewards(rewards, labels), None, legal)
+    if rewards.shape in {(labels.states,), (labels.states, labels.actions), (matrix.shape[0],)}:
+        paid = _pair_rewards(rewards, labels)
+        legal = _keep_available(matrix, np.flatnonzero(paid == -np.inf), labels)
+        paid[~legal] = 0.0
+        table = Table(labels, matrix, paid, None, legal)
     else:
-        table = with_transition_rewards(labels, matrix, _entry_rewards(rewards, matrix, labels), legal)
+        paid = _entry_rewards(rewards, matrix, labels)
+        forbidden = np.flatnonzero(paid == -np.inf)
+        legal = _keep_available(matrix, np.searchsorted(matrix.indptr, forbidden, side="right") - 1, labels)
+        if forbidden.size:
+            paid = _entry_rewards(rewards, matrix, labels)
+        table = with_transition_rewards(labels, matrix, paid, legal)
     if not np.isfinite(table.rewards).all():
         row = int(np.argmin(np.isfinite(table.rewards)))
         raise SurefootError(
-            f"The reward of {labels.pair(row)} is {table.rewards.flat[row]}; rewards must be finite. "
-            "To forbid an action, leave it out of MDP.from_transitions."
+            f"The reward of {labels.pair(row)} is {table.rewards.flat[row]}; rewards must be finite, "
+            "or -inf for an action that the state lacks."
         )
     return table
 
 
-def _require_valid_entries(matrix: sparse.csr_array, labels: Labels) -> None:
+def _keep_available(matrix: sparse.csr_array, forbidden_rows: np.ndarray, labels: Labels) -> np.ndarray:
+    """Empty the forbidden rows, and check and normalise the rest. Gives (S, A) whether a row has entries left."""
+    if forbidden_rows.size:
+        forbidden = np.zeros(matrix.shape[0], dtype=bool)
+        forbidden[forbidden_rows] = True
+        matrix.data[np.repeat(forbidden, np.diff(matrix.indptr))] = 0.0
+        matrix.eliminate_zeros()
     if (entry := first_non_probability(matrix.data)) is not None:
         pair = labels.pair(row_of_entry(matrix, entry))
         raise SurefootError(f"A probability of {pair} is {matrix.data[entry]}; it must lie between 0 and 1.")
+    legal = (np.diff(matrix.indptr) > 0).reshape(labels.states, labels.actions)
+    require_an_action(legal, labels)
+    normalise_rows(matrix, legal, labels)
+    return legal
+
+
+def _require_successors_in_range(matrix: sparse.csr_array, labels: Labels) -> None:
     # SciPy does not check the indices of a matrix built from its three arrays.
     if matrix.nnz and not 0 <= matrix.indices.min() <= matrix.indices.max() < labels.states:
         entry = int(np.argmax((matrix.indices < 0) | (matrix.indices >= labels.states)))

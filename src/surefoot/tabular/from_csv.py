@@ -1,107 +1,144 @@
-"""Reads an MDP from a CSV file with one row for each transition."""
+"""Reads an MDP from a sheet with one row for each transition."""
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.sheets import Sheet, read_sheet
+from surefoot.sheets.columns import Column, require_one_spelling
+from surefoot.sheets.frames import is_frame
+from surefoot.sheets.headers import ColumnNames, Layout
+from surefoot.sheets.reading import read_sheet
+from surefoot.sheets.sheet import Sheet, unused_note
 from surefoot.tabular.from_transitions import read_transitions
 from surefoot.tabular.table import SUM_TOLERANCE, Table
 
-_COLUMNS = ("state", "action", "next_state", "probability", "reward")
-_ALIASES = {
-    "state": ("s", "from", "from_state", "current_state"),
-    "action": ("a",),
-    "next_state": ("s'", "next", "to", "to_state", "new_state"),
-    "probability": ("p", "prob", "transition_probability"),
-    "reward": ("r",),
-}
+_TABLE = Layout(("state", "action", "next_state", "probability", "reward"), ("ended",))
+_START = Layout(("state", "probability"), ("next_state",))
+_ADDED_ENDING = "(ended)"
 # A spreadsheet or a data frame may write the label 3 as 3.0.
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:[.,]00?)?")
 
 
-def read_csv(path: str | Path, start: Any) -> tuple[Table, Any]:
-    """The file's table, and `start` with a path replaced by the distribution in that file."""
-    sheet = read_sheet(path, _COLUMNS, _ALIASES)
-    state_cells, action_cells = _labels(sheet, "state"), _labels(sheet, "action")
-    states, actions = _number_labels(sheet, state_cells), _number_labels(sheet, action_cells)
-    state, action = np.array([states[cell] for cell in state_cells]), np.array([actions[cell] for cell in action_cells])
-    next_state = _look_up(sheet, "next_state", states)
-    probability, reward = sheet.numbers("probability", "reward")
-    _require_distributions(sheet, state * len(actions) + action, probability)
-    table = read_transitions(state, action, next_state, probability, reward, _names(states), _names(actions))
-    if isinstance(start, Path) or (isinstance(start, str) and start not in states and Path(start).suffix):
+def read_csv(source: Any, start: Any, columns: ColumnNames | None) -> tuple[Table, Any]:
+    """The sheet's table, and `start` with a path or a DataFrame replaced by the distribution in it."""
+    sheet = read_sheet(source, _TABLE.choosing(columns))
+    used = [*(sheet[role] for role in _TABLE.required), sheet.ending_column()]
+    sheet.require_no_spill(used)
+    states, state = _number_labels(sheet["state"])
+    actions, action = _number_labels(sheet["action"])
+    ended = sheet.endings()
+    next_state = _look_up(sheet["next_state"], states, excused=ended)
+    probability, reward = sheet.numbers([sheet["probability"], sheet["reward"]], minus_infinity=True)
+    _require_pair_distributions(sheet, state * len(actions) + action, probability, reward)
+
+    state_names = _names(states)
+    # Rows may go on from the state that an episode ends in, so the ending needs a state of its own.
+    added_ending = bool((ended & ~np.isin(next_state, _idle_states(state, next_state, reward))).any())
+    if added_ending:
+        sink = len(states)
+        state = np.append(state, sink)
+        action = np.append(action, 0)
+        next_state = np.append(np.where(ended, sink, next_state), sink)
+        probability = np.append(probability, 1.0)
+        reward = np.append(reward, 0.0)
+        state_names = state_names and [*state_names, _ADDED_ENDING]
+    table = read_transitions(state, action, next_state, probability, reward, state_names, _names(actions))
+    labels = replace(table.labels, added_ending=added_ending)
+    names_a_file = isinstance(start, str) and start not in states and Path(start).suffix
+    if names_a_file or isinstance(start, Path) or is_frame(start):
         start = read_start(start, states)
-    return table, start
+    unused = sheet.unused(used)
+    notes = (*unused_note(sheet.source, unused), *sheet.notes)
+    return replace(table, labels=labels, unused_columns=unused, notes=notes), start
 
 
-def _labels(sheet: Sheet, column: str) -> list[str]:
-    cells = sheet.texts(column)
-    matches = {cell: _WHOLE_NUMBER.fullmatch(cell) for cell in set(cells)}
-    whole = {cell: match[1] for cell, match in matches.items() if match}
-    return [whole[cell] for cell in cells] if len(whole) == len(matches) else cells
+def read_start(source: Any, states: dict[str, int]) -> np.ndarray:
+    sheet = read_sheet(source, _START)
+    if sheet.column("next_state") is not None:
+        raise SurefootError(
+            f"{sheet.source} lists transitions. A start file has only the columns state and probability."
+        )
+    sheet.require_no_spill([sheet["state"], sheet["probability"]])
+    state = _look_up(sheet["state"], states, excused=np.False_)
+    (probability,) = sheet.numbers([sheet["probability"]])
+    _require_distribution(
+        sheet["probability"], probability, np.full(len(state), probability.sum()), lambda _: "the start"
+    )
+    return np.bincount(state, probability, minlength=len(states))
 
 
-def _number_labels(sheet: Sheet, cells: list[str]) -> dict[str, int]:
-    """An index for each label: in numeric order if all are whole numbers, else in order of first appearance."""
-    labels = list(dict.fromkeys(cells))
-    spellings: dict[str, str] = {}
-    for label in labels:
-        first = spellings.setdefault(" ".join(label.casefold().split()), label)
-        if first != label:
-            cause = f"{label!r} differs from {first!r} only in case or spacing. Spell them alike, or rename one."
-            raise sheet.error(cells.index(label), cause)
+def _plain_labels(texts: list[str]) -> list[str]:
+    matches = [_WHOLE_NUMBER.fullmatch(text) for text in texts]
+    return [match[1] for match in matches if match] if all(matches) else texts
+
+
+def _number_labels(column: Column) -> tuple[dict[str, int], np.ndarray]:
+    """An index for each label, and (rows,) each row's.
+
+    Labels are in numeric order if all are whole numbers, else in order of first appearance.
+    """
+    column.require_filled()
+    texts, places = column.distinct()
+    spelled = _plain_labels(texts)
+    require_one_spelling(column, spelled, places)
+    labels = list(dict.fromkeys(spelled))
     if all(re.fullmatch(r"-?\d{1,18}", label) for label in labels):
         labels.sort(key=int)
-    return {label: index for index, label in enumerate(labels)}
+    indices = {label: index for index, label in enumerate(labels)}
+    return indices, np.array([indices[label] for label in spelled])[places]
 
 
 def _names(indices: dict[str, int]) -> list[str] | None:
     return None if all(label == str(index) for label, index in indices.items()) else list(indices)
 
 
-def _look_up(sheet: Sheet, column: str, states: dict[str, int]) -> np.ndarray:
-    """Case is free here, since `_number_labels` leaves no two states that differ only in it."""
+def _look_up(column: Column, states: dict[str, int], excused: np.ndarray | np.bool_) -> np.ndarray:
+    """(rows,) the index of each row's state. A row that is `excused` need not name one, and then gets −1."""
+    # Case is free here, since `_number_labels` leaves no two states that differ only in it.
     folded = {label.casefold(): index for label, index in states.items()}
-    cells = zip(sheet.texts(column), _labels(sheet, column), strict=True)
-    found = np.array([folded.get(typed.casefold(), folded.get(label, -1)) for typed, label in cells])
-    if found.min() < 0:
-        index = int(found.argmin())
-        raise sheet.error(
+    texts, places = column.distinct()
+    found = np.array([folded.get(text.casefold(), folded.get(_plain_labels([text])[0], -1)) for text in texts])[places]
+    for index in np.flatnonzero((found < 0) & ~excused).tolist():
+        if not column.text(index):
+            raise column.empty_cell(index)
+        raise column.error(
             index,
-            f"state {sheet.columns[column][index]!r} has no action: no transition starts from it. Check its spelling. "
-            "To make it an ending, add a row that stays there with probability 1 and reward 0.",
+            f"state {column.text(index)!r} has no action: no transition starts from it. Check its spelling. To make "
+            "it an ending, mark this row in a column named done, or add a row that stays there with probability 1 "
+            "and reward 0.",
         )
     return found
 
 
-def _require_distributions(sheet: Sheet, groups: np.ndarray, probability: np.ndarray) -> None:
+def _idle_states(state: np.ndarray, next_state: np.ndarray, reward: np.ndarray) -> np.ndarray:
+    """The states whose rows all stay put and pay 0."""
+    return np.setdiff1d(state, state[(next_state != state) | (reward != 0)])
+
+
+def _require_pair_distributions(sheet: Sheet, pairs: np.ndarray, probability: np.ndarray, reward: np.ndarray) -> None:
+    _, pair = np.unique(pairs, return_inverse=True)
+    sums = np.bincount(pair, probability)[pair]
+    unavailable = (sums == 0) | np.isin(pair, pair[reward == -np.inf])
+
+    def owner(index: int) -> str:
+        return f"state {sheet['state'].text(index)!r}, action {sheet['action'].text(index)!r}"
+
+    _require_distribution(sheet["probability"], probability, np.where(unavailable, 1.0, sums), owner)
+
+
+def _require_distribution(
+    column: Column, probability: np.ndarray, sums: np.ndarray, owner: Callable[[int], str]
+) -> None:
     """The check that every table gets, made here first because only the sheet knows the row."""
-    _, group = np.unique(groups, return_inverse=True)
-    sums = np.bincount(group, probability)[group]
-    if probability.min() < 0:
-        index = int(np.argmax(probability < 0))
-        raise sheet.error(index, f"the probability of {_owner(sheet, index)} is negative: {probability[index]:g}.")
-    if (wrong := np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE)).size:
-        index, total = int(wrong[0]), sums[wrong[0]]
+    for index in np.flatnonzero(probability < 0).tolist():
+        raise column.error(index, f"the probability of {owner(index)} is negative: {probability[index]:g}.")
+    for index in np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE).tolist():
+        total = sums[index]
         advice = " Write a percentage with its sign, as in 25%." if abs(total - 100) < 1 else ""
         advice = " Give more decimals, or a fraction such as 1/3." if abs(total - 1) < 0.02 else advice
-        raise sheet.error(index, f"the probabilities of {_owner(sheet, index)} sum to {total:.9g}, not 1.{advice}")
-
-
-def _owner(sheet: Sheet, index: int) -> str:
-    if "action" not in sheet.columns:
-        return "the start"
-    return f"state {sheet.columns['state'][index]!r}, action {sheet.columns['action'][index]!r}"
-
-
-def read_start(path: str | Path, states: dict[str, int]) -> np.ndarray:
-    sheet = read_sheet(path, ("state", "probability"), _ALIASES)
-    if "next_state" in sheet.columns:
-        raise SurefootError(f"{path} lists transitions. A start file has only the columns state and probability.")
-    state, (probability,) = _look_up(sheet, "state", states), sheet.numbers("probability")
-    _require_distributions(sheet, np.zeros_like(state), probability)
-    return np.bincount(state, probability, minlength=len(states))
+        raise column.error(index, f"the probabilities of {owner(index)} sum to {total:.9g}, not 1.{advice}")

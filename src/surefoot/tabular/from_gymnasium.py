@@ -8,6 +8,7 @@ import numpy as np
 from surefoot.errors import SurefootError
 from surefoot.tabular.from_transitions import read_transitions
 from surefoot.tabular.table import Table, as_numbers
+from surefoot.tabular.wrapped import require_steps_to_follow_table
 
 _WRAPPERS_THAT_CHANGE_THE_TABLE = (gymnasium.RewardWrapper, gymnasium.ActionWrapper, gymnasium.ObservationWrapper)
 
@@ -29,7 +30,9 @@ def read_gymnasium(env: Any) -> tuple[Table, np.ndarray]:
     if any(outcome[3] for _, _, outcomes in _pairs(inner.P) for outcome in outcomes):
         entries += [(sink, action, sink, 1.0, 0.0) for action in sorted({entry[1] for entry in entries})]
         start = np.append(start, 0.0)
-    return read_transitions(*zip(*entries, strict=True)), start
+    table = read_transitions(*zip(*entries, strict=True))
+    require_steps_to_follow_table(env, table.legal, start)
+    return table, start
 
 
 def _make(name: str) -> gymnasium.Env:

@@ -14,6 +14,7 @@ from surefoot.tabular.table import (
     as_numbers,
     first_non_probability,
     normalise_rows,
+    require_an_action,
     require_size,
     weighted_means,
     with_transition_rewards,
@@ -44,9 +45,14 @@ def read_transitions(
     require_size(labels.states, labels.actions, state.size)
     _require_in_range(state, action, next_state, labels)
     rows = state * labels.actions + action
-    _require_valid_numbers(rows, probability, reward, labels)
+    # A reward of −∞, or no probability at all, marks an action that the state lacks.
     legal = np.zeros((labels.states, labels.actions), dtype=bool)
-    legal[state, action] = True
+    legal.flat[rows[probability != 0]] = True
+    legal.flat[rows[(probability != 0) & (reward == -np.inf)]] = False
+    kept = legal.ravel()[rows] & (probability != 0)
+    rows, next_state, probability, reward = (column[kept] for column in (rows, next_state, probability, reward))
+    _require_valid_numbers(rows, probability, reward, labels)
+    require_an_action(legal, labels)
     matrix, paid = _merge(rows * labels.states + next_state, probability, reward, labels)
     normalise_rows(matrix, legal, labels)
     return with_transition_rewards(labels, matrix, paid, legal)
@@ -102,7 +108,6 @@ def _merge(
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Add up the entries that share a cell of the matrix, weighting their rewards by probability."""
     order = np.argsort(cells, kind="stable")
-    order = order[probability[order] > 0]
     cells, probability, reward = cells[order], probability[order], reward[order]
     firsts = np.flatnonzero(np.diff(cells, prepend=-1))
     paid, _ = weighted_means(reward, probability, firsts)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +12,12 @@ from scipy import sparse
 from surefoot.errors import SurefootError
 from surefoot.tabular.distributions import state_distribution
 from surefoot.tabular.from_arrays import read_action_matrices, read_arrays
-from surefoot.tabular.from_csv import read_csv, read_start
 from surefoot.tabular.from_gymnasium import read_gymnasium
 from surefoot.tabular.from_transitions import read_transitions
 from surefoot.tabular.table import Labels, Names, Table
+
+if TYPE_CHECKING:
+    from surefoot.sheets.headers import ColumnNames
 
 
 class MDP:
@@ -23,7 +25,8 @@ class MDP:
 
     Args:
         transitions: probabilities of shape (S, A, S) or (S·A, S), dense or SciPy sparse. They are copied.
-        rewards: of shape (S,), (S, A), or that of the transitions.
+        rewards: of shape (S,), (S, A), or that of the transitions. A reward of −∞, like a row of zeros
+            among the transitions, marks an action that the state lacks.
         gamma: the discount, from 0 to 1.
         start: an (S,) array, one state, or a mapping from states to probabilities. Default: uniform over all states.
 
@@ -39,6 +42,8 @@ class MDP:
         ending: (S,) whether every legal action stays put and pays 0.
         state_names, action_names: tuples of text, or None.
         labels: words a state or a pair for a message.
+        unused_columns: the headers of a file's columns that were left out.
+        notes: what a result must say about how the file was read.
     """
 
     states: int
@@ -53,6 +58,8 @@ class MDP:
     state_names: Names
     action_names: Names
     labels: Labels
+    unused_columns: tuple[str, ...]
+    notes: tuple[str, ...]
 
     def __init__(self, transitions: Any, rewards: Any, *, gamma: float, start: Any = None) -> None:
         self._adopt(read_arrays(transitions, rewards), gamma, start)
@@ -91,12 +98,15 @@ class MDP:
         return cls._of(table, gamma, own_start if start is None else start)
 
     @classmethod
-    def from_csv(cls, path: str | Path, *, gamma: float, start: Any = None) -> Self:
-        """From a file with the columns state, action, next state, probability and reward.
+    def from_csv(cls, path: Any, *, gamma: float, start: Any = None, columns: "ColumnNames | None" = None) -> Self:
+        """From a CSV, xlsx or Parquet file, or a DataFrame, with a row for each transition.
 
-        `start` may also be the path of a file with the columns state and probability.
+        Its columns are state, action, next_state, probability, reward and, optionally, ended. `columns` gives other
+        headers, as in `{"reward": "profit"}`. `start` may also be such a file, with the columns state and probability.
         """
-        table, start = read_csv(path, start)
+        from surefoot.tabular.from_csv import read_csv
+
+        table, start = read_csv(path, start, columns)
         return cls._of(table, gamma, start)
 
     def distribution(self, given: Any = None) -> np.ndarray:
@@ -110,8 +120,10 @@ class MDP:
         return changed
 
     def with_start(self, start: Any) -> Self:
-        """The same table from another start distribution, which may also be the `Path` of a CSV file."""
+        """The same table from another start distribution, which may also be the `Path` of a file."""
         if isinstance(start, Path):
+            from surefoot.tabular.from_csv import read_start
+
             names = self.state_names or map(str, range(self.states))
             start = read_start(start, {name: index for index, name in enumerate(names)})
         changed = copy.copy(self)
@@ -139,6 +151,8 @@ class MDP:
         self.transition_rewards = table.transition_rewards
         self.legal = table.legal
         self.ending = _endings(table)
+        self.unused_columns = table.unused_columns
+        self.notes = table.notes
 
 
 def _checked_gamma(gamma: float) -> float:

@@ -1,10 +1,10 @@
 """The solver for small MDPs, and for discounts at or next to 1."""
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from surefoot.compiling import cached_njit
 from surefoot.errors import SurefootError
 from surefoot.tabular.chains import chain_of_actions, chain_values
 from surefoot.tabular.mdp import MDP
@@ -48,7 +48,8 @@ def _ending_policy(mdp: MDP) -> np.ndarray:
     if np.isinf(distance).any():
         raise SurefootError(
             f"With gamma=1 the sum of rewards diverges: from {mdp.labels.state(int(distance.argmax()))} no policy "
-            "reaches an ending, so rewards never stop. Use a gamma below 1, or add an ending."
+            "reaches an ending, so rewards never stop. Use a gamma below 1, add an ending, or solve for the average "
+            "reward per step: objective='average', or --objective average."
         )
     matrix, nearest = mdp.transitions, np.full(mdp.legal.shape, np.inf)
     nearest[mdp.legal] = np.minimum.reduceat(distance[matrix.indices], matrix.indptr[:-1][mdp.legal.ravel()])
@@ -75,7 +76,7 @@ def _resting_actions(mdp: MDP) -> np.ndarray:
     return resting
 
 
-@numba.njit(cache=True)
+@cached_njit()
 def _strike_out(resting: np.ndarray, indptr: np.ndarray, arriving_rows: np.ndarray) -> None:
     left = resting.sum(axis=1)
     restless = [state for state in range(len(left)) if left[state] == 0]

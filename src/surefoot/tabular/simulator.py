@@ -40,6 +40,7 @@ class MDPSimulator(CompiledSimulator):
             name=repr(mdp),
         )
         self.mdp = mdp
+        self.input_notes = mdp.notes
         self.reward_range = (min(0.0, float(rewards.min())), max(0.0, float(rewards.max())))
 
     def return_range(self, objective: Objective) -> tuple[float, float]:

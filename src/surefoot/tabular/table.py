@@ -25,6 +25,11 @@ class Labels:
     actions: int
     state_names: Names = None
     action_names: Names = None
+    added_ending: bool = False  # the last state is not the user's: the rows marked as endings lead to it
+
+    @property
+    def own_states(self) -> int:
+        return self.states - self.added_ending
 
     def state(self, index: int) -> str:
         return f"state {self.state_names[index]!r}" if self.state_names else f"state {index}"
@@ -44,6 +49,8 @@ class Table:
     rewards: np.ndarray
     transition_rewards: np.ndarray | None
     legal: np.ndarray
+    unused_columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def as_numbers(values: Any, what: str) -> np.ndarray:
@@ -83,14 +90,18 @@ def row_blocks(matrix: sparse.csr_array) -> Iterator[tuple[slice, slice, np.ndar
         yield slice(first, first + len(bounds) - 1), slice(bounds[0], bounds[-1]), np.diff(bounds)
 
 
-def normalise_rows(matrix: sparse.csr_array, legal: np.ndarray, labels: Labels) -> None:
-    """Check that each legal row sums to 1, then remove in place what rounding left over."""
+def require_an_action(legal: np.ndarray, labels: Labels) -> None:
     idle = np.flatnonzero(~legal.any(axis=1))
     if idle.size:
         raise SurefootError(
-            f"There is no action in {labels.state(idle[0])}. "
-            "To make it an ending, give it an action that stays there with probability 1 and reward 0."
+            f"There is no action in {labels.state(idle[0])}: none is listed, or the probabilities of each sum to 0, or "
+            "its reward is -inf. To make it an ending, give it an action that stays there with probability 1 and "
+            "reward 0."
         )
+
+
+def normalise_rows(matrix: sparse.csr_array, legal: np.ndarray, labels: Labels) -> None:
+    """Check that each legal row sums to 1, then remove in place what rounding left over."""
     sums = np.where(legal.ravel(), matrix @ np.ones(labels.states), 1.0)
     errors = np.abs(sums - 1)
     if errors.max() > SUM_TOLERANCE:
