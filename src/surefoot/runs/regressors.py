@@ -1,6 +1,9 @@
 """Fitted regressors in skops' format, which builds only the types that it is told to trust."""
 
+import io
+import json
 import warnings
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,19 +11,26 @@ import numpy as np
 
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.policies.regressors import features, fit_copy, predict
+from surefoot.runs.lightgbm_text import CheckedBooster
 from surefoot.simulators.interface import Interface
 
 _TREE = "sklearn.tree._tree.Tree"
 _HISTOGRAM_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
+_LOSSES = ("AbsoluteError", "HalfGammaLoss", "HalfPoissonLoss", "HalfSquaredError", "HuberLoss", "PinballLoss")
 # Beyond skops' own list. It leaves the trees out because their indices are used unchecked; `_check_trees` checks them.
 _TRUSTED = {
     _TREE,
     _HISTOGRAM_TREE,
     "collections.OrderedDict",
-    "lightgbm.basic.Booster",
+    f"{CheckedBooster.__module__}.{CheckedBooster.__name__}",
     "lightgbm.sklearn.LGBMRegressor",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    # The other parts of boosted trees. Whether skops lists them depends on its version, and on scikit-learn's.
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    *(f"sklearn._loss.link.{link}" for link in ("IdentityLink", "Interval", "LogLink")),
+    *(f"sklearn._loss.loss.{loss}" for loss in _LOSSES),
+    *(f"sklearn._loss._loss.Cy{loss}" for loss in _LOSSES),
 }
 
 
@@ -55,15 +65,19 @@ def load_models(data: bytes, regressor: Any, interface: Interface) -> tuple[Any,
     """Other types are trusted only if the user passes a `regressor` that, once fitted, is made of them too."""
     import skops.io
 
+    data = _redirected(data)
     foreign = set(skops.io.get_untrusted_types(data=data))
     unknown = foreign - _TRUSTED
     if unknown and regressor is not None:
         model, _ = _trial_fit(regressor, interface)
-        unknown -= set(skops.io.get_untrusted_types(data=dump_models((model,))))
+        unknown -= set(skops.io.get_untrusted_types(data=_redirected(dump_models((model,)))))
     if unknown:
+        remedy = "Pass the same regressor again: load(path, regressor=...)."
+        if regressor is not None:
+            remedy += " If it is the same, install the library versions that the run's run.json lists."
         raise StoredRunError(
             f"The run's regressor is made of types that are not loaded on a file's word alone: "
-            f"{', '.join(sorted(unknown))}. Pass the same regressor again: load(path, regressor=...)."
+            f"{', '.join(sorted(unknown))}. {remedy}"
         )
     try:
         models = skops.io.loads(data, trusted=sorted(foreign))
@@ -71,6 +85,27 @@ def load_models(data: bytes, regressor: Any, interface: Interface) -> tuple[Any,
         raise StoredRunError(f"The run's regressor needs a library that is not installed: {error}.") from error
     _check_trees(models, None, set())
     return tuple(models)
+
+
+def _redirected(data: bytes) -> bytes:
+    """The skops file, naming the types that are to be built in place of some that it was written with."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(buffer, "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            if name == "schema.json":
+                content = json.dumps(json.loads(content, object_hook=_redirect)).encode()
+            target.writestr(name, content)
+    return buffer.getvalue()
+
+
+def _redirect(node: dict[str, Any]) -> dict[str, Any]:
+    # Before 1.9, scikit-learn's compiled losses gave their module's name without its package.
+    if node.get("__module__") == "_loss":
+        return node | {"__module__": "sklearn._loss._loss"}
+    if (node.get("__module__"), node.get("__class__")) == ("lightgbm.basic", "Booster"):
+        return node | {"__module__": CheckedBooster.__module__, "__class__": CheckedBooster.__name__}
+    return node
 
 
 def _trial_fit(regressor: Any, interface: Interface) -> tuple[Any, np.ndarray]:
