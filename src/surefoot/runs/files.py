@@ -1,12 +1,17 @@
 """Writing a file whole or not at all."""
 
 import os
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from surefoot.errors import SurefootError
+
+# Seconds between tries to replace a file that another program has open. Together they are about ten.
+_PAUSES = [0.01 * 2**doublings for doublings in range(10)]
 
 
 def require_free(path: Path, overwrite: bool) -> None:
@@ -28,7 +33,7 @@ def write_whole(path: Path, data: bytes, overwrite: bool) -> None:
                 path.hardlink_to(draft)
                 return
             require_free(path, overwrite)
-            draft.replace(path)
+            move_over(draft, path)
     except OSError as error:
         raise SurefootError(f"Cannot write {path}: {error.strerror or error}.") from None
 
@@ -36,8 +41,18 @@ def write_whole(path: Path, data: bytes, overwrite: bool) -> None:
 def replace_file(path: Path, data: bytes) -> None:
     """One of a run's own files. A reader finds the old file or the whole new one."""
     with _drafted(path.with_name(f"{path.name}.part"), data) as draft:
-        draft.replace(path)
+        move_over(draft, path)
     sync_folder(path.parent)
+
+
+def move_over(draft: Path, path: Path) -> None:
+    """Windows refuses to replace a file while a reader or a virus scanner has it open, so this waits for them."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(pause)
+    draft.replace(path)
 
 
 def write_through(path: Path, data: bytes) -> None:
@@ -45,7 +60,18 @@ def write_through(path: Path, data: bytes) -> None:
     with path.open("wb") as file:
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
+
+
+def sync(descriptor: int) -> None:
+    """`os.fsync`, except that on macOS that leaves the data in the drive's own cache, which a power cut empties."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # some network file systems have only fsync
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def sync_folder(folder: Path) -> None:
@@ -53,7 +79,7 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 
