@@ -1,5 +1,6 @@
 """The `surefoot` command: parsing and printing only. Heavy imports wait until a verb needs them."""
 
+import io
 import sys
 
 import typer
@@ -29,6 +30,9 @@ for command in (
 
 
 def main() -> None:
+    # A letter that the terminal's encoding lacks is printed as its escape, as Python does on standard error.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="surefoot")
     except SurefootError as error:
