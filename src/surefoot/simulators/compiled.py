@@ -1,6 +1,7 @@
 """A user's simulator written as plain one-step functions, compiled with Numba."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from numba.extending import is_jitted
 
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.objective import Objective
-from surefoot.simulators import kernels
+from surefoot.simulators import compiled_choice, kernels  # noqa: F401  (the import gives Numba `noise.choice`)
 from surefoot.simulators.batched import array_interface, unbounded
 from surefoot.simulators.protocol import Abilities
 
@@ -29,6 +30,8 @@ _FORMS = {
 
 class CompiledSimulator:
     """A state is an array of `state_size` floats, and `noise` is a NumPy Generator that pairs and branches share.
+
+    `noise` has the methods that Numba supports, and `choice`.
 
     - `step(state, action, noise)` changes the state in place and returns (reward, ended).
     - `start(state, noise)` fills a zeroed state from the start distribution.
@@ -149,6 +152,11 @@ def _compile(role: str, source: Any) -> Any:
             function = numba.njit(function.py_func, nogil=True, boundscheck=True)
         function.compile(signature)
     except (NumbaError, TypeError) as error:
+        if missing := re.search(r"Unknown attribute '(\w+)' of type NumPyRandomGenerator", str(error)):
+            raise SimulatorError(
+                f"The simulator's {role} function calls noise.{missing[1]}, which Numba does not have. Build that "
+                "draw from methods that it has, such as random, integers, choice, normal, gamma, poisson and binomial."
+            ) from error
         raise SimulatorError(
             f"Numba could not compile the simulator's {role} function. It must be {_FORMS[role]}, and whatever it "
             f"calls must be decorated with numba.njit. Numba said:\n{error}"
