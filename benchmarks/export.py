@@ -24,7 +24,6 @@ from surefoot.policies.tabulating import LeaningError
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.episodes import join
 from surefoot.seeding import Stream
-from surefoot.simulators.interface import Interface
 
 # Each problem's budget in steps, for its run and again for distilling.
 PROBLEMS = {"CartPole-v1": 1.5e5, "Taxi-v4": 1.5e5, "Blackjack-v1": 5e4, "LostSales": 1.5e7}
