@@ -57,7 +57,7 @@ def test_a_tables_range_is_known():
         (lambda: cues.batched(draw=lambda noise: 0.5), "seeding", "warning", "the same"),
         (lambda: cues.Cue(steps=np.inf), "time_limit", "warning", "horizon of 1,000"),
         ("MountainCar-v0", "reward_range", "warning", "depends on restarts"),
-        ("Pendulum-v1", "spaces", "fault", "DiscretizeAction"),
+        ("Pendulum-v1", "spaces", "fault", "TransformAction"),
         (gym.Env, "episodes", "fault", "observation_space"),
         (lambda: 1 // 0, "episodes", "fault", "ZeroDivisionError"),
     ],
@@ -91,3 +91,28 @@ def test_what_the_budget_did_not_reach_is_unknown():
 def test_a_bad_argument_still_raises():
     with pytest.raises(SurefootError, match="Unknown problem"):
         check("NoSuchEnv-v0")
+
+
+def test_what_a_fault_in_the_spaces_left_unchecked_is_unknown():
+    assert doubts(check("Pendulum-v1")) == {topic: "unknown" for topic in TOPICS if topic != "speed"} | {
+        "spaces": "fault"
+    }
+
+
+@pytest.mark.parametrize("baseline", [np.eye(2), object()])
+def test_a_baseline_of_the_wrong_kind_is_a_finding(baseline):
+    assert doubts(check(cues.Cue, baseline=baseline, max_steps=5_000)) == {"baseline": "fault"}
+
+
+def test_no_exception_of_the_envs_escapes():
+    class Unclosable(cues.Cue):
+        def close(self):
+            raise OSError("busy")
+
+    class Spaceless:
+        reset = step = print
+        action_space = property(lambda self: 1 // 0)
+
+    with pytest.warns(UserWarning, match=r"close.*busy"):
+        assert check(Unclosable, max_steps=3_000).ok
+    assert "ZeroDivisionError" in check(Spaceless)["episodes"].found

@@ -12,6 +12,7 @@ from gymnasium import wrappers
 
 from surefoot import SurefootError, compare, evaluate, improve
 from surefoot.api.guard import NO_RESTORING, PAIRING_LOST, SAME_EVERY_TIME
+from surefoot.simulators.environment import Environment
 
 VERBS = {
     "improve": lambda given: improve(given, max_steps=4_000).certificate,
@@ -221,6 +222,12 @@ def test_memory_that_shows_only_at_the_end_of_a_long_episode_is_refused():
 def test_ordinary_wrappers_are_not_refused(form, wrap):
     given = given_as(form, lambda: wrap(gym.make("CartPole-v1")))
     assert evaluate(given, episodes=8).notes == ()
+
+
+def test_the_rewards_that_the_checks_meet_are_kept():
+    simulator = Environment(wrappers.TransformReward(Cue(), lambda reward: 9 * reward - 2), trial_step=False)
+    simulator.lanes(2)
+    assert simulator.check_rewards == [-2, 7]
 
 
 def test_a_counter_is_not_memory_and_stays_true():

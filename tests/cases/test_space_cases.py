@@ -10,7 +10,7 @@ from cues import ENV_FORMS, Cue, given_as, problem
 from gymnasium import spaces
 from gymnasium.wrappers import TransformAction, TransformObservation
 
-from surefoot import MDP, BatchedSimulator, SurefootError, compare, evaluate, improve, limits, load
+from surefoot import MDP, BatchedSimulator, Choices, SurefootError, compare, evaluate, improve, limits, load
 
 LEARN = {"max_steps": 4_000, "target": 2.5}
 # A space, how it shows a cue, and how to read the cue back.
@@ -129,9 +129,9 @@ def test_a_policy_trained_with_masks_needs_one(form, tmp_path):
 
 
 def test_continuous_actions_are_refused_with_a_wrapper_that_works():
-    with pytest.raises(SurefootError, match=r"Box\(-2.0, 2.0.*gymnasium.wrappers.DiscretizeAction\(env, bins=5\)"):
+    with pytest.raises(SurefootError, match=r"Box\(-2.0, 2.0.*TransformAction\(env, lambda value: np.float32"):
         improve("Pendulum-v1")
-    wrapped = gym.wrappers.DiscretizeAction(gym.make("Pendulum-v1"), bins=5)
+    wrapped = TransformAction(gym.make("Pendulum-v1"), lambda value: np.float32([value]), Choices([-2, 0, 2]))
     assert evaluate(wrapped, episodes=2, horizon=10).mean < 0
 
 

@@ -55,7 +55,7 @@ def test_a_stored_run_can_be_compared_with_its_baseline(run):
     ("arguments", "words"),
     [
         (["NoSuchEnv-v0"], "Unknown problem"),
-        (["Pendulum-v1"], "DiscretizeAction"),
+        (["Pendulum-v1"], "TransformAction"),
         (["missing.py:make"], "no file missing.py"),
         (["corner_shop.py"], "Name the object"),
         (["corner_shop.py:other"], "nothing named 'other'"),

@@ -128,7 +128,7 @@ def test_an_observations_form_does_not_change_an_episode(change):
 
 @pytest.mark.parametrize("change", [lambda seen: seen[:0], lambda seen: np.tile(seen, 2), lambda seen: seen * np.inf])
 def test_a_bad_float32_observation_is_refused(change):
-    with pytest.raises(SurefootError, match=r"not finite or not in its space.*episode 1, step 1"):
+    with pytest.raises(SurefootError, match=r"(not finite|not in its space).*episode 1, step 1"):
         recorded(environment, *cartpole(change), np.array([9]))
 
 

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from surefoot.api.examination import Examination
+from surefoot.api.examination import UNCHECKED, Examination
 from surefoot.api.findings import Checkup, Finding
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.limits import UnsupportedError
 from surefoot.objective import Objective
-from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget, OutOfBudget
 from surefoot.simulators.environment import Environment
@@ -58,24 +57,28 @@ def check(
     with ExitStack() as stack:
         try:
             runner = stack.enter_context(session(problem, settings, Budget(max_steps, max_seconds)))
-        except (SimulatorError, UnsupportedError) as error:
+        except Exception as error:
+            if isinstance(error, SurefootError) and not isinstance(error, SimulatorError | UnsupportedError):
+                raise
             name = problem if isinstance(problem, str) else getattr(problem, "__name__", type(problem).__name__)
-            return Checkup(name, {"spaces" if isinstance(error, UnsupportedError) else "episodes": _fault(error)})
+            topic = "spaces" if isinstance(error, UnsupportedError) else "episodes"
+            return Checkup(name, dict.fromkeys(TOPICS, UNCHECKED) | {topic: _fault(error)})
         if max_steps is None:
             one_by_one = isinstance(runner.simulator, Environment)
             runner.budget.max_steps = runner.budget.steps + (ENVIRONMENT_STEPS if one_by_one else ARRAY_STEPS)
-        examination = Examination(runner, as_policy(baseline, runner.simulator), int(seed))
+        examination = Examination(runner, baseline, int(seed))
         return Checkup(runner.simulator.name, {topic: _find(look, examination) for topic, look in TOPICS.items()})
 
 
 def _find(look: Callable[[Examination], Finding], examination: Examination) -> Finding:
     try:
         return look(examination)
-    except SurefootError as error:
+    except Exception as error:
         return _fault(error)
     except OutOfBudget:
         return Finding("unknown", "The check's budget ran out first.", remedy="Raise max_steps and max_seconds.")
 
 
-def _fault(error: SurefootError) -> Finding:
-    return Finding("fault", str(error), "A run stops with this error.")
+def _fault(error: Exception) -> Finding:
+    found = str(error) if isinstance(error, SurefootError) else f"The check met {error!r}."
+    return Finding("fault", found, "A run stops with this error.")

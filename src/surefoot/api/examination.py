@@ -1,6 +1,7 @@
 """The topics of `check`, one method each. The quick ones are the guard's, which every run goes through."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from surefoot.api.findings import Finding
 from surefoot.api.guard import Guard
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.learners.network import Network
-from surefoot.policies.adapting import uniform_policy
+from surefoot.policies.adapting import as_policy, uniform_policy
 from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import OutOfBudget
@@ -20,7 +21,7 @@ from surefoot.simulators.environment import Environment
 PAIRS = 128
 SLOW = 2_000  # steps a second
 
-_UNCHECKED = Finding("unknown", "Not checked, because of a finding above.")
+UNCHECKED = Finding("unknown", "Not checked, because of another finding.")
 _WAYS = {
     "user": "by your get_state and set_state",
     "attributes": "by saving the env's attributes",
@@ -32,15 +33,17 @@ _WAYS = {
 @dataclass
 class Examination:
     runner: Runner
-    policy: Policy  # the baseline; uniform in its place once it is found at fault
+    given: Any  # the baseline, as the user gave it
     seed: int
     old: Returns | None = None  # whole episodes of the policy
     new: Returns | None = None  # and of a policy near it, on the same noise
     guard: Guard = field(init=False)
+    policy: Policy = field(init=False)  # the baseline; uniform in its place if it is at fault
     broken: bool = False  # the simulator failed, so playing more would only repeat that
 
     def __post_init__(self) -> None:
         self.guard = Guard(self.runner)
+        self.policy = uniform_policy(self.runner.simulator.interface)
 
     def spaces(self) -> Finding:
         interface = self.runner.simulator.interface
@@ -52,6 +55,7 @@ class Examination:
         return Finding("ok", found, figures=figures)
 
     def baseline(self) -> Finding:
+        self.policy = as_policy(self.given, self.runner.simulator)
         try:
             self.guard.examine_rules(self.policy)
         except SimulatorError:
@@ -82,7 +86,7 @@ class Examination:
 
     def memory(self) -> Finding:
         if self.broken:
-            return _UNCHECKED
+            return UNCHECKED
         self.guard.examine_simulator()
         self.guard.verify()
         return Finding("ok", "Nothing is seen to pass from one episode to another.")
@@ -90,7 +94,7 @@ class Examination:
     def seeding(self) -> Finding:
         probe, is_env = self.guard.probe, isinstance(self.runner.simulator, Environment)
         if probe is None or probe.memory is not None:
-            return _UNCHECKED
+            return UNCHECKED
         figures = {"repeats": probe.repeats, "varies": probe.varies, "global_noise": probe.global_noise}
         own_noise = "Call super().reset(seed=seed), and draw only from self.np_random."
         remedy = own_noise if is_env else "Draw only from the `noise` argument."
@@ -113,7 +117,7 @@ class Examination:
 
     def pairing(self) -> Finding:
         if self.old is None or self.new is None or self.guard.probe is None or self.guard.probe.memory is not None:
-            return _UNCHECKED
+            return UNCHECKED
         if not self.guard.probe.repeats:
             meaning = "Tests need more episodes to show the same gain."
             return Finding("warning", "Pairing is lost.", meaning, "See seeding.", {"variance_saved": 0.0})
@@ -132,7 +136,7 @@ class Examination:
             meaning = "Actions can be compared from one state, and restarts can come from an archive."
             return Finding("ok", "States are arrays.", meaning, remedy, {"way": "arrays"})
         if self.broken:
-            return _UNCHECKED
+            return UNCHECKED
         restorable, rejected = simulator.restoring.env, simulator.restoring.rejected
         figures = {"way": restorable and restorable.way, "rejected": rejected}
         remedy = "Pass get_state and set_state, or keep the whole state in the env's attributes."
@@ -150,12 +154,15 @@ class Examination:
         if not interface.masked:
             return Finding("ok", "None: every action is always legal.", figures={"masked": False})
         if self.broken:
-            return _UNCHECKED
+            return UNCHECKED
         keys, limit = Stream(self.seed, "check", "masks").keys(4), min(64, self.runner.objective.steps)
         legal = self.runner.play(uniform_policy(interface), keys, limits=limit, record=True).recorded.masks.sum(axis=1)
         found = f"From {legal.min():,} to {legal.max():,} of {interface.actions.count:,} actions are legal."
         figures = {"masked": True, "fewest_legal": int(legal.min()), "most_legal": int(legal.max())}
-        return Finding("ok", found, "The policy needs the mask too: policy(observation, mask).", figures=figures)
+        meaning = "The policy needs the mask too: policy(observation, mask)."
+        if interface.mask_path:
+            meaning = f"The mask is read from the observation's entry {interface.mask_path[-1]!r}."
+        return Finding("ok", found, meaning, figures=figures)
 
     def time_limit(self) -> Finding:
         objective, limit = self.runner.objective, self.runner.simulator.time_limit
@@ -171,7 +178,7 @@ class Examination:
     def reward_range(self) -> Finding:
         seen, objective = self.runner.seen, self.runner.objective
         if self.old is None or seen.least_return is None or seen.greatest_return is None:
-            return _UNCHECKED
+            return UNCHECKED
         low, high = objective.shown_range(seen.least_return, seen.greatest_return)
         known = self.runner.return_range is not None
         found = f"The {objective.unit} ran from {low:.4g} to {high:.4g}."
@@ -186,7 +193,7 @@ class Examination:
 
     def speed(self) -> Finding:
         if self.old is None:
-            return _UNCHECKED
+            return UNCHECKED
         # The best block, since the first ones also pay for compiling.
         rate = float(max(self.old.lengths[self.old.seconds == s].mean() / s for s in np.unique(self.old.seconds)))
         audit = 6_000 * float(self.old.lengths.mean()) / rate

@@ -6,6 +6,7 @@ They run before any test, and a cheap repeat runs after each one, for memory tha
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,10 @@ from surefoot.runs.components import RuleProbes
 from surefoot.seeding import Stream
 from surefoot.simulators.compiled import CompiledSimulator
 from surefoot.simulators.environment import Environment
+from surefoot.simulators.instances import listed, require_one_instance
 from surefoot.simulators.probing import Probe, probe, probe_deeply, varies_rarely, witness
 from surefoot.simulators.protocol import Learned, Simulator
+from surefoot.simulators.traces import Player
 from surefoot.simulators.watching import watched
 
 PROBE_STEPS = 600
@@ -38,6 +41,10 @@ SAME_EVERY_TIME = (
 PAIRING_LOST = (
     "the simulator ignores its seed, so pairing and reproducibility are lost. The certificate holds, but it needs more "
     "episodes; `surefoot check` says how to mend that."
+)
+ONE_INSTANCE = (
+    "the envs that your class or function makes differ in {}. That changed none of the episodes compared, but every "
+    "episode was played in the first env or a copy of it, and the certificate speaks of that one."
 )
 NO_RESTORING = (
     "no way of restoring a state passed its self-check, so training began only from the start distribution; "
@@ -63,6 +70,8 @@ class Guard:
             PAIRING_LOST: found is not None and not found.repeats,
             NO_RESTORING: isinstance(simulator, Environment) and simulator.failed_restoring is not None,
         }
+        if isinstance(simulator, Environment) and simulator.instance_variables:
+            applies[ONE_INSTANCE.format(listed(simulator.instance_variables))] = True
         of_model = simulator.model_notes if isinstance(simulator, Learned) else ()
         return (*(note for note in applies if applies[note]), *of_model)
 
@@ -123,8 +132,11 @@ class Guard:
 
     def _examine_environment(self, simulator: Environment) -> None:
         budget, pick, seeds = self.runner.budget, simulator.pick, simulator.checks
-        env, spend, make = watched(simulator, simulator.env), budget.prepay, simulator.make
-        fresh = None if make is None or simulator.read_by_policy else lambda: watched(simulator, make())
+        watch = partial(watched, simulator, horizon=self.runner.objective.steps)
+        env = watch(simulator.env)
+        spend = simulator.spend
+        twins = None if simulator.read_by_policy else simulator.twins
+        fresh = None if twins is None else lambda: watch(twins.unused())
         steps, began = int(min(PROBE_STEPS, budget.max_steps / 20)), budget.seconds
         self.probe = probe(env, pick, make=fresh, seed=seeds.seed(), spend=spend, steps=steps)
         _refuse_memory(self.probe)
@@ -141,6 +153,9 @@ class Guard:
             _refuse_memory(self.probe)
         if not recorded.traces:
             self.runner.workers.stay_here(f"{simulator.name} draws noise that cannot be seeded")
+        if twins is not None:
+            player = Player(pick, spend, seeds.child("instances").generator())
+            require_one_instance(twins, watch, player, recorded, steps=length, pin=not self.probe.repeats)
         self._simulator_unchanged = lambda: recorded.holds(env, spend)
 
 
@@ -166,11 +181,15 @@ def _require_unchanged(rule: Rule | Heuristic, seen: Conduct) -> None:
 
 def _refuse_memory(found: Probe) -> None:
     if found.memory is not None:
-        raise SimulatorError(_memory_message(f"{found.memory} carries state from one episode into the next"))
+        raise SimulatorError(
+            _memory_message("The same seed and actions play differently as episodes go by", found.memory)
+        )
 
 
-def _memory_message(finding: str) -> str:
+def _memory_message(finding: str, variable: str | None = None) -> str:
+    cause = f" The likely cause is that {variable} carries state from one episode into the next." if variable else ""
     return (
-        f"{finding}, so episodes are not independent and no certificate would hold. Have reset() clear it, or freeze "
-        "it: Gymnasium's normalising wrappers stop learning with update_running_mean = False."
+        f"{finding}, so episodes are not independent and no certificate would hold.{cause} Have reset() clear such "
+        "state, or freeze it: Gymnasium's normalising wrappers stop learning with update_running_mean = False. If "
+        "reset() takes the next piece of your data in turn, have it draw one at random from self.np_random instead."
     )

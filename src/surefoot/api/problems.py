@@ -1,6 +1,7 @@
 """Whatever a user offers as a problem, as a simulator."""
 
 import copy
+import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +12,13 @@ import msgspec
 
 from surefoot.api.settings import Settings
 from surefoot.errors import SimulatorError, SurefootError
+from surefoot.limits import UnsupportedError
 from surefoot.problems import BUNDLED
+from surefoot.rollouts.budget import OutOfBudget
 from surefoot.runs.manifest import ProblemEntry
+from surefoot.simulators.adapter import is_env
 from surefoot.simulators.environment import Environment
+from surefoot.simulators.faults import ONE_AGENT
 from surefoot.simulators.protocol import ArraySimulator, Simulator
 
 
@@ -21,15 +26,23 @@ def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None])
     arguments, make = settings.env_kwargs or {}, None
     if isinstance(problem, str):
         make = partial(_build, bundled(problem) or partial(_make_registered, problem), problem, arguments)
-    elif callable(problem) and not isinstance(problem, gym.Env):
+    elif callable(problem) and not is_env(problem):
         make = partial(_build, problem, getattr(problem, "__name__", repr(problem)), arguments)
     elif arguments:
         raise SurefootError("env_kwargs need a problem that is still to be made: an id, a name or a function.")
     built = problem if make is None else make()
 
     simulator: Simulator
-    if isinstance(built, gym.Env):
-        simulator = Environment(built, make, spend=spend, get_state=settings.get_state, set_state=settings.set_state)
+    _require_one_env(built)
+    if is_env(built):
+        simulator = Environment(
+            built,
+            make,
+            spend=spend,
+            get_state=settings.get_state,
+            set_state=settings.set_state,
+            trial_step=arguments.get("render_mode") != "human" and _pay_for_a_step(spend),
+        )
     elif isinstance(built, ArraySimulator):
         simulator = built
     else:
@@ -75,11 +88,27 @@ def _from_table(built: Any) -> Simulator:
 
     if isinstance(built, MDP):
         return MDPSimulator(built)
-    advice = " Pass one of its envs, or the function that makes one." if hasattr(built, "num_envs") else ""
     raise SurefootError(
-        "A problem must be a Gymnasium id or env, a function that makes one, an MDP, a bundled problem, a "
-        f"BatchedSimulator or a CompiledSimulator; got {built!r}.{advice}"
+        "A problem must be a Gymnasium id, an env with reset and step, a function that makes one, an MDP, a bundled "
+        f"problem, a BatchedSimulator or a CompiledSimulator; got {built!r}."
     )
+
+
+def _pay_for_a_step(spend: Callable[[int], None]) -> bool:
+    try:
+        spend(1)
+    except OutOfBudget:
+        return False
+    return True
+
+
+def _require_one_env(built: Any) -> None:
+    name = type(built).__name__
+    if hasattr(built, "num_envs") and not isinstance(built, gym.Env):
+        raise UnsupportedError(f"{name} is a vector of envs. Pass one of its envs, or the function that makes one.")
+    # In PettingZoo's interface, each agent's space comes from a method.
+    if inspect.ismethod(getattr(built, "action_space", None)) and hasattr(built, "possible_agents"):
+        raise UnsupportedError(f"{name} has several agents, as a PettingZoo env does. {ONE_AGENT}.")
 
 
 def _build(make: Callable[..., Any], name: str, arguments: dict[str, Any]) -> Any:

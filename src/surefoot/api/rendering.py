@@ -4,14 +4,13 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
-
 from surefoot.api.problems import as_simulator
 from surefoot.api.settings import Settings
 from surefoot.errors import SurefootError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.adapter import is_env
 from surefoot.simulators.environment import Environment
 
 SHOWN_EPISODES = 3
@@ -22,7 +21,7 @@ def show_episodes(problem: Any, settings: Settings, runner: Runner, policy: Poli
     simulator, budget = runner.simulator, runner.budget
     if not isinstance(simulator, Environment):
         raise SurefootError(f"Only a Gymnasium environment can be rendered, and {simulator.name} is not one.")
-    if isinstance(problem, gym.Env):
+    if is_env(problem):
         raise SurefootError("Rendering needs a Gymnasium id, or a function that makes the env and takes render_mode.")
     # From an id, Gymnasium opens a window for an env that can only draw arrays.
     modes = simulator.env.metadata.get("render_modes") or []

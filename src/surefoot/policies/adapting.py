@@ -1,12 +1,13 @@
 """Whatever a user offers as a policy, as a `Policy` for one simulator."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.policies import kernels
-from surefoot.policies.components import Component, Table, Uniform, one_hot
+from surefoot.policies.components import Component, Table, Uniform
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.simulators.choices import Choice
@@ -21,26 +22,58 @@ def uniform_policy(interface: Interface) -> Policy:
 
 
 def table_policy(interface: Interface, table: Any) -> Policy:
-    """From an action for each state, or from (states, actions) probabilities."""
+    """From an action for each state, or from (states, actions) probabilities.
+
+    A state where episodes end needs no action: its entry may be None or NaN, and its row may be all 0 or all NaN.
+    """
     states, actions = interface.observations.count, interface.actions.count
     if not states:
         raise SurefootError("An array can be a policy only where observations are finite. Pass a function.")
-    if interface.actions.values and np.shape(table) == (states,):
-        try:
-            table = [interface.action_index(action) for action in table]
-        except ValueError as error:
-            raise SurefootError(f"The policy's table holds {error}.") from None
-    table = np.asarray(table)
-    one_each = table.shape == (states,) and table.dtype.kind in "iuf" and interface.actions.size == 1
-    if one_each and not interface.actions.invalid(table[:, None]).any():
-        table = one_hot(interface.actions.indices(table[:, None]), actions)
-    is_distribution = table.shape == (states, actions) and table.dtype.kind in "biuf" and (table >= 0).all()
-    if not is_distribution or not np.allclose(table.sum(axis=1), 1):
+    entries = np.asarray(table, None if isinstance(table, np.ndarray) else object)
+    grid = tuple(interface.observations.categories.tolist())
+    if entries.shape in ((states, actions), (*grid, actions)):
+        weights = _probabilities(entries.reshape(states, actions))
+    elif entries.shape in ((states,), grid) and interface.actions.size == 1:
+        weights = _certainties(interface, entries.reshape(states))
+    else:
         raise SurefootError(
             f"A policy's table needs one of the {actions} actions for each of {states} states, or a row of "
-            f"probabilities for each; got {table!r}."
+            f"probabilities for each; got the shape {entries.shape}."
         )
-    return Policy(interface, [Table(interface.observations, table)])
+    if not weights.any():
+        raise SurefootError("The policy's table gives no action in any state.")
+    return Policy(interface, [Table(interface.observations, weights)])
+
+
+def _probabilities(rows: np.ndarray) -> np.ndarray:
+    try:
+        rows = rows.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise SurefootError(f"A policy's table of probabilities must hold numbers: {error}.") from None
+    rows[np.isnan(rows).all(axis=1)] = 0
+    sums = rows.sum(axis=1)
+    sound = (rows >= 0).all(axis=1) & (np.isclose(sums, 1) | (sums == 0))
+    for state in np.flatnonzero(~sound):
+        raise SurefootError(
+            f"Row {state} of the policy's table is not a row of probabilities: it sums to {sums[state]:g}, and its "
+            f"least entry is {rows[state].min():g}. Divide each row by its sum, or for action values pass "
+            "table.argmax(axis=-1)."
+        )
+    return rows
+
+
+def _certainties(interface: Interface, entries: np.ndarray) -> np.ndarray:
+    weights = np.zeros((len(entries), interface.actions.count), np.float32)
+    for state, action in enumerate(entries.tolist()):
+        if action is None or (isinstance(action, float) and math.isnan(action)):
+            continue
+        try:
+            weights[state, interface.action_index(action)] = 1
+        except ValueError as error:
+            raise SurefootError(
+                f"Entry {state} of the policy's table is {error}. A state that needs no action may hold None or NaN."
+            ) from None
+    return weights
 
 
 def as_policy(given: Any, simulator: Simulator) -> Policy:

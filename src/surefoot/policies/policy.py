@@ -12,6 +12,7 @@ from surefoot.policies import kernels
 from surefoot.policies.components import Component, View
 from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.simulators.interface import Interface
+from surefoot.simulators.masks import mask_at
 
 
 class Policy:
@@ -104,7 +105,7 @@ class Policy:
         for component in self.components:
             if isinstance(component, Missing):
                 raise component.error()
-        if masks is None and interface.masked:
+        if masks is None and interface.masked and not interface.mask_path:
             raise PolicyError("This policy was trained with action masks, so it needs one: policy(observation, mask).")
         if time_left is None and interface.timed:
             raise PolicyError("This policy reads the time, so it needs it: policy(observation, time_left=steps).")
@@ -119,6 +120,8 @@ class Policy:
             raise PolicyError(f"The observation {observations[row]!r} is not finite, or not in the policy's space.")
         if interface.timed:
             codes[:, -1] = time_left
+        if masks is None and interface.mask_path:
+            masks = [mask_at(interface.mask_path, observation) for observation in observations]
         if masks is not None:
             if len(masks) != len(observations):
                 raise PolicyError(f"Got {len(masks)} masks for {len(observations)} observations.")

@@ -1,7 +1,8 @@
 """Components that call someone else's code: the user's baseline, or a problem's heuristic."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,13 @@ import numpy as np
 
 from surefoot.errors import PolicyError, SurefootError
 from surefoot.policies.components import View, one_hot
+from surefoot.policies.trained import Samples, preparation
 from surefoot.simulators.interface import Interface
+
+_REBUILT = (
+    "That observation did not come straight from the env: Surefoot built it from the numbers that observation_space "
+    "declares. Declare all that the policy reads there, and give it as arrays, lists, tuples, dicts or pandas objects"
+)
 
 
 class ActionError(PolicyError):
@@ -31,6 +38,7 @@ class Rule:
     call: Callable[..., Any]
     options: dict[str, Any]
     mask_parameter: str | None
+    prepare: Callable[[Any], Any] | None  # turns an observation into what a trained model takes
 
     program = None
 
@@ -48,14 +56,15 @@ class Rule:
             parameters = set()
         options = {"deterministic": True} if call is not owner and "deterministic" in parameters else {}
         mask_parameter = min(parameters & {"mask", "action_mask", "action_masks"}, default=None)
-        return cls(interface, owner, getattr(owner, "__name__", type(owner).__name__), call, options, mask_parameter)
+        name = getattr(owner, "__name__", type(owner).__name__)
+        return cls(interface, owner, name, call, options, mask_parameter, preparation(call, interface))
 
     def act(self, observation: Any, mask: np.ndarray) -> int:
         options = self.options
         if self.mask_parameter is not None:
             options = {**options, self.mask_parameter: self._own_form(mask)}
         try:
-            action = self.call(observation, **options)
+            action = self.call(observation if self.prepare is None else self.prepare(observation), **options)
         except Exception as error:
             raise ActionError(f"The policy {self.name} raised {error!r} on the observation {observation!r}") from error
         if type(action) is tuple and len(action) == 2 and (action[1] is None or self.call is not self.owner):
@@ -83,15 +92,24 @@ class Rule:
     def actions(self, view: View) -> np.ndarray:
         observations = view.observations
         if observations is None:
-            observations = list(map(self.interface.observations.decode, view.codes))
+            observations = list(map(self.interface.observation, view.codes))
+        if isinstance(self.prepare, Samples) and len(view) > 1:
+            with suppress(Exception):  # asking row by row then says which one failed
+                return self._predict_all(self.prepare, observations, view.masks)
         actions = np.empty(len(view), np.int64)
         for row, (observation, mask) in enumerate(zip(observations, view.masks, strict=True)):
             try:
                 actions[row] = self.act(observation, mask)
             except ActionError as error:
                 error.row = row
+                if view.observations is None and self.interface.form is not None and error.__cause__:
+                    error.args = (f"{error}. {_REBUILT}",)
                 raise
         return actions
+
+    def _predict_all(self, samples: Samples, observations: Sequence[Any], masks: np.ndarray) -> np.ndarray:
+        predictions = zip(self.call(samples.of(observations)), masks, strict=True)
+        return np.array([_legal_index(self.interface, self.name, action, mask) for action, mask in predictions])
 
     def probabilities(self, view: View) -> np.ndarray:
         return one_hot(self.actions(view), view.masks.shape[1])

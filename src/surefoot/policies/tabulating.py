@@ -1,8 +1,8 @@
 """A finite problem's policy, asked about every state. That frees it of any code that it leaned on."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from surefoot.errors import PolicyError
@@ -12,6 +12,7 @@ from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.simulators.adapter import is_env
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.variables import variables
 
@@ -71,7 +72,7 @@ def _as_table(component: Component, interface: Interface, masks: np.ndarray | No
         raise refusal("")
     if isinstance(component, Rule) and component.mask_parameter and interface.masked and masks is None:
         raise refusal(": it reads the mask, and the masks of the states are not known")
-    if any(isinstance(held, gym.Env) for found in variables(component.owner) for held in found.contents.unopened):
+    if any(_is_simulator(held) for found in variables(component.owner) for held in found.contents.unopened):
         raise refusal(": it holds an environment, and may read more than its observation")
     view = all_states(interface, masks)
     try:
@@ -81,6 +82,10 @@ def _as_table(component: Component, interface: Interface, masks: np.ndarray | No
     except ActionError as error:
         raise refusal(f": it does not answer for every state ({error})") from None
     return Table(interface.observations, table)
+
+
+def _is_simulator(held: Any) -> bool:
+    return is_env(held) and hasattr(held, "action_space")
 
 
 def _name(component: Component) -> str:

@@ -15,6 +15,7 @@ from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.rollouts.episodes import join
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.adapter import layers
 from surefoot.simulators.contrast import move_together
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.generators import borrowed, reseed
@@ -61,7 +62,9 @@ def _examine_insider(
 ) -> Conduct:
     """A rule that holds the env may read it. That is sound if every episode is played in that very env."""
     simulator.read_by_policy = True
-    _ = simulator.env.action_space.np_random  # made on first use, which would be too late to pin it
+    for layer in layers(simulator.env):
+        # It is made on first use, which would be too late to pin it.
+        getattr(getattr(layer, "action_space", None), "np_random", None)
     unchanged = _by_episode(runner, rule, max(1, count // 4))
     view, played = _watch(runner, rule, count)
     repeatable = unchanged()

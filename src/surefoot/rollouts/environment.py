@@ -21,12 +21,12 @@ from surefoot.rollouts.actor import BLOCK, Actor
 from surefoot.rollouts.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
 from surefoot.seeding import DRAW, PICK, reset_seed
 from surefoot.simulators.environment import Environment, Snapshot
+from surefoot.simulators.faults import UnusableValue, codes_fault, observation_fault, read_reward, what_happened
 from surefoot.simulators.kernels import first_invalid
 
 LANES = 32
 # Observations are checked a block at a time, which costs far less than a check at every step. Many episodes are short.
 _FIRST_BLOCK = 64
-_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})
 
 
 class _Outcome(NamedTuple):
@@ -76,7 +76,7 @@ def _in_turn(simulator: Environment, envs: list[Any], policy: Policy, job: Job, 
         observations, codes, masks, picks, draws = zip(*(lane[3] for lane in running), strict=True)
         view = View(np.array(codes), np.array(masks), observations)
         for row in np.flatnonzero(simulator.interface.observations.invalid(view.codes)):
-            running[row][2].throw(ValueError())
+            running[row][2].throw(UnusableValue())
         try:
             actions = policy.choose(view, np.array(picks), np.array(draws))
         except ActionError as error:
@@ -148,11 +148,11 @@ def _walk(
                     try:
                         block[row, :size] = interface.observations.flatten(observation)
                     except (TypeError, ValueError, LookupError):
-                        block[row] = np.nan
+                        block[row, :size] = np.nan
                         break
                     if truncated or row == last:
                         break
-                    if interface.masked or "action_mask" in info:
+                    if interface.masked or (info and "action_mask" in info):
                         live = env.env if restores else env
                         mask = simulator.mask(live, info) if actions or start is None else start.mask
                         actor.legal[:] = mask
@@ -176,7 +176,7 @@ def _walk(
                 actions.append(action)
                 meter.steps += 1
                 observation, reward, terminated, truncated, info = step(to_env(action))
-                rewards.append(reward if type(reward) is float else _number(reward))
+                rewards.append(reward if type(reward) is float else read_reward(reward))
                 if terminated:
                     break
                 if truncated:
@@ -185,16 +185,15 @@ def _walk(
             raise
         except Exception as error:
             failure = error
-        _check(simulator, job, episode, first, block[: row + 1], actions, rewards, failure)
+        # No action is taken on the observation at a cut-off, which may lie past the end of the env's data.
+        cut_off = (truncated or row == last) and first + row == len(rewards)
+        used = block[: row if cut_off else row + 1]
+        _check(simulator, job, episode, first, used, observation, actions, rewards, failure)
         if job.record:
             blocks.append(block)
         if terminated or first + row == len(rewards):
             break
     return _Outcome(rewards, bool(terminated), actions if job.record else [], blocks, masks, states, replayed)
-
-
-def _number(reward: Any) -> float:
-    return float(reward) if type(reward) in _NUMBERS else np.asarray(reward, float).item()
 
 
 def _check(
@@ -203,13 +202,20 @@ def _check(
     episode: int,
     first: int,
     codes: np.ndarray,
+    observation: Any,
     actions: list[int],
     rewards: list[float],
     failure: Exception | None,
 ) -> None:
-    """Raise for the earliest fault in a block, since a bad value is often what caused a later exception."""
+    """Raise for the earliest fault in a block, since a bad value is often what caused a later exception.
+
+    `observation` is the latest one, as the env gave it.
+    """
     encoding = simulator.interface.observations
     bad_row = first_invalid(codes, encoding.lows, encoding.categories)
+    if encoding.integer_boxes and (lost := encoding.lost_in_dtype(codes)).any():
+        first_lost = int(lost.any(axis=1).argmax())
+        bad_row = first_lost if bad_row < 0 else min(bad_row, first_lost)
     if failure is None and bad_row < 0 and math.isfinite(sum(rewards[first:])):
         return
 
@@ -222,18 +228,24 @@ def _check(
                 f"The environment gave the reward {rewards[step]}, which is not finite ({place(step)})."
             )
     if bad_row >= 0:
-        raise SimulatorError(
-            f"The environment gave an observation that is not finite or not in its space, read as "
-            f"{codes[bad_row, : encoding.size]} ({place(first + bad_row - 1)})."
-        )
+        latest = observation_fault(encoding, observation) if first + bad_row == len(actions) else None
+        fault = latest or codes_fault(encoding, codes[bad_row])
+        raise SimulatorError(f"The environment gave {fault} ({place(first + bad_row - 1)}).")
     if isinstance(failure, ActionError):
         raise PolicyError(f"{failure} ({job.place(episode, len(actions))}).") from failure.__cause__
     if isinstance(failure, SurefootError):
         raise failure
-    if len(rewards) == len(actions) and isinstance(failure, ValueError):
-        raise SimulatorError(f"The environment gave {failure} ({place(len(actions) - 1)}).") from failure
     if failure is not None:
-        raise SimulatorError(f"The environment raised {failure!r} ({place(len(actions) - 1)}).") from failure
+        raise SimulatorError(f"The environment {what_happened(failure)} ({place(len(actions) - 1)}).") from failure
+
+
+def _final_codes(simulator: Environment, codes: list[np.ndarray], lengths: np.ndarray) -> np.ndarray:
+    """Where the observation after an episode's last step is unusable, the one before it stands in."""
+    encoding = simulator.interface.observations
+    final = np.array([rows[min(length, len(rows) - 1)] for rows, length in zip(codes, lengths, strict=True)])
+    for episode in np.flatnonzero(encoding.invalid(final)):
+        final[episode, : encoding.size] = codes[episode][lengths[episode] - 1, : encoding.size]
+    return final
 
 
 def _collect(simulator: Environment, job: Job, outcomes: list[_Outcome]) -> Episodes:
@@ -252,7 +264,7 @@ def _collect(simulator: Environment, job: Job, outcomes: list[_Outcome]) -> Epis
             np.array(masks) if masks else np.ones((len(rewards), simulator.interface.actions.count), bool),
             np.fromiter(chain.from_iterable(outcome.actions for outcome in outcomes), np.int64),
             rewards,
-            np.array([rows[min(length, len(rows) - 1)] for rows, length in zip(codes, lengths, strict=True)]),
+            _final_codes(simulator, codes, lengths),
             states if job.keep_states else None,
         )
     ended, replayed = np.array([outcome.ended for outcome in outcomes]), sum(outcome.replayed for outcome in outcomes)

@@ -3,19 +3,27 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
+import msgspec
 import numpy as np
 
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.objective import DEFAULT_HORIZON, Objective
 from surefoot.seeding import Stream
+from surefoot.simulators.adapter import Adapter, as_given, attach, close, detach, layers, name_of
+from surefoot.simulators.digests import digests
+from surefoot.simulators.faults import UnusableValue, brief, observation_fault, read_reward
+from surefoot.simulators.forms import Form
 from surefoot.simulators.interface import Interface
+from surefoot.simulators.masks import MaskInInfo, gives_mask, mask_at, path_in_observation
 from surefoot.simulators.probing import interleaves
 from surefoot.simulators.protocol import Abilities
 from surefoot.simulators.restoring import Restoring, faithful_copy, find_restorer
+from surefoot.simulators.traces import Tally
+from surefoot.simulators.twins import Fitting, Twins
 from surefoot.simulators.variables import Variable
 
 # How far random play goes in search of a limit that the env enforces but does not declare.
@@ -32,36 +40,78 @@ class Snapshot:
 
 
 class Environment:
-    """`make` builds more of the same env, where that is possible. `spend` is told of the steps that checks take."""
+    """`make` builds more of the same env, where that is possible. `spend` is told of the steps that checks take.
+
+    One trial step shows whether the env needs an adapter. If that step is not allowed, the env gets one anyway.
+    """
 
     objective = Objective()
 
     def __init__(
         self,
-        env: gym.Env,
-        make: Callable[[], gym.Env] | None = None,
+        env: Any,
+        make: Callable[[], Any] | None = None,
         *,
         spend: Callable[[int], None] = lambda steps: None,
         get_state: Callable[[gym.Env], Any] | None = None,
         set_state: Callable[[gym.Env, Any], Any] | None = None,
+        trial_step: bool = True,
     ) -> None:
-        self.env, self.make, self.spend = env, make, spend
+        self.make = make
+        self.spend = Tally(spend)
+        self.check_rewards = self.spend.rewards  # the least and the greatest that the checks' random play has met
         self.get_state, self.set_state = get_state, set_state
-        self.name = env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
+        self.name = name_of(env)
         # Checks draw from a stream of their own, so what they find does not depend on the run's seed.
         self.checks = Stream("checks")
+        self.twins: Twins | None = None
+        env, adapter = attach(env)
         try:
-            interface = Interface.of(env.observation_space, env.action_space)
-        except AttributeError as error:
-            raise SimulatorError(f"{self.name} must declare an observation_space and an action_space.") from error
-        _, info = self.reset(env, self.checks.seed())
-        masked = "action_mask" in info or env.has_wrapper_attr("action_masks")
-        self.interface = Interface(interface.observations, interface.actions, masked)
-        self._all_legal = np.ones(interface.actions.count, bool)
-        self.time_limit = _declared_limit(env)
-        self._lanes, self._more_lanes = [env], True
+            self._open(env, adapter, trial_step)
+        except BaseException:
+            detach(env, adapter)  # the env may be the user's own
+            raise
+        self.time_limit = _declared_limit(self.env)
+        self._lanes = [self.env]
+        self._more_lanes = True
+        self._copies_are_faithful: bool | None = None
         self.read_by_policy = False  # then a copy of the env cannot stand in for it
         self._obstacle: str | None = None
+
+    def _open(self, env: gym.Env, adapter: Adapter, trial_step: bool) -> None:
+        """Learn from one reset and one step how the env gives its observations and masks, and what it needs."""
+        interface = Interface.of(env.observation_space, env.action_space)
+        first_reset = partial(self.reset, seed=self.checks.seed())
+        observation, info = first_reset(env)
+        as_made = {} if self.make is None else digests(env)
+
+        path = () if gives_mask(env, info) else path_in_observation(env.observation_space, interface.actions)
+        elsewhere = bool(path) or (not gives_mask(env, info) and "action_masks" in info)
+        usable = observation_fault(interface.observations, observation) is None
+        form = Form.of(interface.observations, observation) if usable else None
+        masked = elsewhere or gives_mask(env, info)
+        self.interface = msgspec.structs.replace(interface, masked=masked, mask_path=path, form=form)
+        self._all_legal = np.ones(interface.actions.count, bool)
+
+        stepped = trial_step and self._try_step(MaskInInfo(env, path) if elsewhere else env, observation, info)
+        fitting = Fitting(adapter.needed or not stepped, path if elsewhere else None)
+        self.env = fitting(env, adapter)
+        if self.make is not None:
+            self.twins = Twins(self.make, fitting, first_reset, self.env, as_made)
+
+    def _try_step(self, env: gym.Env, observation: Any, info: dict[str, Any]) -> bool:
+        try:
+            info = env.with_mask(observation, info) if isinstance(env, MaskInInfo) else info
+            _, reward, *_ = env.step(self.pick(env, info, np.random.default_rng(0)))
+            self.spend.note(read_reward(reward))
+        except Exception:  # the checks will meet the same fault, and say where it was
+            return False
+        return True
+
+    @property
+    def instance_variables(self) -> list[str]:
+        """The variables in which envs from `make` have been seen to differ. Then only the first of them is played."""
+        return [] if self.twins is None else self.twins.differences
 
     @property
     def abilities(self) -> Abilities:
@@ -79,9 +129,12 @@ class Environment:
             return Restoring(None, {"any": self._obstacle})
         env = self._another() or self.env
         seed = self.checks.child("restoring").seed()
-        return find_restorer(
-            env, self.pick, seed=seed, spend=self.spend, get_state=self.get_state, set_state=self.set_state
-        )
+        try:
+            return find_restorer(
+                env, self.pick, seed=seed, spend=self.spend, get_state=self.get_state, set_state=self.set_state
+            )
+        except SimulatorError as error:  # perhaps past the horizon, where no episode of the run goes
+            return Restoring(None, {"any": str(error).removesuffix(".")})
 
     @property
     def failed_restoring(self) -> Restoring | None:
@@ -93,7 +146,8 @@ class Environment:
         self._obstacle = reason
 
     def is_among(self, found: list[Variable]) -> bool:
-        return any(inner is self.env.unwrapped for variable in found for inner in variable.contents.unopened)
+        innermost = layers(self.env)[-1]
+        return any(inner is innermost for variable in found for inner in variable.contents.unopened)
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         """None stands for a real reset."""
@@ -109,38 +163,41 @@ class Environment:
         space.seed(int(keys[0]))
         return np.fromiter((self.snapshot_at(space.sample()) for _ in keys), object)
 
-    def reset(self, env: Any, seed: int) -> tuple[Any, dict[str, Any]]:
+    @staticmethod
+    def reset(env: Any, seed: int) -> tuple[Any, dict[str, Any]]:
         try:
             outcome = env.reset(seed=seed)
         except SimulatorError:
             raise
+        except UnusableValue as error:
+            raise SimulatorError(f"The environment's reset gave {error}.") from None
         except Exception as error:
-            raise SimulatorError(f"The environment's reset(seed=...) raised {error!r}.") from error
-        if not isinstance(outcome, tuple) or len(outcome) != 2 or not isinstance(outcome[1], dict):
-            raise SimulatorError(f"The environment's reset must return (observation, info); got {outcome!r}.")
+            raise SimulatorError(f"The environment's reset raised {error!r}.") from error
+        if not isinstance(outcome, tuple) or len(outcome) != 2:
+            raise SimulatorError(f"The environment's reset must return (observation, info); got {brief(outcome)}.")
         return outcome
 
     def mask(self, env: gym.Env, info: dict[str, Any]) -> np.ndarray:
-        """(actions,) legal flags. Raises ValueError for a mask that cannot be used."""
-        if "action_mask" in info:
+        """(actions,) legal flags. Raises UnusableValue for a mask that cannot be used."""
+        if info and "action_mask" in info:
             if not self.interface.masked:
-                raise ValueError("an action mask from step but none from reset")
+                raise UnusableValue("an action mask from step but none from reset")
             return self.interface.read_mask(info["action_mask"])
         if not self.interface.masked:
             return self._all_legal
         if not env.has_wrapper_attr("action_masks"):
-            raise ValueError("an action mask from reset but none from step")
+            raise UnusableValue("an action mask from reset but none from step")
         try:
             given = env.get_wrapper_attr("action_masks")()
         except Exception as error:
-            raise ValueError(f"no action mask, as action_masks() raised {error!r}") from error
+            raise UnusableValue(f"no action mask, as action_masks() raised {error!r}") from error
         return self.interface.read_mask(given)
 
     def pick(self, env: gym.Env, info: dict[str, Any], generator: np.random.Generator) -> Any:
         """A random legal action."""
         try:
             legal = np.flatnonzero(self.mask(env, info))
-        except ValueError as error:
+        except UnusableValue as error:
             raise SimulatorError(f"The environment gave {error}.") from error
         return self.interface.action(legal[generator.integers(len(legal))])
 
@@ -155,10 +212,13 @@ class Environment:
             raise SurefootError("Restarts from your own states need get_state and set_state for this environment.")
         shown, info = self.reset(restorable, self.checks.seed())
         try:
-            observation = (self.set_state or self._set_shown_state(shown))(restorable.env, deepcopy(state))
+            observation = (self.set_state or self._set_shown_state(shown))(as_given(restorable.env), deepcopy(state))
             observation = state if observation is None else observation
             if self.interface.observations.invalid(self.interface.observations.flatten(observation)[None])[0]:
                 raise ValueError("it is outside the observation space")
+            if path := self.interface.mask_path:
+                mask = self.interface.read_mask(mask_at(path, observation))
+                return Snapshot(restorable.save(), deepcopy(observation), mask)
             if "action_mask" in info and not restorable.env.has_wrapper_attr("action_masks"):
                 raise ValueError("the mask of a restored state can only come from an action_masks() method")
             return Snapshot(restorable.save(), deepcopy(observation), self.mask(restorable.env, {}))
@@ -170,10 +230,11 @@ class Environment:
 
     def _set_shown_state(self, shown: Any) -> Callable[[gym.Env, Any], None]:
         def put(env: gym.Env, state: Any) -> None:
+            innermost = layers(env)[-1]
             for name in ("state", "s"):
-                held = getattr(env.unwrapped, name, None)
+                held = getattr(innermost, name, None)
                 if held is not None and np.shape(held) == np.shape(shown) and np.allclose(held, shown):
-                    setattr(env.unwrapped, name, np.array(state, np.asarray(held).dtype) if np.ndim(held) else state)
+                    setattr(innermost, name, np.array(state, np.asarray(held).dtype) if np.ndim(held) else state)
                     return
             raise ValueError("the env has no attribute `state` or `s` that equals its observation")
 
@@ -184,15 +245,10 @@ class Environment:
         if self.read_by_policy:
             return [self.env]
         while self._more_lanes and len(self._lanes) < count:
-            if len(self._lanes) == 1:
-                twin = self._another()
-                seed = self.checks.child("lanes").seed()
-                self._more_lanes = twin is not None and interleaves(
-                    self.env, twin, self.pick, seed=seed, spend=self.spend
-                )
+            twin = self._another()
+            if twin is None or (len(self._lanes) == 1 and not self._interleaves(twin)):
+                self._more_lanes = False
             else:
-                twin = self.make() if self.make else deepcopy(self.env)
-            if self._more_lanes and twin is not None:
                 self._lanes.append(twin)
         return self._lanes[:count]
 
@@ -219,18 +275,26 @@ class Environment:
         restorable = vars(self).get("restoring", Restoring(None, {})).env
         for env in [*self._lanes, *([restorable.env] if restorable else [])]:
             if self.make is not None or env is not self.env:
-                env.close()
+                close(env)
+
+    def _interleaves(self, twin: gym.Env) -> bool:
+        try:
+            return interleaves(self.env, twin, self.pick, seed=self.checks.child("lanes").seed(), spend=self.spend)
+        except SimulatorError:  # perhaps past the horizon, where no episode of the run goes
+            return False
 
     def _another(self) -> gym.Env | None:
-        if self.make is not None and not self.read_by_policy:
-            return self.make()
-        return faithful_copy(self.env, self.pick, seed=self.checks.child("copy").seed(), spend=self.spend)
+        """A second env with the same instance: a new one if that can be had, or else a copy."""
+        if self.twins is not None and not self.read_by_policy and (twin := self.twins.stand_in()) is not None:
+            return twin
+        if self._copies_are_faithful is None:
+            twin = faithful_copy(self.env, self.pick, seed=self.checks.child("copy").seed(), spend=self.spend)
+            self._copies_are_faithful = twin is not None
+            return twin
+        return deepcopy(self.env) if self._copies_are_faithful else None
 
 
 def _declared_limit(env: gym.Env) -> int | None:
-    limits = []
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(int(env._max_episode_steps))
-        env = env.env
-    return min(limits, default=None)
+    # By its attribute, which the old gym package's TimeLimit has too.
+    limits = [getattr(layer, "__dict__", {}).get("_max_episode_steps") for layer in layers(env)[:-1]]
+    return min((int(limit) for limit in limits if limit is not None), default=None)

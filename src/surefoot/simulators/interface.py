@@ -9,29 +9,53 @@ from gymnasium import Space
 from msgspec import Struct
 
 from surefoot.limits import MAX_ACTIONS, UnsupportedError, require_at_most
+from surefoot.simulators import masks
+from surefoot.simulators.forms import Form
 from surefoot.simulators.spaces import Encoding, require_observation_size
 
 
-class Interface(Struct, frozen=True, dict=True):
+class Interface(Struct, frozen=True, dict=True, eq=False):
     observations: Encoding
     actions: Encoding
     masked: bool = False
     per_action: bool = False  # the observation is (actions, features): a row that describes each action
     timed: bool = False  # the steps left follow the observation, as one more column of codes
+    mask_path: masks.Path = ()  # the keys that lead to the mask, if it is part of the observation
+    form: Form | None = None  # the types in which a Gymnasium env gives its observations
 
     @classmethod
-    def of(cls, observation_space: Space, action_space: Space, **traits: bool) -> "Interface":
-        observations, actions = Encoding.of(observation_space), Encoding.of(action_space)
+    def of(cls, observation_space: Space, action_space: Space, **traits: Any) -> "Interface":
+        observations = Encoding.of(observation_space)
+        actions = Encoding.of(action_space, of_actions=True)
         require_observation_size(observations.size)
         if not actions.count:
             raise UnsupportedError(
-                f"The action space {action_space} is continuous, and Surefoot needs discrete actions. Wrap the env: "
-                "gymnasium.wrappers.DiscretizeAction(env, bins=5)."
+                f"The action space {action_space} is continuous, and Surefoot needs discrete actions. List the values "
+                "worth trying, as in gymnasium.wrappers.TransformAction(env, lambda value: np.float32([value]), "
+                "surefoot.Choices([0, 0.5, 1])). If the actions are whole numbers, give the Box an integer dtype."
             )
         # Past 2**63 the count is only known to be huge, and writing it out could take long.
         what = f"actions in {action_space}" if actions.count < 2**63 else f"or more actions in {action_space}"
         require_at_most(min(actions.count, 2**63), MAX_ACTIONS, what, "Split the decision over several steps.")
         return cls(observations, actions, **traits)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Interface) and self._identity == other._identity
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[Any, ...]:
+        """Without the form: a problem is the same whether it gives its numbers in a list or in an array."""
+        return self.observations, self.actions, self.masked, self.per_action, self.timed, self.mask_path
+
+    def observation(self, codes: np.ndarray) -> Any:
+        """The observation that one row of codes stands for, as the simulator itself would give it."""
+        return self.observations.decode(codes) if self.form is None else self.form.rebuild(self.observations, codes)
 
     @property
     def width(self) -> int:
@@ -65,31 +89,5 @@ class Interface(Struct, frozen=True, dict=True):
         return int(self.actions.indices(codes)[0])
 
     def read_mask(self, mask: Any) -> np.ndarray:
-        """(actions,) legal flags. Raises ValueError for a mask of another form, or one that allows nothing.
-
-        A mask has one flag for each action. For MultiDiscrete actions it may instead have one for each value of each
-        dimension, as a tuple of arrays or end to end.
-        """
-        counts, count = self.actions.categories, self.actions.count
-        if len(counts) > 1 and isinstance(mask, tuple) and np.ndim(mask[0]) == 1:
-            flags = self._combine(np.concatenate(mask))
-        else:
-            flags = np.array(mask, dtype=bool)
-            if len(counts) > 1 and flags.shape == (counts.sum(),):
-                if flags.size == count:
-                    raise ValueError(
-                        f"a flat action mask of {count} flags, which could be one for each action or one for each "
-                        f"value of each dimension; give it the shape {tuple(counts.tolist())}, or a tuple of arrays"
-                    )
-                flags = self._combine(flags)
-        if flags.size != count:
-            raise ValueError(f"an action mask of {flags.size} flags for {count} actions")
-        if not flags.any():
-            raise ValueError("an action mask with no legal action")
-        return flags.reshape(count)
-
-    def _combine(self, flags: np.ndarray) -> np.ndarray:
-        joint = np.ones(1, bool)
-        for part in np.split(flags.astype(bool), np.cumsum(self.actions.categories)[:-1]):
-            joint = np.outer(joint, part).ravel()
-        return joint
+        """(actions,) legal flags. Raises ValueError for a mask of an unknown form, or one that allows nothing."""
+        return masks.read_mask(self.actions, mask)

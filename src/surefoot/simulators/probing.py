@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 import gymnasium as gym
 import numpy as np
 
+from surefoot.simulators.adapter import close, layers
 from surefoot.simulators.carryover import find_carryover, pinned, repeats_pinned
 from surefoot.simulators.generators import global_generators, positions
 from surefoot.simulators.traces import Pick, Player, Spend, Trace, agreements, new_seed, retraces
@@ -46,8 +47,8 @@ def probe(
     try:
         memory = find_carryover(subject, player, steps * 3 // 5)
     finally:
-        if subject.unwrapped is not env.unwrapped:
-            subject.close()
+        if layers(subject)[-1] is not layers(env)[-1]:
+            close(subject)
     before = positions(global_generators())
     repeats = _always_same(env, player, steps // 5, other_seed=False)
     varies = not _always_same(env, player, steps // 5, other_seed=True)
@@ -91,15 +92,15 @@ def witness(env: gym.Env, pick: Pick, *, seed: int, spend: Spend, steps: int = 5
 
 
 def interleaves(first: gym.Env, second: gym.Env, pick: Pick, *, seed: int, spend: Spend) -> bool:
-    """Whether two envs stepped in turn are shown to act as each does alone. Envs that ignore their seed are not."""
-    if first.unwrapped is second.unwrapped:
+    """Whether two envs stepped in turn each repeat what the other did alone. Envs that ignore their seed do not."""
+    if layers(first)[-1] is layers(second)[-1]:
         return False
     player = Player(pick, spend, np.random.default_rng(seed))
     before = positions(global_generators())
     compared = 0
     for _ in range(_MOST_EPISODES):
         one, other = player.record(first, 50), player.record(second, 50)
-        if positions(global_generators()) != before or not _retrace_in_turn(first, one, second, other, spend):
+        if positions(global_generators()) != before or not _retrace_in_turn(second, one, first, other, spend):
             return False
         compared += len(one.moves)
         if compared >= 30:

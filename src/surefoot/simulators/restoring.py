@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from surefoot.errors import SurefootError
+from surefoot.simulators.digests import differing, digests
 from surefoot.simulators.generators import positions
 from surefoot.simulators.probing import interleaves
 from surefoot.simulators.traces import Move, Pick, Player, Spend, begin, ended, first_difference, new_seed, retraces
@@ -72,10 +73,12 @@ def find_restorer(
 def faithful_copy(env: gym.Env, pick: Pick, *, seed: int, spend: Spend) -> gym.Env | None:
     """A deep copy that behaves as `env` does and shares nothing with it, or None if that cannot be shown."""
     player = Player(pick, spend, np.random.default_rng(seed))
-    # Copied mid-episode, to expose a copy that is built anew and so forgets what was set after construction.
-    info = _advance(env, 3, player)
     try:
+        # Copied mid-episode, to expose a copy that is built anew and so forgets what was set after construction.
+        info = _advance(env, 3, player)
         twin = deepcopy(env)
+        if differing(digests(twin), digests(env)):  # which play might show only late, or rarely
+            return None
         future, _ = player.walk(env, info, 20)
         same = first_difference(twin, future, spend) is None and retraces(twin, player.record(env, 20), spend)
         return twin if same and interleaves(env, twin, pick, seed=seed, spend=spend) else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -27,15 +27,17 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
     values: tuple[Choice, ...] = ()  # of `Choices`, whose code is a value's position among these
 
     @classmethod
-    def of(cls, space: Space) -> "Encoding":
+    def of(cls, space: Space, *, of_actions: bool = False) -> "Encoding":
+        """Among actions, a Box of integers is finite. Among observations it is not, since it holds amounts."""
+        of_part = partial(cls.of, of_actions=of_actions)
         if isinstance(space, spaces.Discrete):
             return cls("discrete", starts=(int(space.start),), counts=(int(space.n),))
         if isinstance(space, Choices):
             return cls("discrete", starts=(0,), counts=(len(space.values),), values=space.values)
         if isinstance(space, spaces.Tuple):
-            return cls("tuple", keys=tuple(range(len(space))), parts=tuple(map(cls.of, space.spaces)))
+            return cls("tuple", keys=tuple(range(len(space))), parts=tuple(map(of_part, space.spaces)))
         if isinstance(space, spaces.Dict):
-            return cls("dict", keys=tuple(space.keys()), parts=tuple(map(cls.of, space.values())))
+            return cls("dict", keys=tuple(space.keys()), parts=tuple(map(of_part, space.values())))
         if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
             raise UnsupportedError(
                 f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary or "
@@ -44,6 +46,11 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
             )
         size, dtype = math.prod(space.shape), str(space.dtype)
         require_observation_size(size)
+        if isinstance(space, spaces.Box) and of_actions and space.dtype.kind in "biu":
+            lows, highs = (list(map(int, bound.ravel())) for bound in (space.low, space.high))
+            # An unbounded Box has more values than an int64 can count, and is refused for its size anyway.
+            counts = tuple(min(high - low + 1, 2**62) for low, high in zip(lows, highs, strict=True))
+            return cls("array", space.shape, dtype, tuple(lows), counts)
         if isinstance(space, spaces.Box):
             return cls("array", space.shape, dtype)
         if isinstance(space, spaces.MultiBinary):
@@ -84,18 +91,44 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
         return (np.stack(np.unravel_index(indices, tuple(self.categories)), axis=1) + self.lows).astype(np.float64)
 
     def cells(self, codes: np.ndarray) -> list[Choice]:
-        """One row of a finite space's codes as a person would write it: whole numbers, or the values of `Choices`."""
-        columns = [leaf.values for leaf in self.leaves() for _ in range(leaf.size)]
-        return [values[int(code)] if values else int(code) for values, code in zip(columns, codes, strict=False)]
+        """One row of codes as a person would write it: whole numbers in finite columns, and the values of `Choices`."""
+        leaves = [leaf for leaf in self.leaves() for _ in range(leaf.size)]
+        return [
+            leaf.values[int(code)] if leaf.values else int(code) if leaf.counts else float(code)
+            for leaf, code in zip(leaves, codes, strict=False)
+        ]
 
     def invalid(self, codes: np.ndarray) -> np.ndarray:
         """Which of `codes` (batch, size or more) hold a value that is not finite, or not in its finite column."""
+        return np.asarray(self.outside(codes).any(axis=1))
+
+    def outside(self, codes: np.ndarray) -> np.ndarray:
+        """As `invalid`, for each number: (batch, size)."""
         codes = codes[:, : self.size]
         bad = ~np.isfinite(codes)
         if self._any_finite:
             outside = (codes < self.lows) | (codes >= self.lows + self.categories) | (codes != np.floor(codes))
             bad |= outside & (self.categories > 0)
-        return np.asarray(bad.any(axis=1))
+        return np.asarray(bad)
+
+    def lost_in_dtype(self, codes: np.ndarray) -> np.ndarray:
+        """(batch, size) which numbers a Box of integers cannot hold. An exported model would read them otherwise."""
+        lost = np.zeros((len(codes), self.size), bool)
+        for columns, least, greatest in self.integer_boxes:
+            numbers = codes[:, columns]
+            lost[:, columns] = numbers != np.floor(numbers).clip(least, greatest)
+        return lost
+
+    @cached_property
+    def integer_boxes(self) -> list[tuple[slice, float, float]]:
+        """The columns of each Box of integers, with the least and the greatest value of its dtype."""
+        found, first = [], 0
+        for leaf in self.leaves():
+            if not leaf.counts and np.dtype(leaf.dtype).kind in "biu":
+                ends = (0, 1) if leaf.dtype == "bool" else (np.iinfo(leaf.dtype).min, np.iinfo(leaf.dtype).max)
+                found.append((slice(first, first + leaf.size), float(ends[0]), float(ends[1])))
+            first += leaf.size
+        return found
 
     @cached_property
     def _any_finite(self) -> bool:

@@ -1,5 +1,6 @@
 """Recording what an environment does under given actions, and asking whether it does the same again."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -10,9 +11,25 @@ import gymnasium as gym
 import numpy as np
 
 from surefoot.errors import SimulatorError
+from surefoot.simulators.faults import read_reward, what_happened
 
 Pick = Callable[[gym.Env, dict[str, Any], np.random.Generator], Any]
 Spend = Callable[[int], None]
+
+
+class Tally:
+    """A `Spend` that also keeps the least and the greatest reward of the steps that it pays for."""
+
+    def __init__(self, spend: Spend) -> None:
+        self._spend = spend
+        self.rewards = [math.inf, -math.inf]
+
+    def __call__(self, steps: int) -> None:
+        self._spend(steps)
+
+    def note(self, reward: float) -> None:
+        if math.isfinite(reward):
+            self.rewards[:] = min(self.rewards[0], reward), max(self.rewards[1], reward)
 
 
 class Outcome(NamedTuple):
@@ -116,7 +133,11 @@ def _step(target: Any, action: Any, spend: Spend, number: int) -> tuple[Outcome,
     with _blaming(f"step {number}, action {action}"):
         observation, reward, terminated, truncated, info = target.step(copy(action))
         mask = None if terminated or truncated else _mask(target, info)
-        return Outcome(frozen(observation), mask, frozen(reward), (bool(terminated), bool(truncated))), info
+        reward = read_reward(reward)
+        if isinstance(spend, Tally):
+            spend.note(reward)
+        ending = bool(terminated), bool(truncated)
+        return Outcome(frozen(observation), mask, frozen(reward), ending), info
 
 
 @contextmanager
@@ -126,11 +147,11 @@ def _blaming(place: str) -> Iterator[None]:
     except SimulatorError:
         raise
     except Exception as error:
-        raise SimulatorError(f"The environment raised {error!r} (an episode of the checks, {place}).") from error
+        raise SimulatorError(f"The environment {what_happened(error)} (an episode of the checks, {place}).") from error
 
 
 def _mask(target: Any, info: dict[str, Any]) -> Any:
-    if "action_mask" in info:
+    if info and "action_mask" in info:
         return frozen(info["action_mask"])
     env = _env_of(target)
     return frozen(env.get_wrapper_attr("action_masks")()) if env.has_wrapper_attr("action_masks") else None

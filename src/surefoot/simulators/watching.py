@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from surefoot.errors import SimulatorError
 from surefoot.simulators.environment import Environment
+from surefoot.simulators.faults import UnusableValue, observation_fault, read_reward, what_happened
 
 
-def watched(simulator: Environment, env: gym.Env) -> gym.Env:
-    return Watched(env, _Watch(simulator))
+def watched(simulator: Environment, env: gym.Env, horizon: float = math.inf) -> gym.Env:
+    """Its episodes are cut off at `horizon`, since the env may have no data past that."""
+    return Watched(env, _Watch(simulator, horizon))
 
 
 class Watched(gym.Wrapper):
@@ -31,8 +32,10 @@ class _Watch:
 
     sealed_for_surefoot = True
 
-    def __init__(self, simulator: Environment) -> None:
-        self.simulator, self.episode, self.steps = simulator, 0, 0
+    def __init__(self, simulator: Environment, horizon: float) -> None:
+        self.simulator = simulator
+        self.horizon = horizon
+        self.episode = self.steps = 0
 
     def reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
         self.episode, self.steps = self.episode + 1, 0
@@ -47,26 +50,22 @@ class _Watch:
         self.steps += 1
         try:
             observation, reward, terminated, truncated, info = env.step(action)
-            finite = math.isfinite(np.asarray(reward, float).item())
+            finite = math.isfinite(read_reward(reward))
         except Exception as error:
-            raise self._fault(f"raised {error!r}", action) from error
+            raise self._fault(what_happened(error), action) from error
         if not finite:
             raise self._fault(f"gave the reward {reward}, which is not finite", action)
+        truncated = truncated or self.steps >= self.horizon
         if not (terminated or truncated):
             self._examine(env, observation, info, action)
         return observation, reward, terminated, truncated, info
 
     def _examine(self, env: gym.Env, observation: Any, info: dict[str, Any], action: Any) -> None:
-        encoding = self.simulator.interface.observations
-        try:
-            usable = not encoding.invalid(encoding.flatten(observation)[None].astype(np.float64))[0]
-        except (TypeError, ValueError, LookupError):
-            usable = False
-        if not usable:
-            raise self._fault(f"gave the observation {observation!r}, which is not finite or not in its space", action)
+        if fault := observation_fault(self.simulator.interface.observations, observation):
+            raise self._fault(f"gave {fault}", action)
         try:
             self.simulator.mask(env, info)
-        except ValueError as error:
+        except UnusableValue as error:
             raise self._fault(f"gave {error}", action) from None
 
     def _fault(self, what: str, action: Any) -> SimulatorError:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import gymnasium as gym
-from gymnasium.wrappers import TimeLimit
 
+from surefoot.simulators.adapter import as_given, is_env
 from surefoot.simulators.contents import Contents, capture
 from surefoot.simulators.generators import reseed
 
@@ -63,10 +63,10 @@ class ByUser(Restorable):
 
     def save(self) -> Any:
         # Copied both ways, as the user's functions may well hand over the env's own arrays.
-        return deepcopy(self._get_state(self.env))
+        return deepcopy(self._get_state(as_given(self.env)))
 
     def restore(self, snapshot: Any, seed: int) -> int:
-        self._set_state(self.env, deepcopy(snapshot))
+        self._set_state(as_given(self.env), deepcopy(snapshot))
         self.refresh(seed)
         return 0
 
@@ -176,7 +176,7 @@ class _Table:
 
 def _find_tables(env: gym.Env) -> tuple[_Table, ...]:
     layers = _layers(env)
-    values = [value for layer in layers for value in vars(layer).values()]
+    values = [value for layer in layers for value in getattr(layer, "__dict__", {}).values()]
     tables = (_Table(value, capture([value], map(id, layers))) for value in values)
     return tuple(table for table in tables if _is_large(table.original) and not table.original.generators)
 
@@ -186,9 +186,10 @@ def _is_large(contents: Contents) -> bool:
     return len(contents.parts) > _TABLE_CONTAINERS or size > _TABLE_BYTES
 
 
-def _layers(env: gym.Env) -> list[gym.Env]:
-    layers = [env]
-    while (inner := getattr(layers[-1], "env", None)) is not None and isinstance(inner, gym.Env):
+def _layers(env: gym.Env) -> list[Any]:
+    """Its wrappers, and also any env that it holds as `env` without being a wrapper."""
+    layers: list[Any] = [env]
+    while is_env(inner := getattr(layers[-1], "env", None)):
         layers.append(inner)
     return layers
 
@@ -196,5 +197,5 @@ def _layers(env: gym.Env) -> list[gym.Env]:
 def _refresh(env: gym.Env, generators: list[Any], seed: int) -> None:
     reseed(generators, seed)
     for layer in _layers(env):
-        if isinstance(layer, TimeLimit):
-            layer._elapsed_steps = 0  # type: ignore[assignment]
+        if any(kind.__name__ == "TimeLimit" for kind in type(layer).__mro__):  # the old gym package's too
+            layer._elapsed_steps = 0

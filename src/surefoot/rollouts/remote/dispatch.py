@@ -13,6 +13,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -31,6 +32,7 @@ from surefoot.rollouts.remote.replica import SIMULATOR, Reply, Task, changed
 from surefoot.simulators.batched import BatchedSimulator
 from surefoot.simulators.environment import Environment
 from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.twins import redrawn_in_copies
 
 MOST_DEATHS = 3
 _MOST_TURNS = 16
@@ -128,6 +130,10 @@ class Remote:
     def _packed(self, thing: Any) -> Parcel | None:
         simulator, plain, trial = self.simulator, type(thing) in PLAIN, None
         name = simulator.name if thing is simulator else f"the policy {getattr(thing, 'name', type(thing).__name__)}"
+        is_env = thing is simulator and isinstance(simulator, Environment)
+        if is_env and (redrawn := redrawn_in_copies(thing.env, partial(thing.reset, seed=0))):
+            warn(f"each copy of {name} draws {redrawn[0]} anew, so a worker would play another instance")
+            return None
         if not plain and not isinstance(thing, Regressors):
             try:
                 trial = Trial.record(simulator, Uniform() if thing is simulator else thing, self._trial_job())
@@ -137,8 +143,15 @@ class Remote:
             if trial is None:
                 warn(f"{name} draws noise that cannot be seeded")
                 return None
-            self._untried = True
-        return Parcel(next(self._numbers), name, pack(thing, name, simulator, plain), trial)
+        try:
+            forms = pack(thing, name, simulator, plain)
+        except WorkerError:
+            if not (is_env and thing.instance_variables):
+                raise
+            warn(f"{name} cannot be pickled, and a new one would differ from it in {thing.instance_variables[0]}")
+            return None
+        self._untried |= trial is not None
+        return Parcel(next(self._numbers), name, forms, trial)
 
     def _submit(self, worker: Any, task: Task, parcels: list[Parcel], allowance: Allowance) -> Future[Reply]:
         needed = task.parcels or tuple(parcel for parcel in parcels if parcel.number not in self._sent[worker])

@@ -67,7 +67,7 @@ def pack(thing: Any, name: str, simulator: Simulator, plain: bool = False) -> tu
     things = [thing]
     if isinstance(thing, Environment):
         things = [_Rebuilt(thing.env, None, thing.interface)]
-        things += [_Rebuilt(None, thing.make, thing.interface)] if thing.make else []
+        things += [_Rebuilt(None, thing.make, thing.interface)] if thing.make and not thing.instance_variables else []
     forms, failure = [], None
     for each in things:
         for modules in [[]] if plain else [_own_modules(), []]:
