@@ -116,7 +116,7 @@ def test_arrays_may_be_newest_first_too():
 BARE = LOG.drop(columns="next_state")
 WITHOUT_NEXT = {
     "in order": BARE,
-    "its own name": BARE.rename(columns={"state": "age"}),
+    "its own name": BARE.rename(columns={"state": "age"}).assign(Remarks="fine"),
     "newest first": BARE[::-1],
     "interleaved": BARE.sort_values("state", kind="stable"),
     "steps that restart": BARE.drop(columns="episode").assign(t=LOG.state),

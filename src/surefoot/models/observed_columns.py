@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from surefoot.errors import SurefootError
 from surefoot.sheets.columns import Column
-from surefoot.sheets.headers import SPELLINGS, plain_name
+from surefoot.sheets.headers import SPELLINGS, is_free_text, plain_name
 from surefoot.sheets.sheet import Sheet
 
 # Each pattern matches the header of a next value, and its replacement gives the header of the present one.
@@ -43,7 +43,8 @@ def observed_columns(sheet: Sheet, taken: Collection[Column | None]) -> tuple[li
     _require_no_lone_next(sheet, unpaired)
     if pairs:
         return list(pairs), list(pairs.values())
-    return _without_next(sheet, [column for column in free if column is not sheet.column("step")]), []
+    candidates = [column for column in free if column is not sheet.column("step") and not is_free_text(column.header)]
+    return _without_next(sheet, candidates), []
 
 
 def _pairs(sheet: Sheet, free: list[Column], patterns: Sequence[tuple[str, str]]) -> dict[Column, Column]:

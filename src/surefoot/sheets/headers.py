@@ -52,6 +52,11 @@ def plain_name(header: str) -> str:
     return re.sub(r"[\s_\-.:?*#{}\ufeff\u200b]+", "", name)
 
 
+def is_free_text(header: str) -> bool:
+    """Whether it heads people's remarks, which are no part of the data."""
+    return bool(re.search(r"(?<![a-z])(note|comment|remark|description|memo|reason)s?(?![a-z])", header.casefold()))
+
+
 def _without_unit(header: str) -> str:
     return re.sub(r"\s*(\(\D*\)|\[\D*\])\s*$", "", header)
 

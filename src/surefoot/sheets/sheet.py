@@ -1,6 +1,5 @@
 """The cells under a header, whatever they were read from."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,10 +8,17 @@ import numpy as np
 import pyarrow.compute as pc
 
 from surefoot.sheets.columns import Column, as_mask
-from surefoot.sheets.headers import IGNORE, LOOSE_ENDINGS, NOT_ENDED, Header, Layout, plain_name, row_error
+from surefoot.sheets.headers import (
+    IGNORE,
+    LOOSE_ENDINGS,
+    NOT_ENDED,
+    Header,
+    Layout,
+    is_free_text,
+    plain_name,
+    row_error,
+)
 from surefoot.sheets.numbers import is_number, read_numbers
-
-_FREE_TEXT = re.compile(r"note|comment|remark|description|memo|reason")
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ def _stray_numbers(column: Column) -> np.ndarray:
     """(cells,) the numbers in a column that does not seem to be meant for numbers."""
     numbers = _matches(column, r"^[-+−(]?[$€£]?\d+(\.\d+)?\D{0,2}$")
     filled = len(numbers) - column.cells.null_count
-    if _FREE_TEXT.search(column.header.casefold()):
+    if is_free_text(column.header):
         return numbers
     if numbers.all() or not numbers.any():
         return np.zeros_like(numbers)
