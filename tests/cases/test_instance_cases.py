@@ -202,6 +202,22 @@ def test_restarts_and_workers_get_the_first_instance():
     assert {unpack(form, None).env.rent for form in pack(simulator, "it", simulator)} == {simulator.env.rent}
 
 
+def test_an_instance_kept_beside_a_counter_is_shared_too():
+    class Ledger(Dormant):
+        def __init__(self):
+            self.books = {"rent": next(RENTS), "episodes": 0}
+
+        def reset(self, *, seed=None, options=None):
+            self.books["episodes"] += 1
+            return super().reset(seed=seed)
+
+        def cost(self):
+            return 0
+
+    lanes = Environment(Ledger(), Ledger).lanes(3)
+    assert [lane.books["rent"] for lane in lanes] == 3 * [lanes[0].books["rent"]]
+
+
 class Locked(Dormant):
     def __init__(self):
         super().__init__()

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformAction, TransformObservation, TransformReward
 from sklearn.tree import DecisionTreeRegressor
 
-from surefoot import Choices, SurefootError, evaluate, improve, load
+from surefoot import BatchedSimulator, Choices, SurefootError, evaluate, improve, load
 from surefoot.simulators.environment import Environment
 
 Seen = namedtuple("Seen", "cue price")
@@ -113,6 +113,17 @@ def test_a_number_that_an_integer_box_cannot_hold_is_refused_whenever_it_comes(n
     env.observation_space = spaces.Box(0, 1, (1,), np.uint8)
     with pytest.raises(SurefootError, match=rf"is {number}, which is not in its space, a Box of integers.*np.float32"):
         evaluate(env, episodes=20_000)
+
+
+def test_a_batched_simulator_is_held_to_its_integer_box_too():
+    simulator = BatchedSimulator(
+        start=lambda noise: np.ones(len(noise)),
+        step=lambda states, actions, noise: (states / 2, 0.0, False),
+        actions=2,
+        observation_space=spaces.Box(0, 1, (1,), np.int32),
+    )
+    with pytest.raises(SurefootError, match=r"is 0.5, which is not in its space, a Box of integers"):
+        evaluate(simulator, horizon=4)
 
 
 class PastTheData(Cue):

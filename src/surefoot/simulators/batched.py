@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.objective import Objective
 from surefoot.seeding import BEFORE_START
+from surefoot.simulators.faults import codes_fault
 from surefoot.simulators.interface import Interface
 from surefoot.simulators.noise import Noise
 from surefoot.simulators.protocol import Abilities
@@ -65,6 +66,7 @@ class BatchedSimulator:
             example = self._call("observe", self._observe, self.start_states(np.arange(2, dtype=np.uint64)))
             observation_space = unbounded(np.shape(example)[1:] or 1)
         self.interface = array_interface(observation_space, actions, mask is not None, per_action)
+        self._declared = self.interface.observations  # a learned model replaces its interface
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         return _rows("start", self._call("start", self._start, Noise(keys, BEFORE_START)), len(keys))
@@ -76,6 +78,9 @@ class BatchedSimulator:
     def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, actions = len(states), self.interface.actions.count
         codes = _rows("observe", self._call("observe", self._observe, states), count, self.interface.observations.size)
+        if self._declared.integer_boxes:
+            for row in np.flatnonzero(self._declared.lost_in_dtype(codes).any(axis=1)):
+                raise SimulatorError(f"The simulator gave {codes_fault(self._declared, codes[row])}.")
         if self._mask is None:
             return codes, np.ones((count, actions), bool)
         return codes, _rows("mask", self._call("mask", self._mask, states), count, actions) != 0

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from surefoot.simulators.adapter import Adapter, attach, close, detach, layers
 from surefoot.simulators.digests import Digests, differing, digests
 from surefoot.simulators.generators import global_generators, positions
 from surefoot.simulators.masks import MaskInInfo, Path
+from surefoot.simulators.variables import variables
 
 # A variable that keeps its value through this many resets is not an episode's noise.
 _RESETS = 16
@@ -45,6 +47,8 @@ class Twins:
     first: gym.Env
     expected: Digests  # of the first env, after that reset
     differences: list[str] = field(default_factory=list)  # once there are any, no twin stands in
+    # Some twin differed in a container. Even if resets change it, it may hold the instance beside a counter.
+    doubtful: bool = False
 
     def unused(self) -> gym.Env:
         """An env that has never been reset, and may hold any instance."""
@@ -59,6 +63,7 @@ class Twins:
             suspects = differing(found, self.expected)
             # A counter or a log that all the envs share has moved on in the first env too.
             suspects = differing(found, digests(self.first, suspects)) if suspects else []
+            self.doubtful |= bool(suspects) and _any_container(env, suspects)
             self._note(_lasting(env, found, suspects, self.reset))
         return self.fitting(env, adapter)
 
@@ -86,10 +91,10 @@ class Twins:
 
     def stand_in(self) -> gym.Env | None:
         """A new env with the first one's instance, or None."""
-        if self.differences:
+        if self.differences or self.doubtful:
             return None
         twin = self._compared(self.make())
-        if not self.differences:
+        if not (self.differences or self.doubtful):
             return twin
         close(twin)
         return None
@@ -112,6 +117,10 @@ def redrawn_in_copies(env: gym.Env, reset: Reset) -> list[str]:
         return _lasting(one, found, differing(found, digests(other)), reset)
     except Exception:  # an env that cannot be copied is found out when it is pickled or tried
         return []
+
+
+def _any_container(env: gym.Env, names: list[str]) -> bool:
+    return any(variable.place.name in names and not np.isscalar(variable.value) for variable in variables(env))
 
 
 def _lasting(env: gym.Env, found: Digests, names: list[str], reset: Reset) -> list[str]:
