@@ -144,8 +144,9 @@ def test_quotes_and_uneven_rows_change_nothing(read):
     generator = np.random.default_rng(0)
     for _ in range(30):
         separator = generator.choice(list(",;\t|"))
-        cells = generator.choice(["a", " b ", "", "é f", "0.5", "NA"], (6, 3)).tolist()
-        lines = ["title", "", separator.join(["state", "reward", "x"]), "", *map(separator.join, cells), ""]
+        cells = generator.choice(["a", " b ", "", "é f", "0.5", "NA", '"g,;|h"', '""'], (6, 3)).tolist()
+        titles = ["title", ""] if generator.random() < 0.3 else []
+        lines = [*titles, separator.join(["state", "reward", "x"]), "", *map(separator.join, cells), ""]
         plain = generator.choice(["\n", "\r\n", "\r"]).join(lines)
         readings = [
             [(column.cells.to_pylist(), column.rows.tolist()) for column in read(text).columns]

@@ -58,22 +58,31 @@ def _first_rows(data: bytes, encoding: str) -> Iterator[Header]:
 
 
 def _plain_cells(data: bytes, encoding: str, header: Header) -> list[pa.Array] | None:
-    """Arrow's parser is several times faster than Python's, but agrees with it only on even rows without quotes."""
-    if b'"' in data or header.separator == " ":
+    """Arrow's parser is several times faster than Python's, but agrees with it only on even rows with simple quotes."""
+    quoted = b'"' in data
+    # Arrow skips lines, not rows, and a quoted title may have several.
+    if header.separator == " " or (quoted and (header.row > 1 or not all(map(str.isprintable, header.cells)))):
         return None
     names = [str(place) for place in range(len(header.cells))]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, skip_rows=header.row, encoding=encoding, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False, newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:
         return None
+    if quoted and any(map(_holds_quote_or_line_break, table.columns)):
+        return None
     columns = table.columns
     del table  # so that each column is freed once it is tidied
     return [tidy(columns.pop(0)) for _ in names]
+
+
+def _holds_quote_or_line_break(column: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[-1].to_pybytes() for chunk in column.chunks)
+    return any(mark in text for text in texts for mark in (b'"', b"\r", b"\n"))
 
 
 def _any_cells(source: str, data: bytes, encoding: str, header: Header, layout: Layout) -> list[pa.Array]:
