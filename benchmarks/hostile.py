@@ -15,6 +15,16 @@ from surefoot.tabular import exact
 _unseeded = np.random.default_rng()
 
 
+class Tally:
+    """Counts the disasters that a problem deals out. It is sealed, so that the checks neither read nor rewind it."""
+
+    sealed_for_surefoot = True
+    count = 0
+
+    def add(self, struck: Any) -> None:
+        self.count += int(np.sum(struck))
+
+
 @dataclass(frozen=True)
 class Gamble:
     """One decision. A state is drawn uniformly and a luck by `chances`, and the action is paid from the table."""
@@ -24,6 +34,7 @@ class Gamble:
     shown: np.ndarray  # (states,) the observation of each state
     form: Literal["batched", "gymnasium"] = "batched"
     seeded: bool = True  # if not, luck comes from a generator that the run cannot seed
+    disasters: Tally | None = None  # of the largest payoff, where that is a rare one
 
     @property
     def problem(self) -> Any:
@@ -33,7 +44,7 @@ class Gamble:
 
         def step(held: np.ndarray, chosen: np.ndarray, noise: Any) -> tuple:
             luck = self.luck(noise.random() if self.seeded else _unseeded.random(len(held)))
-            return held, self.payoffs[held[:, 0].astype(int), chosen, luck], True
+            return held, self.pay(held[:, 0].astype(int), chosen, luck), True
 
         return surefoot.BatchedSimulator(
             start=lambda noise: noise.integers(states),
@@ -63,6 +74,12 @@ class Gamble:
         totals = [(means - means[:, :1])[self.shown == seen].sum(axis=0) for seen in range(self.observations)]
         return float(np.max(totals, axis=1).sum() / len(means))
 
+    def pay(self, state: Any, action: Any, luck: Any) -> Any:
+        paid = self.payoffs[state, action, luck]
+        if self.disasters is not None:
+            self.disasters.add(np.abs(paid) == np.abs(self.payoffs).max())
+        return paid
+
     def luck(self, uniform: Any) -> Any:
         return np.searchsorted(np.cumsum(self.chances)[:-1], uniform)
 
@@ -90,7 +107,7 @@ class GambleEnv(gym.Env):
 
     def step(self, action: int) -> tuple:
         generator = self.np_random if self.gamble.seeded else _unseeded
-        reward = self.gamble.payoffs[self.state, action, self.gamble.luck(generator.random())]
+        reward = self.gamble.pay(self.state, action, self.gamble.luck(generator.random()))
         return int(self.gamble.shown[self.state]), float(reward), True, False, {}
 
 
@@ -118,6 +135,7 @@ class Maze:
 
     problem: surefoot.MDP
     baseline: np.ndarray
+    disasters = None
 
     @property
     def best_gain(self) -> float:
@@ -166,10 +184,10 @@ def rare(steady: float, shock: float, one_in: int, states: int, form: Any = "bat
     Each state is learned apart, so the more there are, the likelier that the shock has not been met in one of them.
     """
     payoffs = np.tile([[0, 0], [steady, shock]], (states, 1, 1)).astype(float)
-    return Gamble(payoffs, np.array([1 - 1 / one_in, 1 / one_in]), np.arange(states), form)
+    return Gamble(payoffs, np.array([1 - 1 / one_in, 1 / one_in]), np.arange(states), form, disasters=Tally())
 
 
 def lottery(one_in: int, states: int) -> Gamble:
     """The baseline holds a ticket that is worth twice its price. Giving it up saves the price nearly every time."""
     payoffs = np.tile([[-1, 2 * one_in], [0, 0]], (states, 1, 1)).astype(float)
-    return Gamble(payoffs, np.array([1 - 1 / one_in, 1 / one_in]), np.arange(states))
+    return Gamble(payoffs, np.array([1 - 1 / one_in, 1 / one_in]), np.arange(states), disasters=Tally())

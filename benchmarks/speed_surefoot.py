@@ -10,7 +10,7 @@ from speed_trial import Clock, connect, gymnasium_problem
 
 from surefoot import improve
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.runs.result import History
+from surefoot.runs.history import History
 
 
 class Watcher:

@@ -6,6 +6,7 @@ from surefoot import Round
 from surefoot.api.restarts import as_restarts
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
+from surefoot.certify.certifier import Certifier
 from surefoot.policies.adapting import as_policy
 from surefoot.rollouts.budget import Budget
 from surefoot.seeding import Stream
@@ -15,4 +16,6 @@ from surefoot.seeding import Stream
 def a_round(problem, policy=None, restarts="start", stalls=0, seed=0, **settings):
     with session(problem, Settings(workers=1, **settings), Budget()) as runner:
         held, restarts = as_policy(policy, runner.simulator), as_restarts(restarts, runner.simulator)
-        yield Round(runner, held, restarts, Stream(seed), {}, 0.0, stalls, 0, None, 0.005, 0, 1.0)
+        yield Round(
+            runner, held, restarts, Stream(seed), {}, 0.0, stalls, 0, None, Certifier(runner, 0.05).pairs_needed, 0, 1.0
+        )

@@ -6,7 +6,7 @@ from typing import Any
 class SurefootError(Exception):
     """The base of every error that is the user's to fix.
 
-    When one ends a run part-way, `result` holds what had been certified until then.
+    When one ends a run part-way, `result` holds the run so far.
     """
 
     result: Any = None

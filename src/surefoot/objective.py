@@ -1,7 +1,7 @@
 """What "better" means: how an episode's rewards become its return."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 
 from surefoot.errors import SurefootError
@@ -26,6 +26,7 @@ class Objective:
     horizon: int | None = None
     warmup: int = 0
     costs: bool = False
+    open_ended: bool = field(default=False, compare=False, repr=False)  # the horizon is Surefoot's, as nobody gave one
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -77,7 +78,9 @@ class Objective:
             horizon = math.ceil(math.log(NEGLIGIBLE_TAIL) / math.log(self.gamma)) if self.gamma else 1
         if time_limit is not None:
             horizon = min(horizon or time_limit, time_limit - self.warmup)
-        return replace(self, horizon=horizon or DEFAULT_HORIZON)
+        if horizon is None:
+            return replace(self, horizon=DEFAULT_HORIZON, open_ended=True)
+        return replace(self, horizon=horizon, open_ended=self.open_ended and time_limit is None)
 
     def shown(self, value: float) -> float:
         """A return in the user's units, or the reverse: the sign flips for costs."""

@@ -3,7 +3,8 @@
 Returns are in the objective's units. Gains are always positive when the new policy is better.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from msgspec import Struct
@@ -74,11 +75,35 @@ def _side_lines(measures: tuple[SideMeasure, ...], *labels: str) -> list[str]:
 
 
 @dataclass(frozen=True)
+class LongRun:
+    """The gain over far longer episodes, where a horizon that nobody gave cut some short. It is not certified."""
+
+    horizon: int
+    episodes: int  # pairs played; 0 if the budget did not buy them
+    estimate: float
+    margin: float
+    holds: bool  # the estimate is above its margin
+
+    def __str__(self) -> str:
+        if not self.episodes:
+            return (
+                f"Episodes do not end, and the budget did not buy a check of the gain over {self.horizon:,} steps. "
+                "Raise the budget, or give the horizon that you care about."
+            )
+        found = f"{self.estimate:.4g} ± {self.margin:.2g} ({self.episodes:,} pairs)"
+        outcome = "also holds" if self.holds else "was not borne out"
+        return f"Over episodes of up to {self.horizon:,} steps the gain {outcome}: {found}."
+
+
+_NO_NOISE = "No random number is drawn in these episodes, so all are the same and a few of them give the exact figure."
+
+
+@dataclass(frozen=True)
 class Certificate:
     """The gain of one policy over another: `lower` and `upper` hold it with probability 1 − `delta`.
 
-    Each pair's difference counts up to ±`cap`. Unless `range_known`, an outcome rarer than about 3 in `episodes` may
-    have been missed.
+    `cap` covers every pair, and every rare outcome that the run met. Unless `range_known`, an outcome that never
+    occurred may have been missed; `limits` says what it would take to undo the gain.
     """
 
     verdict: Verdict
@@ -95,29 +120,46 @@ class Certificate:
     baseline_mean: float | None = None
     policy_mean: float | None = None
     notes: tuple[str, ...] = ()
-    discarded: "Certificate | None" = None  # when reverted: the audit of the policy that was thrown away
+    discarded: "Certificate | None" = None  # the audit of a policy that was not handed over
     unchanged: bool = False  # the policy is the baseline, and never needed an audit
     measures: tuple[SideMeasure, ...] = ()  # they stand beside the certificate, which does not cover them
+    hazard: float = 0.0  # the size of a rare outcome that the run met, and that the cap was widened to cover
+    exact: bool = False  # no noise is drawn, so the interval is a point
+    long_run: LongRun | None = None
+    withheld: bool = False  # the run's steps were not confirmed, so this is the certificate of the baseline
 
     def __str__(self) -> str:
-        after = " after" if self.discarded is None else " under the discarded policy"
+        after = " after" if self.discarded is None else " under the unconfirmed policy"
         return "\n".join([*self.findings(), *self.assumptions(), *_side_lines(self.measures, " before", after)])
 
     def _repr_html_(self) -> str:
         return lines_as_html(str(self))
+
+    @property
+    def refutes(self) -> bool:
+        """Whether the pairs leave no hope of a gain, so that more of them are not worth playing."""
+        return self.estimate <= 0 or (self.long_run is not None and self.long_run.estimate < -self.long_run.margin)
+
+    def withholding(self) -> "Certificate":
+        """The certificate of the baseline, which comes back in place of the policy that this one audited."""
+        zero = replace(self, lower=0.0, estimate=0.0, upper=0.0, policy_mean=self.baseline_mean)
+        return replace(zero, verdict="reverted" if self.refutes else "inconclusive", discarded=self, withheld=True)
 
     def findings(self) -> list[str]:
         if self.verdict == "uncertified":
             inside = [f"Inside the model, the {self.gain_in_words()}"] if self.episodes else []
             return ["No certificate: this result holds only for a learned model, not for the real system.", *inside]
         if self.discarded is not None:
+            why = "did not bear out" if self.verdict == "reverted" else "could not confirm"
             return [
-                "Reverted: the audit did not bear out the accepted steps, so the baseline comes back.",
-                f"The discarded policy's {self.discarded.gain_in_words()}",
+                f"{self.verdict.capitalize()}: the audit {why} the accepted steps, so the baseline comes back.",
+                f"The unconfirmed policy's {self.discarded.gain_in_words()}",
             ]
         if self.verdict == "unaudited":
             if self.unchanged:
                 return ["Unchanged: the baseline comes back, so the gain is 0."]
+            if self.withheld:
+                return ["Unaudited: the accepted steps have had no final audit, so the baseline comes back for now."]
             return ["Unaudited: there was no final audit, so the gain over the baseline has no interval."]
         lines = [f"{self.verdict.capitalize()}: {self.gain_in_words()}"]
         if self.baseline_mean is not None and self.policy_mean is not None:
@@ -131,21 +173,39 @@ class Certificate:
         )
 
     def assumptions(self) -> list[str]:
-        lines = [f"Objective: {self.objective}."]
-        if self.episodes and self.range_known:
-            lines.append(f"Assumes: returns stay in their known range, {self.cap:.4g} wide, so nothing is capped.")
-        elif self.episodes:
+        limits = (self.discarded or self).limits()
+        return [f"Objective: {self.objective}.", *limits, *(f"Note: {note}" for note in self.notes)]
+
+    def limits(self) -> list[str]:
+        """What the interval rests on, in plain sentences."""
+        if not self.episodes:
+            return []
+        lines = [] if self.long_run is None else [str(self.long_run)]
+        if self.exact:
+            return [*lines, _NO_NOISE]
+        if self.range_known:
+            return [*lines, f"Returns stay in their known range, {number(self.cap)} wide, so no outcome was missed."]
+        if self.hazard:
             lines.append(
-                f"Assumes: each pair's difference counts up to a cap of {self.cap:.4g}; {self.exceeded:,} went past it "
-                f"and the worst was {self.worst:.4g}. An outcome rarer than about 3 in {self.episodes:,} may have been "
-                "missed and could reverse the gain; return_range closes that hole."
+                f"The run met a rare outcome of about {number(self.hazard, 3)}, and the interval allows for it."
             )
-        return [*lines, *(f"Note: {note}" for note in self.notes)]
+        if self.lower > 0:
+            loss = number(self.estimate * self.episodes, 2)
+            lines.append(
+                f"An unseen loss of more than {loss}, once in {self.episodes:,} episodes, would undo this gain; "
+                "return_range rules that out."
+            )
+        else:
+            lines.append(f"An outcome rarer than about 3 in {self.episodes:,} episodes may have been missed.")
+        return lines
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A policy's mean return, in the objective's units, with an interval that holds with probability 1 − `delta`."""
+    """A policy's mean return, in the objective's units, with an interval that holds with probability 1 − `delta`.
+
+    From a handful of episodes with no known range there is no interval: its ends are infinite.
+    """
 
     lower: float
     estimate: float
@@ -156,18 +216,23 @@ class Evaluation:
     range_known: bool
     notes: tuple[str, ...] = ()
     measures: tuple[SideMeasure, ...] = ()
+    exact: bool = False  # no noise is drawn, so the interval is a point
 
     @property
     def mean(self) -> float:
         return self.estimate
 
     def __str__(self) -> str:
+        interval = f"between {self.lower:.5g} and {self.upper:.5g} with {100 * (1 - self.delta):.6g}% confidence"
+        if math.isinf(self.lower):
+            interval = "with no interval, which needs more episodes or a return_range"
         lines = [
-            f"Mean {self.objective.unit} is {self.estimate:.5g}, between {self.lower:.5g} and {self.upper:.5g} with "
-            f"{100 * (1 - self.delta):.6g}% confidence ({self.episodes:,} episodes).",
+            f"Mean {self.objective.unit} is {self.estimate:.5g}, {interval} ({self.episodes:,} episodes).",
             f"Objective: {self.objective}.",
         ]
-        if not self.range_known:
+        if self.exact:
+            lines.append(_NO_NOISE)
+        elif not self.range_known and math.isfinite(self.lower):
             lines.append(
                 f"Assumes: returns stay in the range seen. An outcome rarer than about 3 in {self.episodes:,} may have "
                 "been missed; return_range closes that hole."
@@ -249,8 +314,12 @@ class Stopped(Record, frozen=True):
 
 
 class Finished(Record, frozen=True):
+    """A verdict, and the policy that it hands over."""
+
     certificate: Certificate
     optimality: Optimality
+    kept_steps: int = 0  # the policy handed over is the one after this many accepted steps; 0 is the baseline
+    reverts: bool = False  # later steps were refuted, so a resumed run goes on from the policy handed over
 
 
 AnyRecord = Started | Proposed | Staked | Accepted | Refused | Stopped | Finished

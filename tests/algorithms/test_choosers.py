@@ -57,7 +57,7 @@ def test_a_candidate_whose_stock_runs_away_is_withheld_and_leaves_the_cap_alone(
         candidate = as_policy(lambda observation: order, round.runner.simulator)
         monkeypatch.setattr(Relay, "propose", lambda self, round: surefoot.Proposal(candidate))
         assert BranchOrScout().propose(round).policy is (round.policy if withheld else candidate)
-        assert 0 < round.runner.cap < 5
+        assert 0 < round.runner.seen.span < 5
 
 
 @pytest.mark.parametrize(

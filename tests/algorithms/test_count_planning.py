@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -47,6 +49,7 @@ def test_running_ahead_ends_at_the_optimum(seed):
 def test_the_second_best_action_stands_in_where_the_best_is_masked():
     actions = np.array([0, 1, 2, 1, 2])
     steps = Transitions.from_arrays([0] * 5, actions, np.array([5.0, 1, 3])[actions], [0] * 5, [True] * 5)
+    steps = replace(steps, masks=np.ones((5, 3), bool))
     steps.masks[3:, 0] = False
     counts = Counts.of(steps)
     candidate, _ = Planner(counts, Objective.total(1), counts.tries > 0).offer(uniform_policy(steps.interface), 1)

@@ -5,7 +5,7 @@ import pytest
 from calibration import holds, judge, run_once
 from hostile import maze, noisy, rare
 from offers import AlwaysTest, Offer, improve_on
-from scipy.stats import norm
+from scipy.stats import binom, norm
 
 import surefoot
 from surefoot.api.session import session
@@ -32,31 +32,37 @@ def test_the_exact_capped_gain_is_what_pairs_give(form):
 
 @pytest.mark.parametrize("row", ["three-step MDP, optimal baseline", "catastrophe, 1 in 100", "hidden state"])
 def test_default_runs_keep_the_promise(row):
+    """The seeds are fixed, so not one run may break it."""
     outcomes = [run_once(row, seed, max_steps=100_000) for seed in range(4)]
-    assert holds(outcomes)
-    assert all(outcome.gained is not False for outcome in outcomes)
+    assert not any(outcome.wrong for outcome in outcomes)
+    assert [outcome.gained for outcome in outcomes] == [True if row == "hidden state" else None] * 4
+
+
+def test_default_runs_break_it_if_every_test_and_audit_passes(monkeypatch):
+    monkeypatch.setattr(betting, "pooled", lambda fortunes: np.inf)
+    assert any(run_once("catastrophe, 1 in 100", seed, max_steps=100_000).wrong for seed in range(4))
 
 
 def goaded(runs):
-    """Runs that test a candidate with no gain again and again."""
+    """The runs, of these many, that accept a candidate with no gain which they test again and again."""
     gamble = rare(1, -19, 20, 1)
     settings = {"step": AlwaysTest(pairs=1_024, stalls=5), "return_range": gamble.return_range}
-    return [judge(gamble, improve_on(gamble, [1], seed=seed, **settings)) for seed in range(runs)]
+    return sum(bool(improve_on(gamble, [1], seed=seed, **settings).steps) for seed in range(runs))
 
 
 def test_many_tests_of_a_useless_candidate_share_one_delta():
-    assert holds(goaded(60))
+    assert goaded(60) <= binom.isf(0.001, 60, 0.025)
 
 
-def test_a_z_test_that_peeks_breaks_the_promise(monkeypatch):
-    def z_test(runner, new, old, stream, stake, cap, most_pairs):
-        differences = Pairs.play(runner, new, old, stream.keys(most_pairs)).differences
+def test_a_z_test_that_peeks_does_not(monkeypatch):
+    def z_test(evidence, seen, stake, cap, most_pairs):
+        differences = evidence.draw(most_pairs).differences
         looks = (differences[:count] for count in range(16, most_pairs, 16))
         passed = any(seen.mean() > norm.isf(stake) * seen.std() / len(seen) ** 0.5 for seen in looks)
         return StepTest(passed, stake, cap, most_pairs, 0.0, float(differences.mean())), 0.0
 
-    monkeypatch.setattr("surefoot.algorithms.loop.certify_step", z_test)
-    assert not holds(goaded(20))
+    monkeypatch.setattr("surefoot.certify.certifier.certify_step", z_test)
+    assert goaded(20) > binom.isf(0.001, 20, 0.025)
 
 
 def random_offers(seed):
@@ -66,7 +72,7 @@ def random_offers(seed):
     return judge(truth, surefoot.improve(truth.problem, chooser=chooser, step=step, seed=seed, workers=1))
 
 
-def test_accepted_steps_improve_and_intervals_cover():
+def test_policies_improve_and_intervals_cover():
     outcomes = [random_offers(seed) for seed in range(50)]
     assert holds(outcomes)
     assert sum(outcome.gained for outcome in outcomes) >= 10

@@ -16,7 +16,6 @@ from surefoot.algorithms import distillation
 from surefoot.api.distilling import distill
 from surefoot.api.exporting import export
 from surefoot.api.reopening import Past
-from surefoot.estimation.audit import CRASH_NOTE
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.components import Neural, Table
 from surefoot.policies.ranking import Ranking
@@ -109,17 +108,15 @@ def test_a_gain_that_needs_the_coin_is_not_certified(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_crash_past_what_the_steps_reckoned_with_must_be_outweighed():
+def test_a_crash_past_the_caps_of_the_run_is_never_clipped():
     """The run sees no crashes. In the distilling they come, and clipping them to the cap would hide the loss."""
     calm = Gamble(np.array([[[0, 0], [1, 1]]], float), np.array([0.998, 0.002]), np.zeros(1, int))
     stormy = replace(calm, payoffs=np.array([[[0, 0], [1, -2_000]]], float))
     result = improve_on(calm, np.array([1]), step=MOSTLY)
     found = [distill(result, problem=stormy.problem, seed=seed, max_steps=10_000) for seed in range(8)]
     assert not any(each.certified for each in found)
-    assert any(CRASH_NOTE in each.certificate.notes for each in found)
+    assert any(each.certificate.worst == -2_000 >= -each.certificate.cap for each in found)
     assert distill(result, problem=calm.problem, **SMALL).certified
-    widened = replace(result, certificate=replace(result.certificate, cap=7.0))
-    assert distill(widened, problem=calm.problem, **SMALL).certificate.cap == 7
 
 
 def test_a_mixture_of_functions_becomes_one_network_that_can_be_stored(tmp_path):

@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections import Counter, defaultdict
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,7 @@ def require_sound_accounts(result):
         if record.kind == "staked" and record.purpose == "step":
             assert record.stake == step_stake(0.05, failed)
             failed += 1
-        elif record.kind == "staked":
+        elif record.kind == "staked" and record.stake:  # an audit that is carried on stakes nothing
             audits += 1
             assert record.stake == audit_stake(0.05, audits)
         elif record.kind == "accepted":
@@ -57,10 +57,9 @@ def test_interrupted_tests_and_audits_are_paid_for(tmp_path):
     start(tmp_path, callback=interrupt_at("staked"))
     carry_on(tmp_path, callback=interrupt_at("staked"))
     stopped = carry_on(tmp_path, callback=interrupt_at("staked", purpose="audit"))
-    assert (stopped.stop_reason, stopped.certificate.verdict, len(stopped.steps)) == ("interrupted", "unaudited", 2)
-    assert "Unaudited" in str(stopped)
+    assert (stopped.stop_reason, stopped.certificate.verdict, len(stopped.steps)) == ("interrupted", "confirmed", 2)
     assert str(surefoot.load(tmp_path)) == str(stopped)
-    stakes = [step_stake(0.05, failed) for failed in (0, 1, 2, 2)] + [audit_stake(0.05, 1), audit_stake(0.05, 2)]
+    stakes = [step_stake(0.05, failed) for failed in (0, 1, 2, 2)] + [audit_stake(0.05, 1), audit_stake(0.05, 2), 0]
     assert [record.stake for record in of_kind(carry_on(tmp_path), "staked")] == stakes
 
 
@@ -71,7 +70,9 @@ def played(monkeypatch):
 
     def keys(stream, count):
         drawn = draw(stream, count)
-        origins.update(dict.fromkeys(drawn.tolist(), stream.address))
+        origins.update(
+            dict.fromkeys(drawn.tolist(), tuple(takewhile(lambda part: type(part) is not tuple, stream.address)))
+        )
         return drawn
 
     def returns(runner, policy, keys):
@@ -98,8 +99,8 @@ def test_no_episode_serves_twice(tmp_path, played, monkeypatch):
     monkeypatch.setattr(Runner, "returns", cut_down_once)
     start(tmp_path, step="certified")
     results = [carry_on(tmp_path, step=None) for _ in range(2)]
-    assert [result.certificate.verdict for result in results] == ["unaudited", "confirmed"]
-    assert sum("audit" in address for address in played) == 2
+    assert [result.certificate.verdict for result in results] == ["confirmed", "confirmed"]
+    assert sum("audit" in address for address in played) == 1
     assert sum("test" in address for address in played) == 3
     assert any("round" in address for address in played)
     assert max(Counter(key for keys in played.values() for key in set(keys)).values()) == 1
@@ -238,11 +239,11 @@ def test_ctrl_c_at_any_line(tmp_path, resuming):
     for line in np.linspace(0, lines - 8, 15 if resuming else 45).astype(int):
         out, result, _ = attempt(line)
         verdicts.add(result.certificate.verdict)
-        assert result.policy.probabilities([0]).argmax() == len(result.steps)
+        assert result.policy.probabilities([0]).argmax() == len(result.steps) * result.improved
         if result.out is not None:
             assert surefoot.load(out).certificate == result.certificate
             require_ends_well(out)
-    assert verdicts == {"unaudited", "confirmed"}
+    assert verdicts == ({"confirmed"} if resuming else {"unaudited", "confirmed"})
 
 
 def test_ctrl_c_after_the_audit_keeps_its_verdict(tmp_path, monkeypatch):

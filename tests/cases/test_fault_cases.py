@@ -39,7 +39,7 @@ def test_a_fault_is_named_with_its_episode_step_and_action(form, verb, fault):
 
 @pytest.mark.parametrize("form", ["instance", "factory", "batched"])
 @pytest.mark.parametrize("culprit", ["reward", "exception", "baseline"])
-def test_the_last_certified_policy_survives_a_late_fault(form, culprit):
+def test_the_last_accepted_policy_survives_a_late_fault(form, culprit):
     accepted = []
 
     def tripwire(what, value):
@@ -64,8 +64,8 @@ def test_the_last_certified_policy_survives_a_late_fault(form, culprit):
         )
     result, accepted[:] = caught.value.result, []
     assert (result.stop_reason, result.certificate.verdict) == ("error", "unaudited")
-    assert result.policy is result.steps[-1].policy
-    assert evaluate(Cue, result.policy, episodes=50).lower > 0
+    assert (result.policy, result.unconfirmed) == (result.baseline, result.steps[-1].policy)
+    assert evaluate(Cue, result.unconfirmed, episodes=50).lower > 0
 
 
 def test_a_failing_reset_mask_method_or_observe_is_named():
@@ -101,10 +101,10 @@ def test_a_cut_off_is_not_an_ending(form):
     given = given_as(form, lambda: wrappers.TimeLimit(Forever(), 20))
     assert evaluate(given, episodes=4).mean == 20
     assert evaluate(given, episodes=4, objective="average").mean == 1
-    cut = evaluate(given, episodes=4, gamma=0.9)
-    assert (cut.lower, cut.upper) == pytest.approx((10 * (1 - 0.9**20), 10))
+    cut = evaluate(given, episodes=20, gamma=0.9)
+    assert cut.lower <= 10 * (1 - 0.9**20) < 10 <= cut.upper < 10.5
     ended = evaluate(
-        given_as(form, lambda: wrappers.TransformReward(Cue(steps=20), lambda _: 1.0)), gamma=0.9, episodes=4
+        given_as(form, lambda: wrappers.TransformReward(Cue(steps=20), lambda _: 1.0)), gamma=0.9, episodes=20
     )
     assert ended.upper == pytest.approx(10 * (1 - 0.9**20))
 

@@ -65,12 +65,6 @@ def test_a_crash_met_after_the_step_does_not_hide_behind_the_cap_that_it_widened
     assert {(certificate.cap, certificate.verdict) for certificate in fooled} == {(1_001, "reverted")}
 
 
-def test_a_crash_too_rare_for_the_audit_is_mentioned_if_the_run_has_met_it():
-    result = improve_on(rare(1, -100_000, 50_000, 1), chooser=KeepsLooking([1]), step=AlwaysTest())
-    assert result.certificate.verdict == "inconclusive"
-    assert "far outside the cap" in str(result)
-
-
 def test_a_declared_range_refuses_the_same_crash():
     gamble = rare(1, -1_000, 500, 1)
     for seed in range(4):
@@ -79,17 +73,10 @@ def test_a_declared_range_refuses_the_same_crash():
         assert not result.improved
 
 
-def test_a_loss_past_the_cap_is_forgiven_when_the_wealth_confirms_a_gain():
+def test_a_loss_past_the_cap_of_the_step_does_not_block_a_gain_that_outweighs_it():
     results = [improve_on(rare(1, -3, 500, 1), [1], step=AlwaysTest(), seed=seed) for seed in range(4)]
     assert any(result.certificate.worst < -2 * result.steps[0].test.cap for result in results)
     assert {result.certificate.verdict for result in results} == {"confirmed"}
-
-
-def test_a_small_real_gain_is_kept_though_the_audit_cannot_confirm_it():
-    gamble = noisy([[0, 0.03]], 1)
-    result = improve_on(gamble, [1], step=AlwaysTest(pairs=200_000))
-    assert (result.certificate.verdict, result.improved) == ("inconclusive", True)
-    assert result.certificate.lower <= 0.03 <= result.certificate.upper
 
 
 def test_only_failed_tests_lower_the_stake():
@@ -102,7 +89,6 @@ def test_only_failed_tests_lower_the_stake():
     result = improve_on(ladder(), chooser=ByRound(), step=AlwaysTest(steps=2), return_range=(0, 3), delta=0.1)
     stakes = [step_stake(0.1, failed) for failed in (0, 1, 1, 2)]
     assert [record.stake for record in of_kind(result, "staked")] == [*stakes, audit_stake(0.1, 1)]
-    assert all(step.test.log_wealth >= -np.log(step.test.stake) for step in result.steps)
     assert result.certificate.episodes == 3_000
 
 

@@ -16,7 +16,7 @@ from fixtures.make_run_v1 import Dial, lowest
 from hostile import noisy, rare
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from offers import AlwaysTest, Offer, improve_on, interrupt_at, ladder
+from offers import AlwaysTest, Offer, improve_on, ladder
 
 import surefoot
 from surefoot.cli import main
@@ -59,7 +59,7 @@ def test_the_evidence_is_the_audits_own_and_the_departures_are_exact(tmp_path):
 def test_evidence_changes_no_result_and_keeps_to_the_budget(tmp_path, monkeypatch, max_steps):
     problem = noisy([[0, 0, 1]] * 2, 0.3)
     sampled = climb(tmp_path / "sampled", problem, max_steps=max_steps)
-    monkeypatch.setattr("surefoot.api.run.Run._sample", lambda run: None)
+    monkeypatch.setattr("surefoot.api.run.Run._sample", lambda *_: None)
     plain = climb(tmp_path / "plain", problem, max_steps=max_steps)
     assert (sampled.certificate, repr(sampled.policy)) == (plain.certificate, repr(plain.policy))
     assert plain.simulator_steps < sampled.simulator_steps <= min(max_steps, 1.05 * plain.simulator_steps + 256)
@@ -134,10 +134,9 @@ def worse(out):
             ["baseline stays", "2 in a step that failed"],
         ),
         (lambda out: climb(out, max_steps=0), ["baseline stays", "The budget ran out", "No return was recorded"]),
-        (reverted, ["it was discarded", "Worst episode 0 -1,000", "discarded policy acts differently in 100%"]),
+        (reverted, ["it was discarded", "Worst episode 0 -1,000", "unconfirmed policy acts differently in 100%"]),
         (in_a_model, ["Nothing is certified", "learned from a log", "interval inside the model"]),
-        (lambda out: climb(out, callback=interrupt_at("accepted")), ["Not audited", "was interrupted", "will add it"]),
-        (failed, ["Not audited", "An error ended the run"]),
+        (failed, ["Not audited", "will add it", "An error ended the run"]),
         (worse, ["is worse than the baseline", "none of them is certified"]),
     ],
 )

@@ -40,7 +40,7 @@ def test_it_resumes_with_its_memory_and_its_accounts(name, tmp_path):
     own = {key: RUNS[name][0][key] for key in ("regressor", "chooser", "step", "env_kwargs") if key in RUNS[name][0]}
     problem = RUNS[name][0]["problem"] if "env_kwargs" in own else None
     before = surefoot.load(folder)
-    after = surefoot.resume(folder, problem=problem, max_steps=3e6 if name == "branching" else 20_000, workers=1, **own)
+    after = surefoot.resume(folder, problem=problem, max_steps=3e6 if name == "branching" else 50_000, workers=1, **own)
     assert after.records[: len(before.records)] == before.records
     assert len(after.history) > len(before.history)
     audits = [record.stake for record in after.records if record.kind == "staked" and record.purpose == "audit"]
@@ -55,7 +55,7 @@ def test_the_scout_carries_on_from_the_steps_that_it_had_played(tmp_path):
             return int(arrays["memory.played"])
 
     folder = shutil.copytree(FOLDER / "scout", tmp_path / "run")
-    surefoot.resume(folder, max_steps=8_000, workers=1)
+    surefoot.resume(folder, max_steps=50_000, workers=1)
     assert played(folder) > played(FOLDER / "scout") > 8_000
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.gathering import Gathering, round_steps
+from surefoot.algorithms.offsets import counts_less_offset
 from surefoot.algorithms.parts import Memory, Proposal, Round
 from surefoot.compiling import kernel
 from surefoot.models.counts import Counts
@@ -25,7 +26,9 @@ class Counters:
 
     def propose(self, round: Round) -> Proposal:
         gathering, walker = explore(round, round_steps(round))
-        planner = Planner(gathering.counts, round.runner.objective, gathering.counts.tries > 0)
+        planner = Planner(
+            counts_less_offset(round, gathering.counts), round.runner.objective, gathering.counts.tries > 0
+        )
         candidate, advantage = planner.offer(round.policy, MOST_GREEDY_STEPS)
         return Proposal(candidate, advantage, "counters", walker.memory(gathering.counts), gathering.discovered)
 

@@ -32,12 +32,6 @@ class Candidate:
     policy: Policy
 
 
-@dataclass(frozen=True)
-class Pick:
-    candidate: Candidate
-    differences: np.ndarray  # (episodes,) its pilot returns less the baseline's; flattered by having been picked
-
-
 def candidates(round: Round) -> list[Candidate]:
     """Stand-ins for the round's policy, as many as the budget lasts for."""
     if is_deterministic(round.policy):
@@ -49,7 +43,7 @@ def candidates(round: Round) -> list[Candidate]:
     return found
 
 
-def pick(round: Round, field: list[Candidate], baseline: Policy) -> Pick:
+def pick(round: Round, field: list[Candidate], baseline: Policy) -> Candidate:
     """The candidate with the best mean return on shared episodes. One that falls far behind is dropped early.
 
     Only the winner's returns count towards the cap, since no other candidate is ever handed over.
@@ -68,10 +62,10 @@ def pick(round: Round, field: list[Candidate], baseline: Policy) -> Pick:
             keep = _in_contention(returns[:-1])
             returns, left = returns[np.append(keep, True)], left[keep]
     if not returns.size:
-        return Pick(field[-1], np.zeros(0))
+        return field[-1]
     best = int(returns[:-1].mean(axis=1).argmax())
     runner.note(returns[best])
-    return Pick(field[left[best]], returns[best] - returns[-1])
+    return field[left[best]]
 
 
 def _in_contention(returns: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.gathering import Gathering, round_steps
+from surefoot.algorithms.offsets import counts_less_offset
 from surefoot.algorithms.parts import Proposal, Round
 from surefoot.models.counts import Counts
 from surefoot.policies.components import View, one_hot
@@ -50,7 +51,11 @@ def _known_states(counts: Counts, enough: int) -> np.ndarray:
 
 
 def _known_model(round: Round, counts: Counts, enough: int) -> Planner:
-    return Planner(counts, round.runner.objective, _known_states(counts, enough)[:, None] & (counts.tries > 0))
+    return Planner(
+        counts_less_offset(round, counts),
+        round.runner.objective,
+        _known_states(counts, enough)[:, None] & (counts.tries > 0),
+    )
 
 
 def _explore_or_exploit(model: Planner) -> tuple[np.ndarray, bool]:

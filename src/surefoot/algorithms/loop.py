@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.algorithms.parts import PATIENCE, Decision, Memory, Parts, Round
-from surefoot.confidence.stakes import step_stake
 from surefoot.errors import SurefootError
-from surefoot.estimation.paired import certify_step
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Proposed, Refused, Staked, StepTest, StopReason
@@ -28,13 +26,11 @@ ROUND_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Ledger:
-    """The run's counters: its δ accounts, the address of its streams, and how near it is to halting."""
+    """The run's counters: the address of its streams, and how near it is to halting."""
 
     attempt: int = 0  # raised at every resume, so no stream is ever used twice
     rounds: int = 0
     accepted: int = 0
-    failed_tests: int = 0  # a test counts as failed from the moment it is staked until it passes
-    audits: int = 0
     stalls: int = 0
     doubts: int = 0  # stalls in a row that ended in doubt
     tested_at: int = 0  # the simulator steps spent by the end of the last test
@@ -48,6 +44,7 @@ class Move:
     alpha: float
     advantage: float | None
     progress: bool = False
+    starved: bool = False
     stake: float = 0.0
     most_pairs: int = 0
 
@@ -74,11 +71,13 @@ def advance(state: State, parts: Parts, runner: Runner) -> tuple[State, list[Any
     round = _round(state, parts, runner)
     for explorer in parts.explorers:
         explorer.explore(round)
+    began = runner.budget.used
     proposal = parts.chooser.propose(round)
+    starved = runner.budget.used - began > (round.until - began) / 2
     candidate = as_policy(proposal.policy, runner.simulator)
     # While a scout is gaining, a better candidate is on its way, so this one is not worth a long look.
     stalls, untested = 0 if proposal.progress else round.stalls, runner.budget.steps - state.ledger.tested_at
-    round = replace(round, stalls=stalls, untested_steps=untested)
+    round = replace(round, stalls=stalls, untested_steps=untested, starved=starved)
     decision = parts.step_rule.decide(round, candidate, proposal.advantage)
 
     state = replace(state, memory=proposal.memory)
@@ -89,10 +88,10 @@ def advance(state: State, parts: Parts, runner: Runner) -> tuple[State, list[Any
     if decision.halt:
         return state.counting(stop_reason="no_gain_found"), [record]
     if decision.alpha is None:
-        return _tally(state, runner, gained=proposal.progress, doubtful=decision.doubtful), [record]
-    move = Move(candidate, float(decision.alpha), record.advantage, proposal.progress, round.stake, decision.test_pairs)
+        return _tally(state, runner, proposal.progress, decision.doubtful, starved), [record]
+    move = Move(candidate, float(decision.alpha), record.advantage, proposal.progress, starved)
     if decision.test_pairs:
-        state = state.counting(failed_tests=state.ledger.failed_tests + 1)
+        move = replace(move, stake=parts.certifier.step_stake, most_pairs=decision.test_pairs)
         return replace(state, pending=move), [record, Staked("step", move.stake)]
     state, accepted = _take(state, move, None, runner)
     return _tally(state, runner, gained=proposal.progress or not decision.stalled), [record, accepted]
@@ -106,12 +105,12 @@ def out_of_budget(ledger: Ledger) -> StopReason:
 def _test(state: State, move: Move, parts: Parts, runner: Runner) -> tuple[State, list[AnyRecord]]:
     stream = Stream(*parts.seed, "test", state.ledger.attempt, state.ledger.rounds)
     mixture = state.policy.mix(move.candidate, move.alpha)
-    test, mean = certify_step(runner, mixture, state.policy, stream, move.stake, runner.cap, move.most_pairs)
+    test, mean = parts.certifier.test_step(mixture, state.policy, stream, move.stake, move.most_pairs)
     state = replace(state, pending=None).counting(tested_at=runner.budget.steps)
     if not test.accepted:
         doubtful = test.estimate > _epsilon(parts, runner)
-        return _tally(state, runner, gained=move.progress, doubtful=doubtful), [Refused(move.alpha, test)]
-    state = state.counting(failed_tests=state.ledger.failed_tests - 1, current_return=mean)
+        return _tally(state, runner, move.progress, doubtful, move.starved), [Refused(move.alpha, test)]
+    state = state.counting(current_return=mean)
     state, accepted = _take(state, move, test, runner)
     return _tally(state, runner, gained=True), [accepted]
 
@@ -122,7 +121,7 @@ def _take(state: State, move: Move, test: StepTest | None, runner: Runner) -> tu
     return state.counting(accepted=state.ledger.accepted + 1), record
 
 
-def _tally(state: State, runner: Runner, gained: bool, doubtful: bool = False) -> State:
+def _tally(state: State, runner: Runner, gained: bool, doubtful: bool = False, starved: bool = False) -> State:
     """Count a round towards halting. A gain takes back two stalls, so the last rounds always double their data."""
     ledger = state.ledger
     if gained:
@@ -133,6 +132,8 @@ def _tally(state: State, runner: Runner, gained: bool, doubtful: bool = False) -
     # With so little left, the last rounds did not get the data that would justify "no gain".
     if runner.budget.left < 0.1 * runner.budget.ceiling:
         return state.counting(stop_reason=out_of_budget(state.ledger))
+    if starved:
+        return state.counting(stalls=PATIENCE - 1)
     return state.counting(stop_reason="too_noisy" if doubtful else "no_gain_found")
 
 
@@ -148,7 +149,7 @@ def _round(state: State, parts: Parts, runner: Runner) -> Round:
         ledger.stalls,
         ledger.accepted,
         ledger.current_return,
-        step_stake(parts.delta, ledger.failed_tests),
+        parts.certifier.pairs_needed,
         budget.steps - ledger.tested_at,
         budget.used + max(ROUND_SHARE * budget.left, 0.02),
     )

@@ -18,6 +18,7 @@ from surefoot.algorithms.offsets import counts_less_offset, transitions_less_off
 from surefoot.algorithms.parts import Chooser, Decision, Parts, Proposal, Round
 from surefoot.algorithms.scout import Scout
 from surefoot.algorithms.steps import Certified
+from surefoot.certify.certifier import Certifier
 from surefoot.learners.network import Network
 from surefoot.models.continuous import ContinuousModel
 from surefoot.models.counts import Counts, countable
@@ -136,9 +137,9 @@ def _plan(round: Round, model: Model, chooser: Chooser) -> tuple[Policy, float |
     real = round.runner.budget
     seconds = None if math.isinf(real.max_seconds) else max(round.until - real.used, real.left / 4) * real.max_seconds
     restarts, seed = Mixture((Start(), Uniform()), (1, 1)), (*round.stream.address, "planning")
-    parts = Parts(chooser, _Untested(), restarts, (), seed, delta=0.5, epsilon=None, target=None)
     state, advantages = State(round.policy), []
     runner = Runner(model, model.objective, Budget(PLANNING_STEPS, seconds), workers=1)
+    parts = Parts(chooser, _Untested(), restarts, (), seed, Certifier(runner, delta=0.5), epsilon=None, target=None)
     with closing(runner), suppress(OutOfBudget):
         while state.ledger.stop_reason is None and state.ledger.stalls < PLANNING_PATIENCE + round.stalls // 2:
             state, records = advance(state, replace(parts, epsilon=PLANNING_EPSILON * runner.seen.span), runner)

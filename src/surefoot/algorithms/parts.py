@@ -3,12 +3,13 @@
 Returns here are always rewards: higher is better, whatever the user's units.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from surefoot.certify.certifier import Certifier
 from surefoot.policies.policy import Policy
 from surefoot.restarts.distributions import Restarts
 from surefoot.rollouts.runner import Runner
@@ -34,9 +35,10 @@ class Round:
     stalls: int
     accepted: int  # steps so far
     current_return: float | None  # the latest estimate of π's return from D
-    stake: float  # what a test would risk
+    pairs_needed: Callable[[float, float], float]  # to prove a gain whose pairs have this mean and deviation
     untested_steps: int  # simulator steps since the last test
     until: float  # the share of the budget by which the chooser should hand in its candidate
+    starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
 
     @property
     def effort(self) -> int:
@@ -102,6 +104,6 @@ class Parts:
     restarts: Restarts
     explorers: tuple[Explorer, ...]
     seed: tuple[Any, ...]  # the address of the run's random streams
-    delta: float
+    certifier: Certifier
     epsilon: float | None  # None for a share of the span of the returns seen
     target: float | None

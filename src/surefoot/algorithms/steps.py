@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from surefoot.algorithms.parts import PATIENCE, Decision, Round
-from surefoot.confidence.betting import samples_needed
+from surefoot.certify.evidence import PairedRollouts
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.episodes import join
@@ -45,17 +45,21 @@ class Certified:
             round.epsilon, (1.25 if (last_call or round.stalls == PATIENCE - 2) and alpha == 1 else 2) * pairs.error
         ):
             # Candidates that play just as an improved policy does will not change with the largest round of data.
-            if round.accepted and round.stalls >= PATIENCE - 2 and not full.differences.any():
+            if round.accepted and round.stalls >= PATIENCE - 2 and not (round.starved or full.differences.any()):
                 return replace(refusal, reason="no change", halt=True)
             doubtful = full.mean + 2 * full.error > round.epsilon
             return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful)
 
-        needed = samples_needed(pairs.mean - pairs.error / 2, pairs.deviation, runner.cap, round.stake)
+        needed = round.pairs_needed(pairs.mean - pairs.error / 2, pairs.deviation)
+        if needed > 64 and PairedRollouts(
+            runner, round.policy.mix(candidate, alpha), round.policy, round.stream
+        ).is_exact(pairs):
+            return replace(refusal, alpha=alpha, reason="worth a test", test_pairs=64)
         affordable = min(pace.most_pairs, runner.budget.affords(*pairs.cost))
         if needed > affordable:
             return replace(refusal, reason="too small a gain to prove on this budget", doubtful=True)
         # A pilot that picks its moment flatters the gain, so waiting is weighed against a gloomier estimate.
-        feared = samples_needed(pairs.mean - pairs.error, pairs.deviation, runner.cap, round.stake)
+        feared = round.pairs_needed(pairs.mean - pairs.error, pairs.deviation)
         if not last_call and _can_wait(round, pairs, min(feared, 4 * needed) * pairs.cost[0], pace.quantum):
             return replace(refusal, reason="not yet worth a test", doubtful=True)
         most_pairs = math.ceil(min(affordable, max(64, 4 * needed)))

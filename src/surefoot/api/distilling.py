@@ -1,26 +1,24 @@
 """`distill`: one deterministic policy in place of a run's mixture, with a certificate of its own."""
 
-import math
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from surefoot.algorithms.distillation import Pick, candidates, pick
-from surefoot.algorithms.loop import State
+from surefoot.algorithms.distillation import candidates, pick
 from surefoot.algorithms.parts import Round
 from surefoot.api.guard import Guard
-from surefoot.api.parts import lineage
 from surefoot.api.progress import shown
 from surefoot.api.reopening import Past, missing
 from surefoot.api.settings import Settings
-from surefoot.confidence.betting import samples_needed
+from surefoot.certify.auditor import Auditor
+from surefoot.certify.certifier import Certifier
+from surefoot.certify.evidence import lineage
 from surefoot.errors import SurefootError
-from surefoot.estimation.audit import AUDIT_PAIRS, audit
 from surefoot.restarts.distributions import Start
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.runner import Runner, Seen
+from surefoot.rollouts.runner import Runner
 from surefoot.runs.distilled import Distilled
-from surefoot.runs.result import History, Result
+from surefoot.runs.result import Result
 from surefoot.seeding import Stream
 
 # The default budget, as a share of a run's.
@@ -64,7 +62,7 @@ def distill(
     past = Past.of(run, problem, baseline, regressor)
     delta = past.result.certificate.delta if delta is None else delta
     settings = Settings.among(locals())
-    if not past.result.improved:
+    if not past.result.improved and (past.result.unconfirmed is None or past.result.certificate.verdict == "reverted"):
         return Distilled(None, None, "the run did not improve on its baseline, so there is nothing to distil")
     with past.reopened(settings) as (result, runner):
         if (absent := missing(result.baseline)) is not None:
@@ -72,37 +70,42 @@ def distill(
         _take_up_range(past, runner, settings)
         if max_steps is None and max_seconds is None:
             runner.budget.max_steps = BUDGET_SHARE * runner.pace(result.policy, result.baseline).default_steps
+            runner.budget.elastic = True
+        # Outcomes that the run met count here too, even if they are not met again.
+        certifier = Certifier(runner, settings.delta, result.accounts)
+        if not result.improved and result.unconfirmed is not None:
+            result = replace(result, policy=result.unconfirmed)
         guard = Guard(runner)
         try:
             with shown(runner, progress):
                 guard.examine_rules(result.baseline)
                 guard.examine_rules(result.policy)
                 guard.examine_simulator()
-                return _distilled(result, guard, settings) if past.is_same_problem(guard) else _NO_BUDGET
+                return _distilled(result, guard, certifier, int(seed)) if past.is_same_problem(guard) else _NO_BUDGET
         except OutOfBudget:
             return _NO_BUDGET
 
 
-def _distilled(result: Result, guard: Guard, settings: Settings) -> Distilled:
-    runner, delta = guard.runner, settings.delta
+def _distilled(result: Result, guard: Guard, certifier: Certifier, seed: int) -> Distilled:
+    runner = guard.runner
     # The policies are in the address, so that a run which began from a distilled policy never meets its episodes.
-    stream = Stream(int(settings.seed), "distill", *lineage(result.baseline), "from", *lineage(result.policy))
-    round = Round(runner, result.policy, Start(), stream.child("search"), {}, 0.0, 0, 0, None, 0.0, 0, 1.0)
+    stream = Stream(seed, "distill", *lineage(result.baseline), "from", *lineage(result.policy))
+    round = Round(
+        runner, result.policy, Start(), stream.child("search"), {}, 0.0, 0, 0, None, certifier.pairs_needed, 0, 1.0
+    )
     if not (field := candidates(round)):
         return _NO_BUDGET
     picked = pick(round, field, result.baseline)
-    policy = picked.candidate.policy
-    runner.seen = _SeenSinceRun(**vars(runner.seen), run_cap=result.certificate.cap)
-    crash = History(result.baseline, State(result.policy), result.steps).crash_size(runner.cap)
-    pairs = _pairs_wanted(picked, runner, delta)
-    certificate = audit(runner, policy, result.baseline, stream.child("audit"), delta, delta, pairs, crash)
-    if certificate is None:
+    policy = picked.policy
+    auditor = Auditor(certifier, policy, result.baseline, stream.child("audit"), risk=certifier.delta)
+    auditor.play(until_settled=True)
+    if (certificate := auditor.certificate()) is None:
         return _NO_BUDGET
     guard.verify()
     certificate = guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA)))
     if certificate.verdict == "confirmed":
-        return Distilled(policy, certificate, picked.candidate.method)
-    return Distilled(None, certificate, picked.candidate.method, uncertified=policy)
+        return Distilled(policy, certificate, picked.method)
+    return Distilled(None, certificate, picked.method, uncertified=policy)
 
 
 def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:
@@ -110,24 +113,3 @@ def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:
         runner.return_range = past.manifest.return_range
     if runner.return_range is None and past.result.certificate.range_known:
         raise SurefootError("The run had a return_range, but was not stored and does not hold it. Pass it again.")
-
-
-@dataclass
-class _SeenSinceRun(Seen):
-    """Outcomes that the run met count towards the cap, even if they are not met again."""
-
-    run_cap: float = 0.0
-
-    @property
-    def span(self) -> float:
-        return max(super().span, self.run_cap)
-
-
-def _pairs_wanted(picked: Pick, runner: Runner, delta: float) -> int:
-    """An audit's usual number, or more where the pilot shows a gain too small for that. It is fixed before the test."""
-    if len(picked.differences) < 2:
-        return AUDIT_PAIRS
-    mean, deviation = float(picked.differences.mean()), float(picked.differences.std(ddof=1))
-    needed = samples_needed(mean / 2, deviation, runner.cap, delta / 2)
-    most = runner.pace(picked.candidate.policy).most_pairs
-    return AUDIT_PAIRS if math.isinf(needed) else max(AUDIT_PAIRS, math.ceil(min(2 * needed, most)))

@@ -83,6 +83,8 @@ def export(
     held: Any = source if past is None else past.result
     policy = held if isinstance(held, Policy) else held.policy
     _require_sensible(held, deterministic, distilling)
+    if isinstance(held, Result) and not deterministic:
+        _require_audited(held)
     path, format = _destination(held, out, format, deterministic, tabular=problem is not None or masks is not None)
     _require_possible(policy, format, distilled=deterministic or isinstance(held, Distilled))
     require_free(path, overwrite)
@@ -117,6 +119,22 @@ def _require_sensible(held: Any, deterministic: bool, distilling: dict[str, Any]
             raise SurefootError(f"export has no argument {name}.")
         if not (deterministic and isinstance(held, Result)):
             raise SurefootError(f"{name} is for distilling a run, with deterministic=True or --deterministic.")
+
+
+def _require_audited(result: Result) -> None:
+    """A run's file must hold what its audit confirmed, and must not pass the baseline off as the new policy."""
+    certificate = result.certificate
+    tested = all(step.test is not None for step in result.steps)
+    if result.steps and not (certificate.discarded or certificate).episodes:
+        why = "has had no audit"
+    elif certificate.verdict == "inconclusive" and tested:
+        why = "was not confirmed by its audit"
+    else:
+        return
+    raise SurefootError(
+        f"Nothing was written: the run's new policy {why}. Resume the run with more budget to audit it, or export "
+        "with deterministic=True, or --deterministic, which certifies a policy anew."
+    )
 
 
 def _destination(held: Any, out: Any, format: str | None, deterministic: bool, tabular: bool) -> tuple[Path, str]:
@@ -173,7 +191,10 @@ def _as_onnx(policy: Policy, legend: Legend, certificate: Certificate | None) ->
     fixed = is_deterministic(policy)
     notes = ["Take the output `action`."]
     if not fixed:
-        notes = ["At every step take the output `action`, which is drawn afresh from `probabilities`.", NOT_THE_ARGMAX]
+        notes = [
+            "At every step pass a new random number in [0, 1) as the input `draw`, and take the output `action`.",
+            NOT_THE_ARGMAX,
+        ]
     facts = {"deterministic": fixed, "certificate": certificate}
     facts |= {"state_names": legend.state_names, "action_names": legend.action_names}  # type: ignore[dict-item]
     metadata = {name: encode(value).decode() for name, value in facts.items() if value is not None}

@@ -20,15 +20,18 @@ from surefoot.api.reporting import leave_report, typed_command
 from surefoot.api.run import Run, is_interruption, run_checks
 from surefoot.api.session import default_budget, session
 from surefoot.api.settings import Settings
+from surefoot.certify.certifier import Certifier
+from surefoot.certify.long_run import fit_horizon
 from surefoot.estimation.side_measures import measure_names
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
 from surefoot.rollouts.budget import Budget
 from surefoot.runs.format import FORMAT, VERSION
+from surefoot.runs.history import History
 from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.regressors import require_storable
-from surefoot.runs.result import History, Result
+from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer, require_unused
 from surefoot.simulators.protocol import Learned
 
@@ -99,7 +102,7 @@ def improve(
         epsilon: the smallest gain worth chasing. Default: 0.05% of the span of the returns seen.
         return_range: (low, high) that no return can leave. It makes the certificate hold for rare outcomes too.
         target: stop once the return is at least this, or the cost at most this.
-        max_steps, max_seconds: the budget, final audit included.
+        max_steps, max_seconds: the budget, final audit included. An audit may go past the default one.
         seed: without `max_seconds`, one seed gives one result, at any number of `workers`.
         workers: where episodes are played. A number is that many threads for native code, and that many processes
             for anything else; a Dask client or a scheduler's address is that cluster. Default: a thread on each core
@@ -114,7 +117,8 @@ def improve(
             of its steps' values, or with "name:sum" or "name:last" their sum or the last. They are never optimised,
             and come back in the result's `measures`.
 
-    Ctrl-C returns the last certified policy. A `SurefootError` part-way carries it in its `result`.
+    Only a policy that the final audit confirms is handed over. The first Ctrl-C audits briefly, and the second stops
+    at once. A `SurefootError` part-way carries the run so far in its `result`.
     """
     measures = measure_names(measures) or None
     settings = Settings.among(locals())
@@ -126,15 +130,17 @@ def improve(
         runner = stack.enter_context(session(problem, settings, budget))
         policy = as_policy(baseline, runner.simulator)
         default_budget(runner, settings, policy)
-        listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
+        printing = stack.enter_context(shown(runner, progress))
         steps, seconds = (None if math.isinf(x) else float(x) for x in (budget.max_steps, budget.max_seconds))
-        grant = Grant(steps, seconds)
+        grant = Grant(steps, seconds, elastic=budget.elastic)
         history, guard = History(policy, State(policy)), Guard(runner)
-        run = Run(history, settings, parts_for(settings, runner, policy), runner, guard, grant, listeners)
+        parts = parts_for(settings, Certifier(runner, settings.delta), policy)
+        run = Run(history, settings, parts, runner, guard, grant, printing, callback)
         try:
             if folder is not None and (learner := regressor_in(settings)) is not None:
                 require_storable(learner, runner.simulator.interface)
             if checked := run_checks(guard, history):
+                fit_horizon(runner, [policy])
                 run.sides.check(policy)
             if folder is not None:
                 writer = stack.enter_context(closing(Writer(folder)))
@@ -180,7 +186,7 @@ def _manifest(problem: Any, baseline: Any, run: Run) -> Manifest:
 
 def _as_asked(value: Any) -> Any:
     if isinstance(value, Objective):
-        return {"objective": vars(value)}
+        return {"objective": {name: part for name, part in vars(value).items() if name != "open_ended" or part}}
     if isinstance(value, dict):
         return {"own": "dict"} if value else None
     return _plain(value) if isinstance(value, str) or not np.iterable(value) else [float(end) for end in value]

@@ -72,7 +72,7 @@ def _every_mask(interface: Interface, masks: Any) -> np.ndarray:
     """(states, actions). A state that allows nothing is one where no action is ever asked for, so it gets them all."""
     encoding, everything = interface.observations, all_states(interface)
     try:
-        rows = [masks(encoding.decode(codes)) for codes in everything.codes] if callable(masks) else list(masks)
+        rows = [masks(interface.observation(codes)) for codes in everything.codes] if callable(masks) else list(masks)
         if len(rows) != encoding.count:
             raise ValueError(f"{len(rows):,} masks for {encoding.count:,} states")
         return np.array([interface.read_mask(row) if np.hstack(row).any() else everything.masks[0] for row in rows])

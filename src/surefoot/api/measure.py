@@ -10,8 +10,12 @@ from surefoot.api.progress import shown
 from surefoot.api.rendering import show_episodes
 from surefoot.api.session import default_budget, session
 from surefoot.api.settings import Settings, require_count
+from surefoot.certify.audit import USUAL_PAIRS
+from surefoot.certify.auditor import Auditor
+from surefoot.certify.certifier import Certifier
+from surefoot.certify.evaluation import evaluate_policy
+from surefoot.certify.long_run import fit_horizon
 from surefoot.errors import SurefootError
-from surefoot.estimation.audit import AUDIT_PAIRS, audit, measure
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
@@ -29,7 +33,7 @@ def compare(
     delta: float = 0.05,
     return_range: tuple[float, float] | None = None,
     seed: int = 0,
-    episodes: int = AUDIT_PAIRS,
+    episodes: int = USUAL_PAIRS,
     objective: Objective | str | None = None,
     gamma: float | None = None,
     horizon: int | None = None,
@@ -45,11 +49,11 @@ def compare(
 
     The other arguments are as for `improve`. To choose among several candidates, divide `delta` among them.
     """
-    with _prepared(locals(), baseline, candidate) as (guard, sides, (old, new)):
-        certificate = None
+    with _prepared(locals(), baseline, candidate) as (guard, certifier, sides, (old, new)):
+        auditor = Auditor(certifier, new, old, Stream(int(seed), "compare"), risk=delta)
         with sides.leaving_room():
-            certificate = audit(guard.runner, new, old, Stream(int(seed), "compare"), delta, delta, episodes)
-        if certificate is None:
+            auditor.play(episodes, until_settled=False)
+        if (certificate := auditor.certificate()) is None:
             raise OutOfBudget
         found = sides.measure(old, new, Stream(int(seed), "compare", "measures"), episodes)
         return replace(guard.qualify(certificate), measures=found)
@@ -79,10 +83,10 @@ def evaluate(
 
     `render` first shows three episodes of a Gymnasium env on the screen. The other arguments are as for `improve`.
     """
-    with _prepared(locals(), policy) as (guard, sides, (held,)):
+    with _prepared(locals(), policy) as (guard, certifier, sides, (held,)):
         evaluation = None
-        with sides.leaving_room():
-            evaluation = measure(guard.runner, held, Stream(int(seed), "evaluate"), delta, episodes)
+        with sides.leaving_room(), guard.runner.budget.stretched():
+            evaluation = evaluate_policy(certifier, held, Stream(int(seed), "evaluate"), episodes)
         if evaluation is None:
             raise OutOfBudget
         found = sides.measure(None, held, Stream(int(seed), "evaluate", "measures"), episodes)
@@ -90,7 +94,7 @@ def evaluate(
 
 
 @contextmanager
-def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, SideMeasures, list[Policy]]]:
+def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, Certifier, SideMeasures, list[Policy]]]:
     """The policies and a guarded runner. The guard has the last word, after the work inside."""
     require_count("episodes", arguments["episodes"])
     use_time = any(isinstance(policy, Policy) and policy.interface.timed for policy in given)
@@ -98,16 +102,18 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, S
     with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
         policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner, learning=False)
         default_budget(runner, settings, *policies)
+        certifier = Certifier(runner, settings.delta)
         sides = SideMeasures(runner, settings.measures)
         try:
             with shown(runner, arguments["progress"]):
                 for policy in policies:
                     guard.examine_rules(policy)
                 guard.examine_simulator()
+                fit_horizon(runner, policies)
                 sides.check(*policies)
                 if arguments.get("render"):
                     show_episodes(arguments["problem"], settings, runner, policies[0], arguments["episodes"])
-                yield guard, sides, policies
+                yield guard, certifier, sides, policies
         except OutOfBudget:
             raise SurefootError(
                 "The budget ran out before one whole episode. Raise max_steps or max_seconds."

@@ -32,12 +32,12 @@ def near_optimal(runner: Runner, policy: Policy, parts: Parts, settings: Setting
         return answer
     stream = Stream(*parts.seed, "headroom", ledger.attempt)
     try:
-        sampled = _from_samples(runner, policy, parts.restarts, stream, parts.delta)
+        sampled = _from_samples(runner, policy, parts.restarts, stream, settings.delta)
     except Unknown as unknown:
         return answer if answer.gap is not None else Optimality(f"unknown, because {unknown}.")
     if answer.gap is None:
         return sampled
-    summary = f"{answer.summary.removesuffix('.')}; {_headroom_words(sampled.headroom, parts.delta)}."
+    summary = f"{answer.summary.removesuffix('.')}; {_headroom_words(sampled.headroom, settings.delta)}."
     return replace(sampled, summary=summary, gap=answer.gap)
 
 

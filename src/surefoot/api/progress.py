@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from surefoot.records import Accepted, AnyRecord, Proposed, Refused, Staked, Started
+from surefoot.records import Accepted, AnyRecord, Proposed, Refused, Staked, Started, Stopped
 from surefoot.rollouts.runner import Runner
 from surefoot.simulators.protocol import Learned
 
@@ -55,4 +55,6 @@ def describe(record: AnyRecord, runner: Runner) -> str | None:
         return f"refused a step of {record.alpha:.3g}: its test failed after {record.test.episodes:,} pairs"
     if isinstance(record, Staked) and record.purpose == "audit":
         return "auditing the final policy against the baseline"
+    if isinstance(record, Stopped) and record.reason == "interrupted":
+        return "interrupted: any accepted steps get a brief audit; press Ctrl-C again to stop at once"
     return None

@@ -91,7 +91,8 @@ def _with_own_heuristic(result: Result, runner: Runner) -> Result:
         ]
         return Policy(policy.interface, parts, policy.weights)
 
-    return replace(result, policy=moved(result.policy), baseline=moved(result.baseline))
+    unconfirmed = result.unconfirmed and moved(result.unconfirmed)
+    return replace(result, policy=moved(result.policy), baseline=moved(result.baseline), unconfirmed=unconfirmed)
 
 
 def _is_twin(component: Any, simulator: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -12,9 +13,9 @@ from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import BATCHED, Runner
+from surefoot.rollouts.watchdog import watchdog
 from surefoot.simulators.environment import Environment
-from surefoot.simulators.protocol import Simulator
-from surefoot.simulators.watching import watched
+from surefoot.simulators.protocol import Learned
 
 
 @contextmanager
@@ -22,10 +23,13 @@ def session(problem: Any, settings: Settings, budget: Budget) -> Iterator[Runner
     with ExitStack() as stack:
         # The matrices are small, so more threads would only slow them, and would change the order of their sums.
         stack.enter_context(threadpool_limits(1))
+        stack.enter_context(watchdog(budget))
         simulator = as_simulator(problem, settings, budget.prepay)
         if isinstance(simulator, Environment):
             stack.callback(simulator.close)
-        objective = _objective(simulator, settings, budget)
+        objective = settings.objective_for(simulator.objective).within(simulator.time_limit)
+        if isinstance(simulator, Learned):  # far past its data, a model's long run says nothing
+            objective = replace(objective, open_ended=False)
         runner = Runner(simulator, objective, budget, _return_range(simulator, objective, settings), settings.workers)
         stack.callback(runner.close)
         yield runner
@@ -36,15 +40,7 @@ def default_budget(runner: Runner, settings: Settings, *policies: Policy) -> Non
     if settings.max_steps is None and settings.max_seconds is None:
         steps = runner.pace(*policies).default_steps
         runner.budget.max_steps = steps if settings.regressor is None else min(steps, BATCHED.default_steps // 4)
-
-
-def _objective(simulator: Simulator, settings: Settings, budget: Budget) -> Objective:
-    objective = settings.objective_for(simulator.objective)
-    open_ended = objective.horizon is None and objective.kind != "discounted" and simulator.time_limit is None
-    if open_ended and isinstance(simulator, Environment):
-        with budget.at_most(0.05):
-            simulator.find_hidden_limit(watched(simulator, simulator.env))
-    return objective.within(simulator.time_limit)
+        runner.budget.elastic = True
 
 
 def _return_range(simulator: Any, objective: Objective, settings: Settings) -> tuple[float, float] | None:

@@ -82,7 +82,9 @@ class Settings:
         warmup = self.warmup if self.warmup is not None else own.warmup if same else 0
         # A horizon belongs to its kind, except that a total may keep the horizon of an average.
         horizon = own.horizon if same or "discounted" not in (kind, own.kind) else None
-        return Objective(kind, gamma, horizon if self.horizon is None else self.horizon, warmup, own.costs)
+        if self.horizon is not None:
+            return Objective(kind, gamma, self.horizon, warmup, own.costs)
+        return Objective(kind, gamma, horizon, warmup, own.costs, own.open_ended and same)
 
 
 def require(name: str, value: Any, wanted: str, holds: Callable[[Any], bool] = lambda value: True) -> None:

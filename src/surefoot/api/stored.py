@@ -18,6 +18,7 @@ from surefoot.api.reporting import leave_report, withdraw_report
 from surefoot.api.run import Run, is_interruption, run_checks
 from surefoot.api.session import session
 from surefoot.api.settings import Settings
+from surefoot.certify.certifier import Certifier
 from surefoot.errors import StoredRunError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
@@ -25,6 +26,7 @@ from surefoot.policies.rules import Heuristic, Rule
 from surefoot.records import AnyRecord, Finished
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.watchdog import watchdog
 from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.reading import StoredRun, read_manifest, read_run
 from surefoot.runs.result import Result
@@ -75,14 +77,19 @@ def resume(
         stored = read_with(folder, manifest, baseline, runner.simulator, regressor_in(settings))
         _require_baseline(stored.history.baseline)
         records = stored.history.records
-        if records and isinstance(records[-1], Finished) and (max_steps, max_seconds, target) == (None, None, None):
+        finished = (
+            records and isinstance(records[-1], Finished) and stored.checkpoint.ledger.stop_reason != "interrupted"
+        )
+        if finished and (max_steps, max_seconds, target) == (None, None, None):
             leave_report(folder)
             return stored.result(folder, manifest)
         try:
-            runner.seen, runner.return_range = stored.checkpoint.seen, manifest.return_range
+            runner.return_range = manifest.return_range
             run = _carried_on(stored, settings, runner, writer)
+            if max_seconds is None:  # the clock is the stored run's, which the session did not know
+                stack.enter_context(watchdog(runner.budget))
             checked = run_checks(run.guard, run.history) and is_same_problem(manifest, run.guard)
-            run.listeners = stack.enter_context(shown(runner, progress)) + ([callback] if callback else [])
+            run.progress, run.callback = stack.enter_context(shown(runner, progress)), callback
             stack.callback(leave_report, folder)
             withdraw_report(folder)
             return run.go(checked)
@@ -100,6 +107,7 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
     granted = (settings.max_steps, settings.max_seconds) != (None, None)
     grant = Grant(settings.max_steps, settings.max_seconds, steps, seconds) if granted else checkpoint.grant
     budget.carry_on(grant.max_steps, grant.max_seconds, steps - grant.steps_before, seconds - grant.seconds_before)
+    budget.elastic = grant.elastic
 
     ledger = history.state.ledger
     state = history.state.counting(attempt=ledger.attempt + 1, tested_at=budget.steps)
@@ -111,8 +119,8 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
 
     settings = replace(settings, target=checkpoint.target if settings.target is None else settings.target)
     writer.committed, writer.files = stored.committed, stored.files
-    parts = parts_for(settings, runner, history.baseline)
-    return Run(replace(history, state=state), settings, parts, runner, Guard(runner), grant, [], writer)
+    parts = parts_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
+    return Run(replace(history, state=state), settings, parts, runner, Guard(runner), grant, writer=writer)
 
 
 def _free(steps: int) -> None:

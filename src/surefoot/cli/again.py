@@ -12,7 +12,7 @@ from surefoot.errors import SurefootError
 PARTS = ("baseline", "regressor", "chooser", "restarts", "step", "get-state", "set-state")
 
 
-def own_options(run: Path, parts: tuple[str, ...] = PARTS) -> dict[str, str]:
+def own_options(run: Path, parts: tuple[str, ...] = PARTS) -> dict[str, Any]:
     """The problem and the `parts` that were the user's own, as the command that began the run named them."""
     from surefoot.runs.reading import read_manifest
 
@@ -21,10 +21,12 @@ def own_options(run: Path, parts: tuple[str, ...] = PARTS) -> dict[str, str]:
     if len(words) < 3:
         return {}
     typed = {option.removeprefix("--"): value for option, value in pairwise(words) if option.startswith("--")}
-    options = {}
+    options: dict[str, Any] = {}
     if manifest.problem.kind == "own":
         options["problem"] = typed.get("", words[2])  # a name that starts with a dash follows "--"
         options |= {name: value for name, value in typed.items() if name == "env-kwargs"}
+        if columns := [value for option, value in pairwise(words) if option == "--column"]:
+            options["column"] = columns
     return options | {name: typed[name] for name in parts if ":" in typed.get(name, "")}
 
 
@@ -43,7 +45,8 @@ def reminding(run: Path, typed: dict[str, Any]) -> Iterator[None]:
 
 
 def _words(options: dict[str, Any]) -> list[str]:
-    return [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    repeated = {name: given if isinstance(given, list) else [given] for name, given in options.items()}
+    return [word for name, values in repeated.items() for value in values for word in (f"--{name}", str(value))]
 
 
 def command(verb: str, run: Path, options: dict[str, Any], *flags: str) -> str:

@@ -24,6 +24,7 @@ def export(
     baseline: Annotated[str | None, Option(help="The run's baseline again, if it was your own.")] = None,
     regressor: o.Regressor = None,
     env_kwargs: o.EnvKwargs = None,
+    column: o.Column = None,
     masks: Annotated[str | None, Option(help="For a table: a state's legal actions, as module:function.")] = None,
     delta: Annotated[float | None, Option(help="The risk of the distilled policy's certificate.")] = None,
     max_steps: Annotated[float | None, Option(help="A budget for distilling, in simulator steps.")] = None,
@@ -35,8 +36,14 @@ def export(
     quiet: o.Quiet = False,
 ) -> None:
     """Write a run's policy as an ONNX model or a CSV look-up table."""
-    typed = {"out": out, "format": format, "problem": problem, "baseline": baseline, "regressor": regressor}
-    typed |= {"env-kwargs": env_kwargs, "masks": masks}
+    typed: dict[str, Any] = {
+        "out": out,
+        "format": format,
+        "problem": problem,
+        "baseline": baseline,
+        "regressor": regressor,
+    }
+    typed |= {"env-kwargs": env_kwargs, "column": column, "masks": masks}
     distilling: dict[str, Any] = {"delta": delta, "max_steps": max_steps, "max_seconds": max_seconds, "seed": seed}
     distilling |= {"workers": names.workers(workers, cluster)}
     with names.reporting(as_json) as results, again.reminding(run, typed):
@@ -50,7 +57,7 @@ def export(
                 format=format,
                 deterministic=deterministic,
                 overwrite=overwrite,
-                problem=names.problem(problem, _gamma(run) if problem else None),
+                problem=names.problem(problem, _gamma(run) if problem else None, column),
                 baseline=names.policy(baseline),
                 regressor=names.instance(regressor),
                 env_kwargs=names.keywords(env_kwargs),

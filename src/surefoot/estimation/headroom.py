@@ -90,7 +90,7 @@ def _cap(runner: Runner, pilot: np.ndarray) -> tuple[float, bool]:
         weight = 1 / (1 - objective.gamma) if objective.kind == "discounted" else objective.steps - objective.warmup
         return _reward_width(runner) * weight, True
     scale = objective.steps - objective.warmup if objective.kind == "average" else 1
-    return max(runner.cap * scale, 2 * float(pilot.max()), _reward_width(runner)), False
+    return max(runner.seen.span * scale, 2 * float(pilot.max()), _reward_width(runner)), False
 
 
 def _reward_width(runner: Runner) -> float:

@@ -117,7 +117,7 @@ class _Course:
         if interval:
             in_model = self.result.certificate.verdict == "uncertified"
             label = "the audit's interval inside the model" if in_model else "certified interval from the audit"
-            label += "" if self.result.certificate.discarded is None else ", of the discarded policy"
+            label += "" if self.result.certificate.discarded is None else ", of the unconfirmed policy"
             chart.line(
                 (end, interval[0]), (end, interval[1]), INK, 6, f"{number(interval[0])} to {number(interval[1])}"
             )
@@ -136,7 +136,7 @@ class _Course:
         elif isinstance(record, Refused) and self.levels:
             value = self.levels[-1][1] + self.objective.shown(record.test.estimate)
             self.refused.append((time, value, f"A step of {record.alpha:.3g}, refused"))
-        elif isinstance(record, Finished) and record.certificate.discarded is not None and self.start is not None:
+        elif isinstance(record, Finished) and not record.kept_steps and len(self.levels) > 1 and self.start is not None:
             self.levels.append((time, self.start))
 
     def _interval(self) -> list[float]:

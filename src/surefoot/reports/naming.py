@@ -21,7 +21,7 @@ def action_name(interface: Interface, index: int) -> str:
     """−1 stands for no usual action."""
     if index < 0:
         return "varies"
-    values = [str(int(value)) for value in interface.actions.codes_at(np.array([index]))[0]]
+    values = list(map(str, interface.actions.cells(interface.actions.codes_at(np.array([index]))[0])))
     return f"action {values[0]}" if len(values) == 1 else f"action ({', '.join(values)})"
 
 

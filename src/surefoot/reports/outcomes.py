@@ -16,7 +16,7 @@ def distributions(result: Result, pairs: AuditReturns | None, lacking: str) -> S
     """`lacking` says why a file of evidence may be missing."""
     heading, audit = "Good and bad episodes", audited(result.certificate)
     if not audit.episodes:
-        cause = "The run had no final audit" if result.improved else "The policy is the baseline, so it needed no audit"
+        cause = "The run had no final audit" if result.steps else "The policy is the baseline, so it needed no audit"
         return Section("episodes", heading, [f"{cause}, and there are no pairs of episodes to compare."])
     if pairs is None or pairs.returns.shape != (2, audit.episodes):
         return Section("episodes", heading, [f"The audit's single episodes are not in this run's folder. {lacking}"])

@@ -66,7 +66,7 @@ def is_report(path: Path) -> bool:
 def _why_lacking(manifest: Manifest, result: Result) -> str:
     if manifest.asked is None:
         return "The run was stored by an earlier version of Surefoot, which did not keep them."
-    if not any(isinstance(record, Finished) for record in result.records[-2:]):
+    if result.stop_reason == "interrupted" or not any(isinstance(record, Finished) for record in result.records[-2:]):
         return "That is kept when a run ends normally, and resuming the run will add it."
     return "The budget ran out during the opening checks, or the file could not be written, or it has been damaged."
 

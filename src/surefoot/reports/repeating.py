@@ -35,7 +35,9 @@ def _call(manifest: Manifest, result: Result) -> Recipe:
     if asked is None:
         known = manifest.return_range and list(manifest.objective.shown_range(*manifest.return_range))
         asked = {"baseline": {"own": ""}, "return_range": known}
-        asked["objective"] = {"objective": vars(manifest.objective)}
+        asked["objective"] = {
+            "objective": {name: x for name, x in vars(manifest.objective).items() if name != "open_ended"}
+        }
         remarks.append("An earlier version stored this run without its call, so this one is rebuilt from its settings.")
     first: Any = {"own": problem.name} if problem.kind == "own" else problem.name
     arguments = {"problem": first, **asked, **manifest.settings, "delta": manifest.delta}

@@ -89,7 +89,7 @@ def _changes(interface: Interface, sample: StateSample, new_name: str) -> Table:
     common = [(change, share) for change, share in totals.most_common(MOST_ROWS) if share > 1e-9]
     rows: list[list[str | Bar]] = [
         [
-            *([", ".join(map(number, state))] if by_state else []),
+            *([_written(interface, state)] if by_state else []),
             action_name(interface, old),
             action_name(interface, new),
             Bar(percent(share), share),
@@ -98,6 +98,11 @@ def _changes(interface: Interface, sample: StateSample, new_name: str) -> Table:
     ]
     head = [*(["State"] if by_state else []), "Baseline", new_name, "Share"]
     return Table("The commonest departures, as a share of all decisions", head, rows)
+
+
+def _written(interface: Interface, state: tuple[float, ...]) -> str:
+    cells = interface.observations.cells(np.array(state))
+    return ", ".join(number(value) if isinstance(value, float) else str(value) for value in cells)
 
 
 def _shares(interface: Interface, sample: StateSample, new_name: str) -> Table:

@@ -30,12 +30,12 @@ class Verdict(NamedTuple):
 
 
 def audited(certificate: Certificate) -> Certificate:
-    """The audit itself, also where its policy was then thrown away."""
+    """The audit itself, also where its policy was not handed over."""
     return certificate.discarded or certificate
 
 
 def policy_name(result: Result) -> str:
-    return "New policy" if result.certificate.discarded is None else "Discarded policy"
+    return "New policy" if result.certificate.discarded is None else "Unconfirmed policy"
 
 
 def counted(count: int, noun: str) -> str:
@@ -51,8 +51,15 @@ def verdict(result: Result) -> Verdict:
         sentence = "Nothing is certified: this run used a learned model, not the real system."
         return Verdict("unsure", sentence, "Not certified", f"{kept}{inside or 'There was no audit.'}")
     if certificate.discarded is not None:
-        sentence = "The baseline stays: the final audit did not bear out the new policy, so it was discarded."
-        return Verdict("bad", sentence, "No", f"For the discarded policy, {found[0].lower()}{found[1:]}")
+        detail = f"For the unconfirmed policy, {found[0].lower()}{found[1:]}"
+        if certificate.verdict == "reverted":
+            sentence = "The baseline stays: the final audit did not bear out the new policy, so it was discarded."
+            return Verdict("bad", sentence, "No", detail)
+        sentence = "The baseline stays for now: the final audit could not confirm that the new policy beats it."
+        return Verdict("unsure", sentence, "Not confirmed", f"{detail} Resuming the run carries the audit on.")
+    if certificate.withheld:
+        sentence = "The baseline stays for now: the new policy has had no final audit."
+        return Verdict("unsure", sentence, "Not audited", "Resuming the run can complete the audit.")
     if not result.improved:
         detail = "No change was shown to help, so the result is the baseline itself and the gain is 0."
         return Verdict("plain", "The baseline stays: no better policy was certified.", "No", detail)
@@ -104,15 +111,8 @@ def assumptions(result: Result) -> list[str]:
     ]
     if certificate.verdict != "uncertified":
         lines.append(f"The chance that a certified claim of this run is false is at most {100 * certificate.delta:g}%.")
-    if audit.episodes and audit.range_known:
-        lines.append(f"An episode's result stays in a known range, {number(audit.cap)} wide, so none was capped.")
-    elif audit.episodes:
-        lines += [
-            f"The difference within a pair of episodes counts only up to a cap of {number(audit.cap)}. Of "
-            f"{counted(audit.episodes, 'pair')}, {audit.exceeded:,} went past it.",
-            f"An outcome rarer than about 3 in {audit.episodes:,} may have been missed, and could reverse the gain. "
-            "Declaring return_range closes that hole.",
-        ]
+    if audit.episodes:
+        lines += audit.limits()
     elif result.improved and not certificate.range_known:
         lines.append("The steps' tests capped large differences, and may have missed a rare outcome that undoes them.")
     if any(step.test is None for step in result.steps):

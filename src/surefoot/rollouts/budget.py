@@ -3,9 +3,12 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from surefoot.rollouts.episodes import Allowance
+
+# This many default budgets buy a Gymnasium env's audit 1,000 pairs of episodes that last 10,000 steps.
+MOST_STRETCH = 11
 
 
 class OutOfBudget(BaseException):
@@ -18,6 +21,7 @@ class Budget:
     def __init__(self, max_steps: float | None = None, max_seconds: float | None = None) -> None:
         self.steps, self._began = 0, time.monotonic()
         self.ceiling = 1.0  # the share at which work stops; lowered while some is held back for the audit
+        self.elastic = False  # the user gave no limit, so an audit may go past the default one
         self.carry_on(max_steps, max_seconds, 0, 0.0)
 
     def carry_on(self, max_steps: float | None, max_seconds: float | None, steps: int, seconds: float) -> None:
@@ -49,22 +53,39 @@ class Budget:
     @contextmanager
     def at_most(self, share: float) -> Iterator[None]:
         """Let the work inside use `share` of the whole budget, and end it quietly if it runs out."""
-        ceiling = self.ceiling
-        self.ceiling = min(ceiling, self.used + share)
-        try:
-            with suppress(OutOfBudget):
-                yield
-        finally:
-            self.ceiling = ceiling
+        with self._up_to(min(self.ceiling, self.used + share)), suppress(OutOfBudget):
+            yield
+
+    def holding_back(self, share: float) -> AbstractContextManager[None]:
+        """Keep `share` of the whole budget from the work inside."""
+        return self._up_to(1 - share)
 
     @contextmanager
-    def overdrawn(self) -> Iterator[None]:
-        """Count the work inside, but never cut it short."""
-        ceiling, self.ceiling = self.ceiling, math.inf
+    def stretched(self) -> Iterator[None]:
+        """Lend the work inside many times a default budget, and leave a little over for what follows it."""
+        if not self.elastic:
+            yield
+            return
+        given = self.max_steps
+        self.max_steps = self.steps + MOST_STRETCH * given
+        try:
+            with self._up_to(1.0):
+                yield
+        finally:
+            self.max_steps = max(given, self.steps + 0.05 * given)
+
+    @contextmanager
+    def briefly(self, seconds: float) -> Iterator[None]:
+        given = self.max_seconds
+        self.max_seconds = min(given, self.seconds + seconds)
         try:
             yield
         finally:
-            self.ceiling = ceiling
+            self.max_seconds = given
+
+    def overdrawn(self) -> AbstractContextManager[None]:
+        """Count the work inside, but never cut it short."""
+        return self._up_to(math.inf)
 
     def allowance(self) -> Allowance:
         steps_left, seconds_left = self._remaining()
@@ -83,6 +104,14 @@ class Budget:
         if steps > self.allowance().steps:
             raise OutOfBudget
         self.steps += steps
+
+    @contextmanager
+    def _up_to(self, ceiling: float) -> Iterator[None]:
+        earlier, self.ceiling = self.ceiling, ceiling
+        try:
+            yield
+        finally:
+            self.ceiling = earlier
 
     def _remaining(self) -> tuple[float, float]:
         ceiling = max(self.ceiling, 1e-12)  # zero times an unlimited budget is not a number

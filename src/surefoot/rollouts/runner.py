@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,15 +87,11 @@ class Runner:
     ) -> None:
         self.simulator, self.objective, self.budget, self.return_range = simulator, objective, budget, return_range
         self.seen = Seen(None, None, *getattr(simulator, "reward_range", (0.0, 0.0)))
+        self.witness: Callable[[Policy, Job, Episodes], None] | None = None  # is shown all that is played
         self.episodes = 0
         self.mean_length = float(objective.steps)  # of the latest episodes from the start distribution
         self._seconds_per_step = 0.0
         self.workers = Workers(workers, simulator, self._trial_job)
-
-    @property
-    def cap(self) -> float:
-        """w: the width of the known range of returns, or else the span of all returns seen so far."""
-        return self.seen.span if self.return_range is None else self.return_range[1] - self.return_range[0]
 
     def pace(self, *policies: Policy) -> Pace:
         """The pace of the slowest of these policies."""
@@ -150,6 +147,9 @@ class Runner:
         gamma = self.objective.gamma if gamma is None else float(gamma)
         orders = (np.ascontiguousarray(keys), each(limits), each(time_left), each(first_actions))
         job = Job(*orders, starts, gamma, warmup, record or keep_states, keep_states, self.episodes)
+        return self.run(policy, job)
+
+    def run(self, policy: Policy, job: Job) -> Episodes:
         self._prepare(policy, job)
         steps = chunks.expected_steps(job, self.mean_length)
         began, allowance = time.monotonic(), self.budget.allowance()
@@ -165,6 +165,8 @@ class Runner:
         self._seconds_per_step = (time.monotonic() - began) / episodes.steps
         self.seen.least_reward = min(self.seen.least_reward, float(episodes.reward_ranges.min()))
         self.seen.greatest_reward = max(self.seen.greatest_reward, float(episodes.reward_ranges.max()))
+        if self.witness is not None:
+            self.witness(policy, job, episodes)
         return episodes
 
     def close(self) -> None:

@@ -5,9 +5,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from surefoot.algorithms.loop import Ledger
+from surefoot.certify.certifier import Accounts
 from surefoot.objective import Objective
 from surefoot.records import AnyRecord
-from surefoot.rollouts.runner import Seen
+from surefoot.runs.format import VERSION
 from surefoot.simulators.interface import Interface
 
 
@@ -59,15 +60,17 @@ class Grant(Struct, frozen=True):
     max_seconds: float | None
     steps_before: int = 0
     seconds_before: float = 0.0
+    elastic: bool = False  # it is the default budget, which an audit may go past
 
 
 class Checkpoint(Struct, frozen=True):
     """Replacing this commits a move: the journal counts only as far as it says."""
 
     ledger: Ledger
-    seen: Seen
+    accounts: Accounts
     grant: Grant
     target: float | None
     journal_bytes: int = 0
     journal_crc: int = 0
     manifest_checksum: int = 0  # ties it to its own run
+    version: int = VERSION

@@ -14,12 +14,14 @@ from surefoot.errors import StoredRunError
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
-from surefoot.records import Accepted
-from surefoot.runs import components
+from surefoot.records import Accepted, Finished
+from surefoot.runs import components, migration
+from surefoot.runs.checkpoints import read_checkpoint
 from surefoot.runs.format import CHECKPOINT, COMPONENTS, FORMAT, JOURNAL, MANIFEST, VERSION, checksum, journal, loads
 from surefoot.runs.format import folder as pinned
+from surefoot.runs.history import History
 from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
-from surefoot.runs.result import History, Result
+from surefoot.runs.result import Result
 from surefoot.runs.writing import Committed, file_name
 
 
@@ -32,11 +34,13 @@ class StoredRun:
 
     def result(self, folder: Path, manifest: Manifest) -> Result:
         known = manifest.return_range
-        cap = self.checkpoint.seen.span if known is None else known[1] - known[0]
+        cap = self.checkpoint.accounts.seen.span if known is None else known[1] - known[0]
         unaudited = self.history.unaudited(manifest.objective, manifest.delta, cap, known is not None)
         if manifest.model_notes is not None:
             unaudited = replace(unaudited, verdict="uncertified", notes=tuple(manifest.model_notes))
-        return self.history.result(unaudited, folder)
+        history, old = self.history, self.checkpoint.version == 1
+        finished = migration.standing_in_1(history, unaudited) if old else history.standing(unaudited)
+        return history.result(finished, self.checkpoint.accounts, folder)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -55,7 +59,8 @@ def read_manifest(folder: Path) -> Manifest:
             )
         if head["checksum"] != checksum(head):
             raise ValueError("its values have changed")
-        return loads(data, pinned.Manifest, Manifest)
+        manifest = loads(data, pinned.Manifest, Manifest)
+        return migration.manifest_from_1(manifest) if manifest.version == 1 else manifest
 
 
 def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic], regressor: Any) -> StoredRun:
@@ -75,8 +80,7 @@ def read_outline(folder: Path, manifest: Manifest) -> StoredRun:
 def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) -> StoredRun:
     """The checkpoint is read first, so a run that is still going gives a consistent earlier state."""
     with _reading(folder, CHECKPOINT):
-        arrays = components.unpack((folder / CHECKPOINT).read_bytes())
-        checkpoint = loads(arrays.pop("state").tobytes(), pinned.Checkpoint, Checkpoint)
+        checkpoint, memory = read_checkpoint((folder / CHECKPOINT).read_bytes(), manifest)
         if checkpoint.manifest_checksum != manifest.checksum:
             raise ValueError("it belongs to another run")
     with _reading(folder, JOURNAL):
@@ -99,16 +103,18 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
         return Policy(manifest.interface, [loaded[s.component] for s in shares], [s.weight for s in shares])
 
     baseline = policy(manifest.baseline)
-    history = History(baseline, State(baseline))
+    history, records = History(baseline, State(baseline)), []
     for entry in entries:
         state, record = history.state, entry.record
         if isinstance(record, Accepted):
             move = Move(policy(entry.candidate), record.alpha, record.advantage)
             state = State(state.policy.mix(move.candidate, move.alpha), taken=move)
+        elif isinstance(record, Finished) and record.kept_steps < 0:
+            record = migration.verdict_from_1(record, len(history.steps))
         history = replace(history.after(state, [record]), records=())
-    memory = {name.removeprefix("memory."): array for name, array in arrays.items()}
+        records.append(record)
     state = State(history.state.policy, checkpoint.ledger, memory)
-    history = replace(history, state=state, records=tuple(entry.record for entry in entries))
+    history = replace(history, state=state, records=tuple(records))
     committed = Committed(len(entries), len(history.steps), len(lines), checkpoint.journal_crc, manifest.checksum)
     return StoredRun(history, checkpoint, committed, {component: name for name, component in loaded.items()})
 

@@ -1,16 +1,15 @@
-"""What a run has done so far, and the result that follows from that."""
+"""What a run gives back."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from surefoot.algorithms.loop import State
+from surefoot.certify.certifier import Accounts
 from surefoot.display import Rows, lines_as_html
-from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, SideMeasure, StepTest, StopReason
+from surefoot.records import AnyRecord, Certificate, Optimality, SideMeasure, StepTest, StopReason
 from surefoot.runs.format import REPORT
 from surefoot.runs.rounds import rounds
 
@@ -50,6 +49,8 @@ class Result:
     steps: tuple[Step, ...] = field(repr=False)
     records: tuple[AnyRecord, ...] = field(repr=False)
     out: Path | None = None
+    unconfirmed: Policy | None = field(default=None, repr=False)  # the last accepted policy, if it is not handed over
+    accounts: Accounts | None = field(default=None, repr=False, compare=False)  # all that the run has seen
 
     @property
     def history(self) -> Rows:
@@ -80,11 +81,16 @@ class Result:
                 str(self.certificate),
                 f"Stopped: {WHY[self.stop_reason]} ({count}, {self.simulator_steps:,} simulator steps, "
                 f"{self.seconds:.1f} s).",
+                *([] if self.unconfirmed is None else [self._about_unconfirmed()]),
                 f"Distance from optimal: {self.optimality.summary}",
                 f"Policy: {where}",
                 *([] if self.out is None else [f"Report: {self.report or 'not written; `surefoot report` makes it'}"]),
             ]
         )
+
+    def _about_unconfirmed(self) -> str:
+        more = self.out is not None and self.certificate.verdict != "reverted"
+        return "The last accepted policy is result.unconfirmed." + (" `resume` can carry its audit on." if more else "")
 
     def _repr_html_(self) -> str:
         table = f"<details><summary>History</summary>{self.history._repr_html_()}</details>"
@@ -93,67 +99,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain data, without the policies."""
         steps = [{k: v for k, v in vars(step).items() if not isinstance(v, Policy)} for step in self.steps]
-        left_out = ("policy", "baseline", "records")
+        left_out = ("policy", "baseline", "records", "accounts")
         plain = {name: value for name, value in vars(self).items() if name not in left_out}
         paths = {"out": self.out and str(self.out), "report": self.report and str(self.report)}
-        return dict(msgspec.to_builtins(plain | {"steps": steps} | paths))
-
-
-@dataclass(frozen=True)
-class History:
-    """Replaced whole at every move, so that an interruption always finds one that is consistent."""
-
-    baseline: Policy
-    state: State
-    steps: tuple[Step, ...] = ()
-    records: tuple[AnyRecord, ...] = ()
-    finished: Finished | None = None  # the latest verdict, if the policy has not moved since
-
-    def after(self, state: State, records: list[AnyRecord]) -> "History":
-        steps, finished = self.steps, self.finished
-        for record in records:
-            if isinstance(record, Accepted):
-                assert state.taken is not None
-                made = (record.alpha, record.advantage, record.test, record.seconds, record.simulator_steps)
-                steps, finished = (*steps, Step(state.policy, state.taken.candidate, *made)), None
-            elif isinstance(record, Finished):
-                finished = record
-                if record.certificate.discarded is not None:
-                    state = replace(state, policy=self.baseline, memory={}).counting(current_return=None)
-        return History(self.baseline, state, steps, self.records + tuple(records), finished)
-
-    @property
-    def improved(self) -> bool:
-        return self.state.policy is not self.baseline
-
-    def unaudited(self, objective: Objective, delta: float, cap: float, range_known: bool) -> Certificate:
-        """With no audit, all that is known of a changed policy's capped gain is that it lies within the cap."""
-        reach = cap if self.improved else 0.0
-        estimate = min(reach, sum(step.test.estimate for step in self.steps if step.test))
-        interval = (0.0 - reach, estimate, reach)
-        return Certificate("unaudited", *interval, delta, 0, objective, cap, range_known, unchanged=not self.improved)
-
-    def crash_size(self, cap: float) -> float:
-        """The loss in an audit that the accepted steps did not reckon with.
-
-        A crash first met after a step was accepted widens the cap, which would hide it from the audit's own rule.
-        Ordinary noise widens the cap too, but does not double it.
-        """
-        return min([cap, *(2 * step.test.cap for step in self.steps if step.test)])
-
-    def result(self, unaudited: Certificate, out: Path | None) -> Result:
-        finished = self.finished or Finished(unaudited, Optimality())
-        last = self.records[-1] if self.records else finished
-        return Result(
-            self.state.policy,
-            finished.certificate,
-            self.improved,
-            self.state.ledger.stop_reason or "interrupted",
-            last.simulator_steps,
-            last.seconds,
-            finished.optimality,
-            self.baseline,
-            self.steps,
-            self.records,
-            out,
-        )
+        return dict(msgspec.to_builtins(plain | {"steps": steps, "unconfirmed": self.unconfirmed is not None} | paths))

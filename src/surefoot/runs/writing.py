@@ -6,7 +6,6 @@ and says how much of the journal counts.
 
 import hashlib
 import json
-import os
 import shutil
 import uuid
 import zlib
@@ -16,20 +15,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 from filelock import FileLock, Timeout
 
 from surefoot.errors import StoredRunError
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted
 from surefoot.runs import components
+from surefoot.runs.checkpoints import checkpoint_bytes
 from surefoot.runs.components import RuleProbes
-from surefoot.runs.files import replace_file, sync_folder, write_through
+from surefoot.runs.files import move_over, replace_file, sync, sync_folder, write_through
 from surefoot.runs.format import CHECKPOINT, COMPONENTS, DRAFT, JOURNAL, LOCK, MANIFEST, checksum, dumps
 from surefoot.runs.format import folder as pinned
 from surefoot.runs.format.journal import Entry as PinnedEntry
+from surefoot.runs.history import History
 from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
-from surefoot.runs.result import History
 
 
 class Committed(NamedTuple):
@@ -110,12 +109,11 @@ class Writer:
                 journal.write(lines)
                 journal.truncate()
                 journal.flush()
-                os.fsync(journal.fileno())
+                sync(journal.fileno())
             size, crc = done.journal_bytes + len(lines), zlib.crc32(lines, done.journal_crc)
             sums = {"journal_bytes": size, "journal_crc": crc, "manifest_checksum": done.manifest_checksum}
-            facts = dumps(msgspec.structs.replace(checkpoint, **sums), pinned.Checkpoint)
-            memory = {f"memory.{name}": array for name, array in history.state.memory.items()}
-            replace_file(self.folder / CHECKPOINT, components.pack({"state": np.frombuffer(facts, np.uint8), **memory}))
+            data = checkpoint_bytes(msgspec.structs.replace(checkpoint, **sums), history.state.memory)
+            replace_file(self.folder / CHECKPOINT, data)
         self.committed = Committed(len(history.records), len(history.steps), size, crc, done.manifest_checksum)
 
     def _fill(
@@ -130,7 +128,7 @@ class Writer:
         self.committed = Committed(manifest_checksum=manifest.checksum)
         self.commit(history, checkpoint)
         write_through(self.folder / DRAFT, msgspec.json.format(dumps(manifest, pinned.Manifest)) + b"\n")
-        (self.folder / DRAFT).replace(self.folder / MANIFEST)
+        move_over(self.folder / DRAFT, self.folder / MANIFEST)
         sync_folder(self.folder)
 
     def _store(self, policy: Policy, probes: Mapping[Any, RuleProbes]) -> list[Share]:

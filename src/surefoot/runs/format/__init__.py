@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 FORMAT = "surefoot-run"
-VERSION = 1
+VERSION = 2
 
 MANIFEST = "run.json"
 JOURNAL = "journal.jsonl"
@@ -24,6 +24,7 @@ REPORT = "report.html"
 DRAFT = f"{MANIFEST}.part"
 
 NETWORK_ARRAYS = ("sizes", "repeats", "lows", "categories", "centre", "scale", "weights", "moments", "updates")
+RETURNS_ARRAYS = ("values", "tails", "at_horizon", "lengths", "seconds")
 
 Live = TypeVar("Live")
 

@@ -35,13 +35,16 @@ class Ledger(Pinned, frozen=True):
     attempt: int
     rounds: int
     accepted: int
-    failed_tests: int
-    audits: int
     stalls: int
     doubts: int
     tested_at: int
     current_return: float | None
     stop_reason: StopReason | None
+
+
+class Ledger1(Ledger, frozen=True):
+    failed_tests: int
+    audits: int
 
 
 class Seen(Pinned, frozen=True):
@@ -56,10 +59,62 @@ class Grant(Pinned, frozen=True):
     max_seconds: float | None
     steps_before: int
     seconds_before: float
+    elastic: bool = False
+
+
+class Outlier(Pinned, frozen=True):
+    kind: Literal["reward", "return"]
+    side: int
+    size: float
+    threshold: float
+    key: int
+    start: list[float] | None
+    time_left: int
+    gamma: float
+    warmup: int
+    actions: list[int]
+    observation: list[float]
+    made_of: float
+    finding: Literal["unexamined", "rare", "routine", "explored", "shared"]
+
+
+class Outliers(Pinned, frozen=True):
+    typical_reward: float | None
+    kept: list[Outlier]
+
+
+class Audit(Pinned, frozen=True):
+    """Its pairs are arrays beside the checkpoint's JSON."""
+
+    risk: float
+    base: float
+    range_known: bool
+    unseen: float
+    hazard: float
+    exact: bool
+    pairs: None
+
+
+class Accounts(Pinned, frozen=True):
+    seen: Seen
+    outliers: Outliers
+    tested_cap: float = 0.0
+    open_audit: Audit | None = None
 
 
 class Checkpoint(Pinned, frozen=True):
     ledger: Ledger
+    accounts: Accounts
+    grant: Grant
+    target: float | None
+    journal_bytes: int
+    journal_crc: int
+    manifest_checksum: int
+    version: int  # a run that an earlier format began goes on in today's
+
+
+class Checkpoint1(Pinned, frozen=True):
+    ledger: Ledger1
     seen: Seen
     grant: Grant
     target: float | None

@@ -13,6 +13,7 @@ class Objective(Pinned, frozen=True):
     horizon: int | None
     warmup: int
     costs: bool
+    open_ended: bool = False
 
 
 class StepTest(Pinned, frozen=True):
@@ -37,6 +38,14 @@ class SideMeasure(Pinned, frozen=True):
     certified: bool
 
 
+class LongRun(Pinned, frozen=True):
+    horizon: int
+    episodes: int
+    estimate: float
+    margin: float
+    holds: bool
+
+
 class Certificate(Pinned, frozen=True):
     verdict: Literal["confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified"]
     lower: float
@@ -55,6 +64,10 @@ class Certificate(Pinned, frozen=True):
     discarded: "Certificate | None"
     unchanged: bool
     measures: tuple[SideMeasure, ...] = ()
+    hazard: float = 0.0
+    exact: bool = False
+    long_run: LongRun | None = None
+    withheld: bool = False
 
 
 class Optimality(Pinned, frozen=True):
@@ -111,6 +124,8 @@ class Stopped(Record, frozen=True, tag="stopped"):
 class Finished(Record, frozen=True, tag="finished"):
     certificate: Certificate
     optimality: Optimality
+    kept_steps: int = -1  # format 1 did not store it
+    reverts: bool = False
 
 
 class Share(Pinned, frozen=True):

@@ -1,0 +1,145 @@
+"""Playing an audit: how many pairs, within which budget, and what else must hold before it confirms a gain."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from surefoot.certify import long_run
+from surefoot.certify.audit import FEWEST_PAIRS, USUAL_PAIRS, Audit, in_blocks, largest_tail
+from surefoot.certify.certifier import Certifier
+from surefoot.certify.evidence import FEW_PAIRS, Evidence, PairedRollouts
+from surefoot.estimation.paired import Pairs
+from surefoot.policies.policy import Policy
+from surefoot.records import Accepted, AnyRecord, Certificate, LongRun
+from surefoot.rollouts.episodes import join
+from surefoot.seeding import Stream
+
+# The share of a run's budget within which an audit plays its usual number of pairs.
+AUDIT_SHARE = 0.25
+# Learning keeps the rest, however much a new audit is expected to need.
+MOST_RESERVED = 0.6
+PILOT_PAIRS = 32
+
+
+def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
+    """The share of the whole budget to keep from learning, so that the audit can confirm what the steps gained."""
+    runner, audit = certifier.runner, certifier.accounts.open_audit
+    # What each test that passed would have cost under today's cap.
+    tests = [
+        (record.simulator_steps - staked.simulator_steps) * max(1.0, certifier.cap / record.test.cap)
+        for staked, record in pairwise(records)
+        if isinstance(record, Accepted) and record.test is not None
+    ]
+    if runner.budget.elastic or not tests:
+        return AUDIT_SHARE
+    whole = max(1.0, runner.affordable_steps(1 / max(runner.budget.left, 1e-9)))
+    if audit is not None and audit.pairs is not None:
+        steps = 2 * audit.missing_pairs(runner.seen) * audit.pairs.cost[0]
+    else:
+        # The whole gain is no harder to prove than its easiest step, but a test that passes has often been lucky.
+        steps = 2.5 * min(tests)
+    if runner.objective.open_ended and runner.mean_length >= runner.objective.steps:
+        steps = 2.2 * max(steps, long_run.least_steps(runner))
+    return min(max(AUDIT_SHARE, steps / whole), MOST_RESERVED if audit is None else 1.0)
+
+
+class Auditor:
+    """Plays one audit within the budget. After an interruption, `certificate` still speaks for the pairs played."""
+
+    def __init__(
+        self, certifier: Certifier, new: Policy, old: Policy, stream: Stream, risk: float, carried: Audit | None = None
+    ) -> None:
+        """An audit that is `carried` on keeps its own risk."""
+        self.certifier = certifier
+        self.runner = certifier.runner
+        self.policies = [new, old]
+        self.stream = stream
+        self.evidence: Evidence = PairedRollouts(self.runner, new, old, stream)
+        self.risk = risk
+        self.audit = carried
+        self.long_run: LongRun | None = None
+
+    def _open(self, pilot_pairs: int) -> Audit:
+        """A pilot comes first, to widen the lowest cap. Its pairs are not part of the interval."""
+        runner, pilot = self.runner, list[Pairs]()
+
+        def keep(pairs: Pairs) -> bool:
+            pilot.append(pairs)
+            return self.evidence.is_exact(join(pilot))
+
+        with runner.budget.at_most(runner.budget.left * (0.001 if runner.budget.elastic else 0.05)):
+            in_blocks(runner, self.evidence, 0, pilot_pairs, keep)
+        unseen = largest_tail(runner, join(pilot) if pilot else None)
+        base = self.certifier.cap
+        with runner.budget.at_most(0.25 * runner.budget.left):
+            base = self.certifier.audit_base(self.policies, self.stream.child("hazards"))
+        return Audit(self.risk, base, runner.return_range is not None, unseen)
+
+    def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool) -> None:
+        """Play `pairs` pairs if they are cheap. With `until_settled`, go on while more may yet confirm a gain."""
+        runner, budget = self.runner, self.runner.budget
+        usual_steps = (AUDIT_SHARE if until_settled else 1) * budget.max_steps
+        usual_seconds = (AUDIT_SHARE if until_settled else 1) * budget.max_seconds
+        with budget.stretched():
+            if self.audit is None:
+                self.audit = self._open(max(PILOT_PAIRS, pairs // 20) if runner.return_range is None else FEW_PAIRS)
+            audit = self.audit
+            self._answer_outliers(0.25)
+            audit.play(runner, self.evidence, min(pairs, FEW_PAIRS))
+            if audit.pairs is None:
+                return
+            steps, seconds = audit.pairs.cost
+            cheap = min(usual_steps / steps, usual_seconds / max(seconds, 1e-9))
+            # What follows needs steps too: the long run, or else the outliers and the report.
+            with budget.at_most(budget.left * (0.5 if self._is_cut_off else 0.98)):
+                with budget.at_most(0.9 * budget.left):
+                    audit.play(runner, self.evidence, min(pairs, max(FEWEST_PAIRS, cheap)))
+                if until_settled:
+                    self._settle(audit, 4 * usual_steps / steps)
+            if self._is_cut_off and audit.missing_pairs(runner.seen) == 0:
+                new, old = self.policies
+                stream, most_steps = self.stream.child("long run"), 2 * len(audit) * steps
+                self.long_run = long_run.check_long_run(runner, new, old, stream, audit.risk / 2, most_steps)
+            self._answer_outliers(1.0)
+
+    def certificate(self) -> Certificate | None:
+        """None if not a single pair was played."""
+        audit = self.audit
+        if audit is None or audit.pairs is None:
+            return None
+        self._answer_outliers(0.0)
+        certificate = replace(audit.certificate(self.runner, self.certifier.delta), long_run=self.long_run)
+        if certificate.verdict == "confirmed" and self._is_cut_off and not (self.long_run and self.long_run.holds):
+            unchecked = LongRun(long_run.FEWEST_HORIZONS * self.runner.objective.steps, 0, 0.0, 0.0, False)
+            return replace(certificate, verdict="inconclusive", long_run=self.long_run or unchecked)
+        return certificate
+
+    def _settle(self, audit: Audit, most_affordable: float) -> None:
+        runner = self.runner
+        assert audit.pairs is not None
+        limit = len(audit) + min(8 * runner.pace(*self.policies).most_pairs, most_affordable)
+        while True:
+            self._answer_outliers(0.25)
+            played = len(audit)
+            room = min(limit - played, runner.budget.affords(*audit.pairs.cost))
+            # It goes on while a gain at the hopeful end of the estimate could still be confirmed.
+            if not 0 < audit.missing_pairs(runner.seen, errors=1.5) <= max(room, played / 4) or room < 1:
+                return
+            audit.play(runner, self.evidence, played + min(room, math.ceil(played / 4)))
+            if len(audit) == played:
+                return
+
+    def _answer_outliers(self, share: float) -> None:
+        """Spend at most this share of the budget left on clearing outliers. The cap covers all the others."""
+        audit, budget = self.audit, self.runner.budget
+        assert audit is not None
+        with budget.at_most(share * budget.left):
+            audit.hazard = self.certifier.hazard(audit.base, self.policies, self.stream.child("hazards"))
+
+    @property
+    def _is_cut_off(self) -> bool:
+        """Whether a horizon that nobody gave has cut any episode of the audit short."""
+        pairs = None if self.audit is None else self.audit.pairs
+        open_ended = self.runner.objective.open_ended and not self.policies[0].interface.timed
+        return open_ended and pairs is not None and bool(pairs.new.at_horizon.any() or pairs.old.at_horizon.any())

@@ -1,0 +1,106 @@
+"""The one owner of δ, of the caps, and of all that a run has seen."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from surefoot.certify.audit import Audit
+from surefoot.certify.evidence import PairedRollouts
+from surefoot.certify.hazards import largest_hazard
+from surefoot.certify.outliers import FAR, Outliers, step_weight
+from surefoot.certify.step_test import certify_step
+from surefoot.confidence.betting import samples_needed
+from surefoot.confidence.stakes import audit_stake, step_stake
+from surefoot.policies.policy import Policy
+from surefoot.records import Accepted, AnyRecord, Certificate, Staked, StepTest
+from surefoot.rollouts.episodes import Episodes, Job
+from surefoot.rollouts.runner import Runner, Seen
+from surefoot.seeding import Stream
+
+
+@dataclass
+class Accounts:
+    """All that a certifier has seen, as plain data. The stakes are not here: the run's records hold them."""
+
+    seen: Seen
+    outliers: Outliers = field(default_factory=Outliers)
+    tested_cap: float = 0.0  # under which the last step was accepted
+    open_audit: Audit | None = None  # of the held policy, if more pairs may yet confirm it
+
+
+class Certifier:
+    """It watches every episode that its runner plays, for whatever purpose."""
+
+    def __init__(self, runner: Runner, delta: float, accounts: Accounts | None = None) -> None:
+        self.runner = runner
+        self.delta = delta
+        self.accounts = Accounts(runner.seen) if accounts is None else deepcopy(accounts)
+        self._failed_tests = 0
+        self._audits = 0
+        runner.seen = self.accounts.seen
+        runner.witness = self._note
+
+    @property
+    def cap(self) -> float:
+        """w: the width of the known range of returns, or else the span of all returns seen so far."""
+        known = self.runner.return_range
+        return self.accounts.seen.span if known is None else known[1] - known[0]
+
+    @property
+    def step_stake(self) -> float:
+        """What the next step's test risks."""
+        return step_stake(self.delta, self._failed_tests)
+
+    @property
+    def audit_stake(self) -> float:
+        """What the next new audit risks."""
+        return audit_stake(self.delta, self._audits + 1)
+
+    def book(self, records: Sequence[AnyRecord]) -> None:
+        """Take the δ accounts from all of the run's records. A test counts as failed from its stake until it passes."""
+        stakes = Counter(record.purpose for record in records if isinstance(record, Staked) and record.stake)
+        passed = sum(isinstance(record, Accepted) and record.test is not None for record in records)
+        self._failed_tests = stakes["step"] - passed
+        self._audits = stakes["audit"]
+
+    def pairs_needed(self, gain: float, deviation: float) -> float:
+        """About how many pairs the next step's test would take."""
+        return samples_needed(gain, deviation, self.cap, self.step_stake)
+
+    def test_step(self, new: Policy, old: Policy, stream: Stream, stake: float, most: int) -> tuple[StepTest, float]:
+        """A test whose stake has been booked, on at most `most` pairs, and the new policy's mean return in it."""
+        evidence = PairedRollouts(self.runner, new, old, stream)
+        test, mean = certify_step(evidence, self.accounts.seen, stake, self.cap, most)
+        if test.accepted:
+            self.accounts.tested_cap = test.cap
+        return test, mean
+
+    def audit_base(self, policies: list[Policy], stream: Stream) -> float:
+        """The lowest cap of a new audit: w, unless only a disaster that cancels in a pair has widened it."""
+        outliers, earlier = self.accounts.outliers, self.accounts.tested_cap
+        outliers.reopen()
+        if not 0 < 8 * earlier < self.cap or self.hazard(earlier, policies, stream):
+            return self.cap
+        shared = [outlier.size for outlier in outliers.kept if outlier.finding == "shared"]
+        return FAR * earlier if FAR * max(shared, default=0.0) >= self.cap else self.cap
+
+    def hazard(self, cap: float, policies: list[Policy], stream: Stream) -> float:
+        """The largest rare outcome seen that `cap` does not cover and that may bear on these policies, or 0."""
+        self.note_checks()
+        return largest_hazard(self.runner, self.accounts.outliers, cap, policies, stream)
+
+    def note_checks(self) -> None:
+        """The checks of a Gymnasium env play it without the runner, and keep only the extremes of its rewards."""
+        for reward in getattr(self.runner.simulator, "check_rewards", ()):
+            if math.isfinite(reward) and self.runner.return_range is None:
+                self.accounts.outliers.note_reward(reward, step_weight(self.runner), self.cap)
+
+    def doubts(self, certificate: Certificate, new: Policy, old: Policy, stream: Stream) -> bool:
+        """Whether the run has since met a hazard that an earlier certificate does not cover."""
+        return not certificate.exact and self.hazard(certificate.cap, [new, old], stream) > 0
+
+    def _note(self, policy: Policy, job: Job, episodes: Episodes) -> None:
+        if self.runner.return_range is None:
+            self.accounts.outliers.note(self.runner, self.accounts.tested_cap or self.cap, policy, job, episodes)

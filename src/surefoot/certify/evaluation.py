@@ -1,0 +1,87 @@
+"""The interval for one policy's mean return."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from surefoot.certify.audit import cut_off_notes
+from surefoot.certify.certifier import Certifier
+from surefoot.certify.evidence import FEW_PAIRS, FreshKeys
+from surefoot.certify.noiseless import plays_without_noise
+from surefoot.confidence import betting
+from surefoot.confidence.ladder import Rung, lowest_rung
+from surefoot.estimation.paired import next_block
+from surefoot.policies.policy import Policy
+from surefoot.records import Evaluation
+from surefoot.rollouts.budget import OutOfBudget
+from surefoot.rollouts.episodes import join
+from surefoot.rollouts.runner import Returns, Runner
+from surefoot.seeding import Stream
+
+# With fewer episodes than this, their range says too little about the range of all returns to build an interval on.
+FEWEST_EPISODES = 20
+
+
+def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted: int) -> Evaluation | None:
+    """None if the budget does not buy a single episode."""
+    runner, objective = certifier.runner, certifier.runner.objective
+    keys, known = FreshKeys(stream, policy), runner.return_range
+    pilot = None
+    if known is None and wanted >= FEWEST_EPISODES:
+        with runner.budget.at_most(0.15 * runner.budget.left):
+            pilot = _play(runner, policy, keys, max(FEWEST_EPISODES, wanted // 20))
+    low, high = known or ((0.0, 0.0) if pilot is None else (pilot.values.min(), pilot.values.max()))
+    returns = _play(runner, policy, keys, min(wanted, FEW_PAIRS))
+    if returns is None:
+        return None
+    exact = False
+    with suppress(OutOfBudget):
+        exact = np.ptp(returns.values) == 0 and plays_without_noise(runner, policy)
+    if not exact and (more := _play(runner, policy, keys, wanted - len(returns))) is not None:
+        returns = join([returns, more])
+    assert returns is not None
+
+    middle = (low + high) / 2
+    least = returns.values + returns.tails * runner.seen.least_reward
+    greatest = returns.values + returns.tails * runner.seen.greatest_reward
+    reach = float(max(middle - least.min(), greatest.max() - middle))
+    if exact:
+        lower, upper = least[0], greatest[0]
+    elif known is None and (pilot is None or len(returns) < FEWEST_EPISODES):
+        lower, upper = -math.inf, math.inf
+    else:
+        half = (high - low) / 2
+        cap, share = Rung(max(half, reach), 1.0)
+        if known is None:
+            cap, share = lowest_rung(half, max(reach, certifier.hazard(half, [policy], stream.child("hazards"))))
+        lower = middle + betting.lower_bound(least - middle, cap, certifier.delta * share / 2)
+        upper = middle + betting.upper_bound(greatest - middle, cap, certifier.delta * share / 2)
+    lower, upper = objective.shown_range(lower, upper)
+    notes = cut_off_notes(runner, returns)
+    if not exact and np.ptp(returns.values) == 0:
+        notes.append("every episode had the same return.")
+    return Evaluation(
+        lower=lower,
+        estimate=min(max(objective.shown(returns.values.mean()), lower), upper),
+        upper=upper,
+        delta=certifier.delta,
+        episodes=len(returns),
+        objective=objective,
+        range_known=known is not None,
+        notes=tuple(notes),
+        exact=bool(exact),
+    )
+
+
+def _play(runner: Runner, policy: Policy, keys: FreshKeys, wanted: int) -> Returns | None:
+    """`wanted` episodes, or as many as the budget lasts for."""
+    parts, played = list[Returns](), 0
+    with suppress(OutOfBudget):
+        while played < wanted:
+            parts.append(
+                runner.returns(policy, keys.take(min(wanted - played, next_block(runner, 8 * played, policy))))
+            )
+            keys.note(parts[-1].values)
+            played += len(parts[-1])
+    return join(parts) if parts else None

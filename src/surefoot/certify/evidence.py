@@ -1,0 +1,91 @@
+"""Where a test or an audit gets its pairs."""
+
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from surefoot.certify.noiseless import plays_without_noise
+from surefoot.estimation.paired import Pairs, next_block
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.policies.ranking import Ranking
+from surefoot.policies.regressors import Regressors
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+
+# Identical pairs after which it is worth asking whether any noise is drawn at all.
+FEW_PAIRS = 4
+
+
+class Evidence(Protocol):
+    """Independent pairs of returns of two policies. It never gives the same pair twice."""
+
+    def draw(self, count: int) -> Pairs: ...
+
+    def block(self, played: int) -> int:
+        """How many pairs are worth drawing at once, after `played` of them."""
+
+    def is_exact(self, pairs: Pairs) -> bool:
+        """Whether every further pair is certain to equal these."""
+
+
+class FreshKeys:
+    """Episode keys that no other policy is given.
+
+    They depend on what the policies hold, and on every return so far, since a function can be known only by what it
+    does. So a policy that was tuned against one audit meets other episodes in the next, and the same call repeats.
+    """
+
+    def __init__(self, stream: Stream, *policies: Policy) -> None:
+        self._stream = stream.child(*(tuple(lineage(policy)) for policy in policies))
+        self._history = 0
+
+    def take(self, count: int) -> np.ndarray:
+        return self._stream.child(self._history, self._stream.seed()).keys(count)
+
+    def note(self, returns: np.ndarray) -> None:
+        self._history = zlib.crc32(returns.tobytes(), self._history)
+
+
+class PairedRollouts:
+    """Both policies play from the same start on the same noise."""
+
+    def __init__(self, runner: Runner, new: Policy, old: Policy, stream: Stream) -> None:
+        self.runner = runner
+        self.new = new
+        self.old = old
+        self._keys = FreshKeys(stream, new, old)
+
+    def draw(self, count: int) -> Pairs:
+        pairs = Pairs.play(self.runner, self.new, self.old, self._keys.take(count))
+        self._keys.note(pairs.new.values)
+        self._keys.note(pairs.old.values)
+        return pairs
+
+    def block(self, played: int) -> int:
+        return next_block(self.runner, played, self.new, self.old)
+
+    def is_exact(self, pairs: Pairs) -> bool:
+        identical = np.ptp(pairs.new.values) == 0 and np.ptp(pairs.old.values) == 0
+        return bool(len(pairs) >= FEW_PAIRS and identical and self._noiseless)
+
+    @cached_property
+    def _noiseless(self) -> bool:
+        return all(plays_without_noise(self.runner, policy) for policy in (self.new, self.old))
+
+
+def lineage(policy: Policy) -> Iterator[float]:
+    """Numbers that tell this policy from others, as far as its weights, tables and networks can."""
+    yield from map(float, policy.weights[1:])
+    for component in policy.components:
+        if isinstance(component, Regressors):
+            interface = component.interface
+            origin = View(np.zeros((1, interface.width)), np.ones((1, interface.actions.count), bool))
+            yield zlib.crc32(component.scores(origin).tobytes())
+        elif isinstance(component, Ranking):
+            yield zlib.crc32(component.ranks.tobytes())
+        elif component.program is not None and len(component.program) > 1:
+            yield zlib.crc32(component.program.tobytes())

@@ -1,0 +1,218 @@
+"""Which outliers a cap must cover.
+
+Each outlier is played again on fresh noise. Its own seed would not do, as many simulators draw a risk only under the
+risky action. It is no threat if it is:
+
+- routine: one of the two policies meets it often, and so does the audit;
+- explored: it is common after the actions that met it, so the audit meets it whenever a policy takes them;
+- shared: it strikes every policy alike, and so cancels in a pair.
+
+Any other is a rare draw, which the audit may miss, and the cap must cover it. In doubt, an outlier is rare.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
+from surefoot.policies.components import View, action_flags
+from surefoot.policies.policy import Policy
+from surefoot.rollouts.budget import OutOfBudget
+from surefoot.rollouts.episodes import Episodes, join
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+
+# An outcome is common if this many of so many tries meet it.
+COMMON, TRIES = 3, 16
+# The most episodes that are searched for steps like the outlier's.
+MOST_EPISODES = 512
+# An outcome that follows from the actions comes again within this many steps of where it came before.
+SLACK = 8
+# Recorded steps are held to about this many numbers at a time.
+_MOST_NUMBERS = 2**22
+
+
+def largest_hazard(runner: Runner, outliers: Outliers, cap: float, policies: list[Policy], stream: Stream) -> float:
+    """The size of the largest outlier beyond `cap` that cannot be cleared, or 0. Without budget, none can be.
+
+    `policies` are the two that are compared, the new one first, or the one that is evaluated.
+    """
+    while pending := outliers.beyond(cap):
+        outlier = pending[0]
+        try:
+            if _Inquiry(runner, outliers, outlier, policies, stream).finding() == "rare":
+                return outlier.size
+        except OutOfBudget:
+            return outlier.size
+    return 0.0
+
+
+class _Inquiry:
+    def __init__(
+        self, runner: Runner, outliers: Outliers, outlier: Outlier, policies: list[Policy], stream: Stream
+    ) -> None:
+        self.runner = runner
+        self.outliers = outliers
+        self.outlier = outlier
+        self.policies = policies
+        self.stream = stream.child(*outlier.group)
+        self.source = outliers.sources.get(outlier.group)
+        self.start = None if outlier.start is None else np.array([outlier.start])
+        if self.source is not None and self.source[1].uses_states:
+            self.start = self.source[1].starts
+
+    def finding(self) -> Finding:
+        if self.outlier.finding == "unexamined":
+            self.outlier.finding = self._examine()
+        return self.outlier.finding
+
+    def _examine(self) -> Finding:
+        if self.outlier.kind == "reward" and any(map(self._meets_it_often, self.policies)):
+            return "routine"
+        self._recover_actions()
+        if self._is_made_of_explored_rewards():
+            return "explored"
+        if self._follows_from_the_actions() or self._follows_from_the_last_step():
+            return "explored" if self._new_policy_avoids_it() else "rare"
+        return "shared" if self._strikes_every_policy() else "rare"
+
+    def _recover_actions(self) -> None:
+        """An episode that was not recorded is played again on its own noise."""
+        if not self.outlier.actions and self.source is not None:
+            policy, job = self.source
+            episodes = self.runner.run(policy, replace(job, record=True))
+            self.outliers.locate(self.outlier, episodes, 0, step_weight(self.runner))
+
+    def _is_made_of_explored_rewards(self) -> bool:
+        """As when exploration walks off the same cliff many times in one episode."""
+        part = self.outliers.part_of(self.outlier)
+        if part is None:
+            return False
+        return _Inquiry(self.runner, self.outliers, part, self.policies, self.stream).finding() == "explored"
+
+    def _meets_it_often(self, policy: Policy) -> bool:
+        """Then so does the audit."""
+
+        def meets(count: int) -> np.ndarray:
+            episodes = self.runner.play(policy, self.stream.keys(count), record=True)
+            return self._met(episodes)
+
+        return self._happens(meets, COMMON, self.runner.objective.steps)
+
+    def _follows_from_the_actions(self) -> bool:
+        """Whether the same actions on fresh noise mostly bring it again, and at the same point."""
+        actions = self.outlier.actions
+        if not actions:  # it came from the checks' random play, or from a job that is lost
+            steps = self.runner.objective.steps
+            return self._happens(lambda count: self._met(self._replay([], self.stream.keys(count))), TRIES // 2, steps)
+
+        def recurs(count: int) -> np.ndarray:
+            return self._met(self._replay(actions, self.stream.keys(count)), after=len(actions) - SLACK)
+
+        return self._happens(recurs, TRIES // 2, len(actions))
+
+    def _follows_from_the_last_step(self) -> bool:
+        """Whether its action often brings it from like observations, and another action would have avoided it."""
+        outlier = self.outlier
+        if outlier.kind != "reward" or not outlier.actions or not self._was_avoidable():
+            return False
+        affordable = self.runner.affordable_steps(0.1) / len(outlier.actions)
+        count = int(min(MOST_EPISODES, max(TRIES, affordable), 8 * self._room(len(outlier.actions))))
+        trace = self._replay(outlier.actions, self.stream.keys(count)).recorded
+        alike = trace.actions == outlier.actions[-1]
+        scale = trace.codes.std(axis=0) + 1e-12
+        distances = np.abs((trace.codes[alike] - outlier.observation) / scale).sum(axis=1)
+        nearest = np.argsort(distances, kind="stable")[:TRIES]
+        return bool(outlier.recurs(trace.rewards[alike][nearest]).sum() >= COMMON)
+
+    def _was_avoidable(self) -> bool:
+        """If no other last action avoids it, the bad luck came earlier, and the last step only paid for it."""
+        *earlier, last = self.outlier.actions
+        key = np.array([self.outlier.key], np.uint64)
+        order = self.stream.generator().permutation(self.runner.simulator.interface.actions.count)
+        for other in order[order != last][:4].tolist():
+            trace = self._replay([*earlier, other], key).recorded
+            same_place = len(trace.actions) > len(earlier) and trace.codes[-1].tolist() == self.outlier.observation
+            if same_place and not self.outlier.recurs(trace.rewards[-1]):
+                return True
+        return False
+
+    def _new_policy_avoids_it(self) -> bool:
+        """A restart state may itself hold the bad luck, and the audit may never start there."""
+        if self.start is None or len(self.policies) == 1:
+            return True
+        keys = self.stream.keys(TRIES)
+        limit = min(2 * len(self.outlier.actions) + SLACK, self.outlier.time_left)
+        options = {"starts": np.repeat(self.start, TRIES, axis=0), "limits": limit, "gamma": 1.0}
+        new, old = (self.runner.play(policy, keys, **options).totals for policy in self.policies)  # type: ignore[arg-type]
+        return bool((old - new).max() * step_weight(self.runner) < self.outlier.size / 2)
+
+    def _strikes_every_policy(self) -> bool:
+        """On its own noise, both policies and random ones all meet it alike, so it cancels in a pair."""
+        outlier, runner = self.outlier, self.runner
+        if outlier.kind != "reward" or not outlier.actions or len(self.policies) == 1:
+            return False
+        key = np.array([outlier.key], np.uint64)
+        new, old = (runner.play(policy, key, gamma=1.0, record=True) for policy in self.policies)
+        if not (self._met(new)[0] and self._met(old)[0]):
+            return False
+        apart = abs(new.totals[0] - old.totals[0]) * step_weight(runner)
+        generator, actions = self.stream.generator(), runner.simulator.interface.actions.count
+        scripts = generator.integers(actions, size=(TRIES // 2, len(outlier.actions))).tolist()
+        return bool(apart < outlier.size / 64) and all(
+            self._met(self._replay(script, key, restart=False))[0] for script in scripts
+        )
+
+    def _happens(self, attempt: Callable[[int], np.ndarray], times: int, steps: int) -> bool:
+        """Whether it happens in `times` of `TRIES` attempts, or in every one of the first few."""
+        outcomes = np.zeros(0, bool)
+        while outcomes.sum() < times <= outcomes.sum() + TRIES - len(outcomes):
+            count = min(TRIES - len(outcomes) if len(outcomes) else COMMON + 1, self._room(steps))
+            outcomes = np.append(outcomes, attempt(count))
+            if len(outcomes) > COMMON and outcomes.all():
+                return True
+        return bool(outcomes.sum() >= times)
+
+    def _met(self, episodes: Episodes, after: int = 0) -> np.ndarray:
+        """(episodes,) whether each met the outcome, in a step numbered `after` or later."""
+        if self.outlier.kind == "return":
+            return self.outlier.recurs(episodes.totals)
+        hits = self.outlier.recurs(episodes.recorded.rewards) & (episodes.times >= after)
+        return np.logical_or.reduceat(hits, np.cumsum(episodes.lengths) - episodes.lengths)
+
+    def _replay(self, actions: list[int], keys: np.ndarray, restart: bool = True) -> Episodes:
+        """One episode for each key that takes these actions in turn. With no actions it plays at random."""
+        runner, outlier, parts = self.runner, self.outlier, []
+        # A script counts the steps, so it needs its episodes in lockstep, or else one at a time.
+        together = 1 if runner.pace().grain == 1 else runner.pace().grain
+        for first in range(0, len(keys), together):
+            some = keys[first : first + together]
+            starts = np.repeat(self.start, len(some), axis=0) if restart and self.start is not None else None
+            script = _InOneBatch(runner.simulator.interface, [_Script(actions)])
+            options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
+            parts.append(runner.play(script, some, starts=starts, record=True, **options))  # type: ignore[arg-type]
+        episodes: Episodes = join(parts)
+        return episodes
+
+    def _room(self, steps: int) -> int:
+        interface = self.runner.simulator.interface
+        return max(1, _MOST_NUMBERS // (steps * (interface.width + interface.actions.count)))
+
+
+class _InOneBatch(Policy):
+    """As a subclass, it is played in this process and in one batch."""
+
+
+class _Script:
+    """Takes its actions in turn, and a random one where the next is illegal or there is none."""
+
+    program = None
+
+    def __init__(self, actions: list[int]) -> None:
+        self._actions = iter(actions)
+
+    def probabilities(self, view: View) -> np.ndarray:
+        planned = action_flags(np.full(len(view), next(self._actions, -1)), view.masks.shape[1]) & view.masks
+        allowed = np.where(planned.any(axis=1, keepdims=True), planned, view.masks)
+        return np.asarray(allowed / allowed.sum(axis=1, keepdims=True))

@@ -1,0 +1,84 @@
+"""What a run has done so far, and which policy that lets it hand over."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from surefoot.algorithms.loop import State
+from surefoot.certify.certifier import Accounts
+from surefoot.objective import Objective
+from surefoot.policies.policy import Policy
+from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality
+from surefoot.runs.result import Result, Step
+
+
+@dataclass(frozen=True)
+class History:
+    """Replaced whole at every move, so that an interruption always finds one that is consistent."""
+
+    baseline: Policy
+    state: State
+    steps: tuple[Step, ...] = ()
+    records: tuple[AnyRecord, ...] = ()
+    verdict: Finished | None = None  # the latest
+    judged_steps: int = 0  # the steps that had been accepted by then
+
+    def after(self, state: State, records: list[AnyRecord]) -> "History":
+        history = self
+        for record in records:
+            if isinstance(record, Accepted):
+                assert state.taken is not None
+                made = (record.alpha, record.advantage, record.test, record.seconds, record.simulator_steps)
+                history = replace(history, steps=(*history.steps, Step(state.policy, state.taken.candidate, *made)))
+            elif isinstance(record, Finished):
+                history = replace(history, verdict=record, judged_steps=len(history.steps))
+                if record.reverts:
+                    state = replace(state, policy=history.policy_after(record.kept_steps), memory={})
+                    state = state.counting(current_return=None)
+        return replace(history, state=state, records=self.records + tuple(records))
+
+    def policy_after(self, steps: int) -> Policy:
+        return self.steps[steps - 1].policy if steps else self.baseline
+
+    @property
+    def moved(self) -> bool:
+        return self.state.policy is not self.baseline
+
+    @property
+    def tested(self) -> bool:
+        """A step rule that tests nothing promises nothing, so its policy is handed over whatever the audit finds."""
+        return all(step.test is not None for step in self.steps)
+
+    def standing(self, unaudited: Certificate) -> Finished:
+        """The verdict as it is without another audit."""
+        verdict = self.verdict
+        if verdict is not None and (self.judged_steps == len(self.steps) or (self.tested and verdict.kept_steps)):
+            return verdict
+        return Finished(unaudited, Optimality(), 0 if self.tested else len(self.steps))
+
+    def unaudited(self, objective: Objective, delta: float, cap: float, range_known: bool) -> Certificate:
+        """With no audit, all that is known of a changed policy's gain is that it lies within the cap."""
+        reach = 0.0 if self.tested else cap
+        traits = {"unchanged": not self.moved, "withheld": self.moved and self.tested}
+        return Certificate("unaudited", 0.0 - reach, 0.0, reach, delta, 0, objective, cap, range_known, **traits)  # type: ignore[arg-type]
+
+    def described_by(self, finished: Finished) -> Policy:
+        """The policy that this verdict's audit played, which the side measures and the report then describe."""
+        return self.policy_after(finished.kept_steps) if finished.kept_steps else self.state.policy
+
+    def result(self, finished: Finished, accounts: Accounts, out: Path | None) -> Result:
+        last = self.records[-1] if self.records else finished
+        return Result(
+            policy=self.policy_after(finished.kept_steps),
+            certificate=finished.certificate,
+            improved=finished.kept_steps > 0,
+            stop_reason=self.state.ledger.stop_reason or "interrupted",
+            simulator_steps=last.simulator_steps,
+            seconds=last.seconds,
+            optimality=finished.optimality,
+            baseline=self.baseline,
+            steps=self.steps,
+            records=self.records,
+            out=out,
+            unconfirmed=self.steps[-1].policy if finished.kept_steps < len(self.steps) else None,
+            accounts=accounts,
+        )
