@@ -116,3 +116,8 @@ def test_no_exception_of_the_envs_escapes():
     with pytest.warns(UserWarning, match=r"close.*busy"):
         assert check(Unclosable, max_steps=3_000).ok
     assert "ZeroDivisionError" in check(Spaceless)["episodes"].found
+
+
+def test_the_horizon_is_the_one_that_a_run_would_use():
+    finding = check(cues.Cue(steps=1_200))["time_limit"]
+    assert (finding.status, finding.figures["horizon"]) == ("ok", 1_200)

@@ -85,6 +85,10 @@ class Late(Site):
         return self.rent * (self.day == self.days)
 
 
+class PastTheDefaultHorizon(Late):
+    days = 1_200
+
+
 class DrawnOnFirstUse(Late):
     def __init__(self):
         self.rent = None
@@ -131,7 +135,8 @@ class Rebuilt(Dormant):
 
 
 @pytest.mark.parametrize(
-    "make", [Site, GlobalNoise, FreshEntropy, Late, DrawnOnFirstUse, Shared, OneOfTwo, OutsidePython]
+    "make",
+    [Site, GlobalNoise, FreshEntropy, Late, PastTheDefaultHorizon, DrawnOnFirstUse, Shared, OneOfTwo, OutsidePython],
 )
 def test_envs_that_differ_are_refused_with_the_remedy(make):
     with pytest.raises(SurefootError, match=REFUSAL):
@@ -173,7 +178,7 @@ def gain_across_lanes(make, monkeypatch):
 
     def waking(self, count):
         made = lanes(self, count)
-        Dormant.awake = True
+        Dormant.awake |= count > 1
         return made
 
     monkeypatch.setattr(Dormant, "awake", False)

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from surefoot import SurefootError, evaluate, improve
+from surefoot import MDP, SurefootError, evaluate, improve
 
 
 def finite():
@@ -45,6 +45,12 @@ def test_a_table_may_have_an_axis_for_each_part_of_the_state():
 def test_a_bad_table_is_refused_by_its_row(table, message):
     with pytest.raises(SurefootError, match=message):
         evaluate(finite, table)
+
+
+def test_a_result_names_the_columns_of_a_table_that_it_did_not_use():
+    rows = pd.DataFrame({"state": 0, "action": [0, 1], "next_state": 0, "probability": 1, "reward": [0, 1], "fee": 5})
+    found = evaluate(MDP.from_csv(rows, gamma=0.5), [1], episodes=20)
+    assert any("fee" in note for note in found.notes)
 
 
 CUES = np.arange(3.0)[:, None]

@@ -7,6 +7,7 @@ import numpy as np
 
 from surefoot.api.findings import Finding
 from surefoot.api.guard import Guard
+from surefoot.certify.long_run import fit_horizon
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.learners.network import Network
 from surefoot.policies.adapting import as_policy, uniform_policy
@@ -74,6 +75,7 @@ class Examination:
 
     def episodes(self) -> Finding:
         try:
+            fit_horizon(self.runner, [self.policy])
             with self.runner.budget.at_most(0.6):
                 self._play_pairs()
         except (SimulatorError, PolicyError):
@@ -169,7 +171,7 @@ class Examination:
         figures = {"time_limit": limit, "horizon": objective.horizon}
         found = "The simulator has no time limit." if limit is None else f"Episodes stop at {limit:,} steps."
         meaning = f"The objective is the {objective}."
-        by_default = limit is None and objective.kind == "total" and self.runner.simulator.objective.horizon is None
+        by_default = objective.open_ended and objective.kind == "total"
         if by_default and self.old is not None and self.old.at_horizon.any():
             found += f" The horizon cut off {self.old.at_horizon.mean():.0%} of the baseline's episodes."
             return Finding("warning", found, meaning, "Make sure that it is the one you want: horizon=.", figures)

@@ -3,6 +3,7 @@
 They run before any test, and a cheap repeat runs after each one, for memory that shows only late.
 """
 
+import math
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,6 +34,7 @@ from surefoot.simulators.watching import watched
 PROBE_STEPS = 600
 ARRAY_PROBE_STEPS = 8_192
 LONGEST_WITNESS = 2_000
+LONGEST_COMPARISON = 20_000  # of two envs whose variables differ
 
 SAME_EVERY_TIME = (
     "in the checks every episode was the same whatever the seed, so episodes are not independent draws of any noise: "
@@ -73,7 +75,7 @@ class Guard:
         if isinstance(simulator, Environment) and simulator.instance_variables:
             applies[ONE_INSTANCE.format(listed(simulator.instance_variables))] = True
         of_model = simulator.model_notes if isinstance(simulator, Learned) else ()
-        return (*(note for note in applies if applies[note]), *of_model)
+        return (*(note for note in applies if applies[note]), *of_model, *getattr(simulator, "input_notes", ()))
 
     def qualify(self, certificate: Certificate) -> Certificate:
         """The certificate with what the checks found. A learned model certifies nothing."""
@@ -132,7 +134,8 @@ class Guard:
 
     def _examine_environment(self, simulator: Environment) -> None:
         budget, pick, seeds = self.runner.budget, simulator.pick, simulator.checks
-        watch = partial(watched, simulator, horizon=self.runner.objective.steps)
+        objective = self.runner.objective
+        watch = partial(watched, simulator, horizon=math.inf if objective.open_ended else objective.steps)
         env = watch(simulator.env)
         spend = simulator.spend
         twins = None if simulator.read_by_policy else simulator.twins
@@ -146,7 +149,7 @@ class Guard:
             env, pick, seed=seeds.seed(), spend=spend, steps=int(min(affordable, 2 * LONGEST_WITNESS))
         ):
             self.probe = replace(self.probe, varies=True)
-        length = int(max(4, min(affordable, max(50, self.runner.objective.steps), LONGEST_WITNESS)))
+        length = int(max(4, min(affordable, max(50, objective.steps), LONGEST_WITNESS)))
         recorded = witness(env, pick, seed=seeds.seed(), spend=spend, steps=length)
         if self.probe.repeats and not recorded.traces:
             self.probe = probe_deeply(env, pick, self.probe, seed=seeds.seed(), spend=spend, depth=length)
@@ -155,7 +158,8 @@ class Guard:
             self.runner.workers.stay_here(f"{simulator.name} draws noise that cannot be seeded")
         if twins is not None:
             player = Player(pick, spend, seeds.child("instances").generator())
-            require_one_instance(twins, watch, player, recorded, steps=length, pin=not self.probe.repeats)
+            most = int(max(length, min(affordable, LONGEST_COMPARISON)))
+            require_one_instance(twins, watch, player, recorded, steps=(length, most), pin=not self.probe.repeats)
         self._simulator_unchanged = lambda: recorded.holds(env, spend)
 
 

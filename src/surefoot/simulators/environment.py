@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from surefoot.errors import SimulatorError, SurefootError
-from surefoot.objective import DEFAULT_HORIZON, Objective
+from surefoot.objective import Objective
 from surefoot.seeding import Stream
 from surefoot.simulators.adapter import Adapter, as_given, attach, close, detach, layers, name_of
 from surefoot.simulators.digests import digests
@@ -25,9 +25,6 @@ from surefoot.simulators.restoring import Restoring, faithful_copy, find_restore
 from surefoot.simulators.traces import Tally
 from surefoot.simulators.twins import Fitting, Twins
 from surefoot.simulators.variables import Variable
-
-# How far random play goes in search of a limit that the env enforces but does not declare.
-_LONGEST_HIDDEN_LIMIT = 20_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -251,24 +248,6 @@ class Environment:
             else:
                 self._lanes.append(twin)
         return self._lanes[:count]
-
-    def find_hidden_limit(self, watched: gym.Env) -> None:
-        """Take a limit that the env keeps to by itself for its time limit, if random play shows one."""
-        generator, lengths = self.checks.child("limit").generator(), []
-        for _ in range(2):
-            _, info = watched.reset(seed=int(generator.integers(2**31)))
-            length, terminated, truncated = 0, False, False
-            while not (terminated or truncated):
-                if length >= _LONGEST_HIDDEN_LIMIT:
-                    return
-                self.spend(1)
-                _, _, terminated, truncated, info = watched.step(self.pick(watched, info, generator))
-                length += 1
-            if length <= DEFAULT_HORIZON and not truncated:
-                return
-            lengths.append(length)
-        if lengths[0] == lengths[1] > DEFAULT_HORIZON:
-            self.time_limit = lengths[0]
 
     def close(self) -> None:
         """Close the envs that were made here. One that the user handed over stays open."""

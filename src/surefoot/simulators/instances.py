@@ -22,22 +22,32 @@ _SUSPECT_EPISODES = 100
 
 
 def require_one_instance(
-    twins: Twins, watch: Callable[[gym.Env], gym.Env], player: Player, recorded: Witness, *, steps: int, pin: bool
+    twins: Twins,
+    watch: Callable[[gym.Env], gym.Env],
+    player: Player,
+    recorded: Witness,
+    *,
+    steps: tuple[int, int],
+    pin: bool,
 ) -> None:
-    """Refuse envs that play differently within `steps` steps. `pin` fixes the noise of envs that ignore their seed."""
+    """Refuse envs that play differently. `pin` fixes the noise of envs that ignore their seed.
+
+    `steps` is how far to compare envs whose variables agree, and how far those whose variables differ.
+    """
     twin = twins.survey()
     if twins.is_first(twin):
         return
     first, second = watch(twins.first), watch(twin)
     suspect = bool(twins.differences)
+    length = steps[1] if suspect else steps[0]
     try:
         if recorded.traces:
             episodes = _SUSPECT_EPISODES if suspect else 1
-            differ = _play_differently(first, second, player, steps=steps, episodes=episodes, pin=pin)
+            differ = _play_differently(first, second, player, steps=length, episodes=episodes, pin=pin)
             # Where the instance is shared, making the twin has changed the first env too.
             differ = differ or (suspect and not recorded.holds(first, player.spend))
         else:
-            differ = suspect and _differ_on_average(first, second, player, steps=max(4, steps // 8))
+            differ = suspect and _differ_on_average(first, second, player, steps=max(4, length // 8))
     finally:
         close(twin)
     if differ:
