@@ -18,7 +18,7 @@ import numpy as np
 from gymnasium import spaces
 
 import surefoot
-from surefoot.api.distilling import distill
+from surefoot.api.distill import distill
 
 LENGTH = 4
 

@@ -18,7 +18,7 @@ from dataclasses import replace
 import numpy as np
 
 import surefoot
-from surefoot.algorithms.steps import Fixed
+from surefoot.cpi.line_search import Fixed
 from surefoot.records import AnyRecord
 from surefoot.tabular.examples import garnet
 

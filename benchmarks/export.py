@@ -13,17 +13,17 @@ import numpy as np
 import onnxruntime
 
 import surefoot
-from surefoot.api.distilling import distill
-from surefoot.api.exporting import export
+from surefoot.api.distill import distill
+from surefoot.api.export import export
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
 from surefoot.exports.lookup import named_leaves
+from surefoot.exports.without_code import LeaningError
 from surefoot.policies.components import View
 from surefoot.policies.ranking import is_deterministic
-from surefoot.policies.tabulating import LeaningError
 from surefoot.rollouts.budget import Budget
-from surefoot.rollouts.episodes import join
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import join
 
 # Each problem's budget in steps, for its run and again for distilling.
 PROBLEMS = {"CartPole-v1": 1.5e5, "Taxi-v4": 1.5e5, "Blackjack-v1": 5e4, "LostSales": 1.5e7}

@@ -19,13 +19,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from surefoot import CompiledSimulator, Policy
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.policies.components import Neural
 from surefoot.problems import LostSales
-from surefoot.rollouts import environment, native
-from surefoot.rollouts.episodes import Allowance, Job
 from surefoot.seeding import Stream, reset_seed
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.compiled import loop as native
+from surefoot.simulators.episodes import Allowance, Job
+from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.simulator import Environment
 
 TRIALS = 7
 # It prints what Numba compiled, and which of the slow libraries were imported. Numba itself imports scipy.linalg.

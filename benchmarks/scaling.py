@@ -22,9 +22,9 @@ from unittest import mock
 import numpy as np
 
 import surefoot
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
 from surefoot.problems import LostSales, Tetris

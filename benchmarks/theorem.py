@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import surefoot
-from surefoot.algorithms.theorem import theorem_plan
+from surefoot.cpi.theorem import theorem_plan
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet
 

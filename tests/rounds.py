@@ -3,9 +3,9 @@
 from contextlib import contextmanager
 
 from surefoot import Round
+from surefoot.api.options import Settings
 from surefoot.api.restarts import as_restarts
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
 from surefoot.certify.certifier import Certifier
 from surefoot.policies.adapting import as_policy
 from surefoot.rollouts.budget import Budget

@@ -6,14 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from surefoot import compiling
+from surefoot.native import jit
 
-PACKAGE = Path(compiling.__file__).parent
+PACKAGE = Path(jit.__file__).parent
 CALLEE = "from surefoot.compiling import inner_kernel\n\n@inner_kernel\ndef answer():\n    return {}\n"
 CALLER = """
 import numba
 from surefoot.callee import answer
-from surefoot.compiling import kernel
+from surefoot.native.jit import kernel
 
 @kernel
 def ours():
@@ -37,8 +37,9 @@ import surefoot
 for module in pkgutil.walk_packages(surefoot.__path__, "surefoot."):
     if not module.name.startswith(("surefoot.__main__", "surefoot.reports.", "surefoot.experiments.")):
         importlib.import_module(module.name)
-from surefoot.learners import network, passes
-print(*network.spread(np.array([[1.0], [3.0]])), passes.add_moments.stats.cache_path)
+from surefoot.networks import network
+from surefoot.networks import forward
+print(*network.spread(np.array([[1.0], [3.0]])), forward.add_moments.stats.cache_path)
 """
 
 
@@ -51,7 +52,7 @@ def output_of(code, folder):
 def test_native_code_is_kept_until_a_callee_in_another_file_changes(tmp_path):
     package = tmp_path / "surefoot"
     package.mkdir()
-    for name in ("compiling.py", "seeding.py"):
+    for name in ("jit.py", "seeding.py"):
         shutil.copy(PACKAGE / name, package)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
@@ -75,7 +76,7 @@ def names_in_kernels(tree):
 
 
 def test_kernels_read_nothing_from_a_file_that_the_cache_does_not_watch():
-    watched = compiling.native_sources()
+    watched = jit.native_sources()
     sources = set()
     for path in watched:
         tree = ast.parse(path.read_text(encoding="utf-8"))

@@ -35,7 +35,7 @@ MOST_STEPS, MORE_STEPS = 2_000, {"README": 50_000, "deploying": 12_000, "theory"
 VERBS = {
     "surefoot": ("improve", "resume", "compare", "check", "distill"),
     "surefoot.api.check": ("check",),
-    "surefoot.api.exporting": ("distill",),
+    "surefoot.api.export": ("distill",),
 }
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from surefoot import Objective, SurefootError
-from surefoot.api.settings import Settings
+from surefoot.api.options import Settings
 
 
 @pytest.mark.parametrize(

@@ -9,21 +9,21 @@ _HOMES = {
     "compare": "api.measure",
     "evaluate": "api.measure",
     "check": "api.check",
-    "Checkup": "api.findings",
-    "load": "api.stored",
-    "resume": "api.stored",
-    "report": "api.reporting",
-    "distill": "api.distilling",
+    "Checkup": "checks.findings",
+    "load": "api.resume",
+    "resume": "api.resume",
+    "report": "api.report",
+    "distill": "api.distill",
     "Distilled": "runs.distilled",
-    "export": "api.exporting",
-    "Exported": "api.exporting",
+    "export": "api.export",
+    "Exported": "api.export",
     "solve": "tabular.solve",
     "learn_model": "models.learn",
     "Transitions": "models.transitions",
     "MDP": "tabular.mdp",
-    "BatchedSimulator": "simulators.batched",
-    "CompiledSimulator": "simulators.compiled",
-    "Choices": "simulators.choices",
+    "BatchedSimulator": "simulators.batched.simulator",
+    "CompiledSimulator": "simulators.compiled.simulator",
+    "Choices": "spaces.choices",
     "Objective": "objective",
     "Policy": "policies.policy",
     "Result": "runs.result",
@@ -31,14 +31,14 @@ _HOMES = {
     "Certificate": "records",
     "Evaluation": "records",
     "SideMeasure": "records",
-    "Chooser": "algorithms.parts",
-    "Proposal": "algorithms.parts",
-    "StepRule": "algorithms.parts",
-    "Decision": "algorithms.parts",
+    "Chooser": "cpi.parts",
+    "Proposal": "cpi.parts",
+    "StepRule": "cpi.parts",
+    "Decision": "cpi.parts",
     "Regression": "algorithms.regression",
-    "Theorem": "algorithms.theorem",
-    "theorem_plan": "algorithms.theorem",
-    "Round": "algorithms.parts",
+    "Theorem": "cpi.theorem",
+    "theorem_plan": "cpi.theorem",
+    "Round": "cpi.parts",
     "Restarts": "restarts.distributions",
     "SurefootError": "errors",
 }
@@ -47,25 +47,25 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from surefoot import problems as problems
     from surefoot import theory as theory
-    from surefoot.algorithms.parts import Chooser as Chooser
-    from surefoot.algorithms.parts import Decision as Decision
-    from surefoot.algorithms.parts import Proposal as Proposal
-    from surefoot.algorithms.parts import Round as Round
-    from surefoot.algorithms.parts import StepRule as StepRule
     from surefoot.algorithms.regression import Regression as Regression
-    from surefoot.algorithms.theorem import Theorem as Theorem
-    from surefoot.algorithms.theorem import theorem_plan as theorem_plan
     from surefoot.api.check import check as check
-    from surefoot.api.distilling import distill as distill
-    from surefoot.api.exporting import Exported as Exported
-    from surefoot.api.exporting import export as export
-    from surefoot.api.findings import Checkup as Checkup
+    from surefoot.api.distill import distill as distill
+    from surefoot.api.export import Exported as Exported
+    from surefoot.api.export import export as export
     from surefoot.api.improve import improve as improve
     from surefoot.api.measure import compare as compare
     from surefoot.api.measure import evaluate as evaluate
-    from surefoot.api.reporting import report as report
-    from surefoot.api.stored import load as load
-    from surefoot.api.stored import resume as resume
+    from surefoot.api.report import report as report
+    from surefoot.api.resume import load as load
+    from surefoot.api.resume import resume as resume
+    from surefoot.checks.findings import Checkup as Checkup
+    from surefoot.cpi.parts import Chooser as Chooser
+    from surefoot.cpi.parts import Decision as Decision
+    from surefoot.cpi.parts import Proposal as Proposal
+    from surefoot.cpi.parts import Round as Round
+    from surefoot.cpi.parts import StepRule as StepRule
+    from surefoot.cpi.theorem import Theorem as Theorem
+    from surefoot.cpi.theorem import theorem_plan as theorem_plan
     from surefoot.errors import SurefootError as SurefootError
     from surefoot.models.learn import learn_model as learn_model
     from surefoot.models.transitions import Transitions as Transitions
@@ -74,13 +74,13 @@ if TYPE_CHECKING:
     from surefoot.records import Certificate as Certificate
     from surefoot.records import Evaluation as Evaluation
     from surefoot.records import SideMeasure as SideMeasure
-    from surefoot.restarts.distributions import Restarts as Restarts
     from surefoot.runs.distilled import Distilled as Distilled
     from surefoot.runs.result import Result as Result
     from surefoot.runs.result import Step as Step
-    from surefoot.simulators.batched import BatchedSimulator as BatchedSimulator
-    from surefoot.simulators.choices import Choices as Choices
-    from surefoot.simulators.compiled import CompiledSimulator as CompiledSimulator
+    from surefoot.simulators.batched.simulator import BatchedSimulator as BatchedSimulator
+    from surefoot.simulators.compiled.simulator import CompiledSimulator as CompiledSimulator
+    from surefoot.simulators.protocol import Restarts as Restarts
+    from surefoot.spaces.choices import Choices as Choices
     from surefoot.tabular.mdp import MDP as MDP
     from surefoot.tabular.solve import solve as solve
 

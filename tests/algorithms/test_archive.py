@@ -4,9 +4,9 @@ import pytest
 from rounds import a_round
 
 import surefoot
-from surefoot.algorithms.archive import MOST_CELLS, Archive
-from surefoot.algorithms.cells import fit_grid
 from surefoot.problems import Chain
+from surefoot.restarts.archive import MOST_CELLS, Archive
+from surefoot.restarts.cells import fit_grid
 
 LENGTH = 30
 

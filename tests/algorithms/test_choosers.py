@@ -13,8 +13,8 @@ from sklearn.linear_model import Ridge
 
 import surefoot
 from surefoot.algorithms import labelling, learning
+from surefoot.algorithms.auto import BranchOrScout
 from surefoot.algorithms.branching import Branching
-from surefoot.algorithms.default import BranchOrScout
 from surefoot.algorithms.relay import Relay
 from surefoot.policies.adapting import as_policy
 from surefoot.problems import LostSales, Tetris

@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from surefoot import MDP, Objective, solve
-from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
+from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
 from surefoot.models.counts import Counts
 from surefoot.models.transitions import Transitions
 from surefoot.policies.adapting import uniform_policy

@@ -6,7 +6,7 @@ from gymnasium import spaces
 import surefoot
 from surefoot.problems import Chain
 from surefoot.problems.chain import RIGHT
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 
 
 def run_chain(size, chooser, max_steps=400_000):

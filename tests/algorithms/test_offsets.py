@@ -7,7 +7,7 @@ from gymnasium import spaces
 from sklearn.tree import DecisionTreeRegressor
 
 import surefoot
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 
 
 class Shop(gym.Env):

@@ -2,8 +2,8 @@ import numpy as np
 
 import surefoot
 from surefoot.algorithms.policy_gradient import PolicyGradient, step_weights, table_gradient
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
 from surefoot.policies.adapting import table_policy
 from surefoot.rollouts.budget import Budget
 from surefoot.seeding import Stream

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import surefoot
-from surefoot.algorithms.parts import Proposal
 from surefoot.algorithms.regression import Regression
-from surefoot.algorithms.theorem import Theorem, theorem_plan
+from surefoot.cpi.parts import Proposal
+from surefoot.cpi.theorem import Theorem, theorem_plan
 from surefoot.records import Proposed
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet, restart_counterexample, thrun_chain

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from rounds import a_round
 
-from surefoot.algorithms.steps import Certified
+from surefoot.cpi.line_search import Certified
 from surefoot.policies.adapting import as_policy
 
 

@@ -8,8 +8,8 @@ from offers import AlwaysTest, Offer, improve_on
 from scipy.stats import binom, norm
 
 import surefoot
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
 from surefoot.confidence import betting
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.adapting import as_policy

@@ -13,8 +13,8 @@ from offers import AlwaysTest, Offer, improve_on, ladder
 import surefoot
 from surefoot import SurefootError
 from surefoot.algorithms import distillation
-from surefoot.api.distilling import distill
-from surefoot.api.exporting import export
+from surefoot.api.distill import distill
+from surefoot.api.export import export
 from surefoot.api.reopening import Past
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.components import Neural, Table

@@ -15,12 +15,12 @@ from sklearn.tree import DecisionTreeRegressor
 import surefoot
 from surefoot import Policy, SurefootError
 from surefoot.algorithms import distillation
-from surefoot.api.exporting import export
+from surefoot.api.export import export
 from surefoot.policies.components import Table, Uniform
 from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 MOSTLY = AlwaysTest(alpha=0.75)
 PLAIN = Interface.of(spaces.Discrete(2), spaces.Discrete(3))

@@ -3,8 +3,8 @@ import pytest
 from gymnasium import spaces
 
 import surefoot
-from surefoot.algorithms.parts import Decision, Proposal
-from surefoot.api import true_gap
+from surefoot.cpi.parts import Decision, Proposal
+from surefoot.optimality import true_gap
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet, thrun_chain
 from surefoot.tabular.finite_horizon import finite_horizon_optimum, finite_horizon_value

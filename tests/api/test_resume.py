@@ -147,7 +147,7 @@ def no_waiting_for_the_disk(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_second_report(monkeypatch):
     """These tests resume hundreds of runs, and never read the page."""
-    monkeypatch.setattr("surefoot.api.stored.leave_report", lambda folder: None)
+    monkeypatch.setattr("surefoot.api.resume.leave_report", lambda folder: None)
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -250,7 +250,7 @@ def test_ctrl_c_after_the_audit_keeps_its_verdict(tmp_path, monkeypatch):
     def press(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("surefoot.api.run.near_optimal", press)
+    monkeypatch.setattr("surefoot.runs.driver.near_optimal", press)
     results = [improve_on(rare(1, -1_000, 500, 1), [1], step=AlwaysTest(), seed=seed) for seed in range(4)]
     assert {result.certificate.verdict for result in results if result.steps} == {"reverted"}
 

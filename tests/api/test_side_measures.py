@@ -111,7 +111,9 @@ def test_rendering_shows_three_episodes_and_measures_off_the_screen(monkeypatch)
     plain = surefoot.evaluate(Counter, [2], episodes=50)
     monkeypatch.setattr(Counter, "step", watched)
     monkeypatch.setattr(Counter, "close", lambda env: closed.append(env.render_mode))
-    monkeypatch.setattr("surefoot.api.guard.Guard.examine_simulator", lambda guard: None)  # it would see the lists grow
+    monkeypatch.setattr(
+        "surefoot.checks.guard.Guard.examine_simulator", lambda guard: None
+    )  # it would see the lists grow
     assert surefoot.evaluate(Counter, [2], episodes=50, render=True) == plain
     assert (shown, closed.count("human")) == ([2] * 12, 1)
 

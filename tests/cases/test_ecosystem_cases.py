@@ -10,7 +10,7 @@ from offers import AlwaysTest, Offer
 
 import surefoot
 from surefoot.algorithms import distillation
-from surefoot.api.distilling import distill
+from surefoot.api.distill import distill
 
 
 class Model:

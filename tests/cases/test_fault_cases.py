@@ -11,8 +11,8 @@ from cues import ENV_FORMS, FAULTS, FORMS, Cue, given_as, problem, right, wrong
 from gymnasium import wrappers
 
 from surefoot import SurefootError, compare, evaluate, improve
-from surefoot.api.guard import NO_RESTORING, PAIRING_LOST, SAME_EVERY_TIME
-from surefoot.simulators.environment import Environment
+from surefoot.checks.guard import NO_RESTORING, PAIRING_LOST, SAME_EVERY_TIME
+from surefoot.simulators.gym.simulator import Environment
 
 VERBS = {
     "improve": lambda given: improve(given, max_steps=4_000).certificate,

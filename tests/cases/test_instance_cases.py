@@ -13,12 +13,12 @@ from sklearn.linear_model import Ridge
 
 import surefoot
 from surefoot import SurefootError, check, compare, evaluate, improve
-from surefoot.api import guard
+from surefoot.checks import guard
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking
-from surefoot.rollouts.remote.parcels import pack, unpack
-from surefoot.simulators import restoring, twins
-from surefoot.simulators.environment import Environment
+from surefoot.rollouts.remote.shipping import pack, unpack
+from surefoot.simulators.gym import restoring, twins
+from surefoot.simulators.gym.simulator import Environment
 
 REFUSAL = r"play differently.*draw them in reset\(\).*pass that object"
 

@@ -6,7 +6,7 @@ from cues import Cue
 from gymnasium import spaces
 
 from surefoot import SurefootError, check, evaluate, improve, load
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 FLAGS = spaces.Box(0, 1, (3,), np.int8)
 CUE = spaces.Box(0, 2, (1,), np.float64)

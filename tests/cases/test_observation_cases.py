@@ -13,7 +13,7 @@ from gymnasium.wrappers import TransformAction, TransformObservation, TransformR
 from sklearn.tree import DecisionTreeRegressor
 
 from surefoot import BatchedSimulator, Choices, SurefootError, evaluate, improve, load
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 
 Seen = namedtuple("Seen", "cue price")
 PAIR = spaces.Box(0, 9, (2,))

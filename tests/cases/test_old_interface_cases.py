@@ -9,9 +9,9 @@ import pytest
 from cues import ENV_FORMS, Cue, given_as, right, wrong
 
 from surefoot import SurefootError, check, evaluate, improve
-from surefoot.simulators.adapter import Adapter, layers
-from surefoot.simulators.declared import as_space
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.adapter import Adapter, layers
+from surefoot.simulators.gym.declared import as_space
+from surefoot.simulators.gym.simulator import Environment
 
 
 def old_space(name, **attributes):

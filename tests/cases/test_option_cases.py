@@ -11,7 +11,7 @@ from cues import Cue, problem, wrong
 
 from surefoot import MDP, BatchedSimulator, Objective, SurefootError, evaluate, improve, load
 from surefoot.rollouts import runner
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 
 
 class Deadline(Cue):

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 import surefoot
-from surefoot.cli import again
+from surefoot.cli import suggestions
 
 OWN = ["cues:Cue", "--baseline", "cues:wrong", "--env-kwargs", '{"steps": 2}', "--restarts", "start"]
 
@@ -22,7 +22,7 @@ def test_a_run_that_ran_out_offers_the_command_that_resumes_it(surefoot_command)
     assert (code, err) == (0, "")
     assert surefoot.load("my run").simulator_steps > before
     own = {"problem": "cues:Cue", "env-kwargs": '{"steps": 2}', "baseline": "cues:wrong"}
-    assert again.own_options(surefoot.load("my run").out) == own
+    assert suggestions.own_options(surefoot.load("my run").out) == own
 
 
 def test_a_run_that_kept_its_rule_has_nothing_to_export(surefoot_command, tmp_path):

@@ -7,7 +7,7 @@ import surefoot
 from surefoot.algorithms import labelling, learning
 from surefoot.estimation.advantages import branch_returns, lambda_returns, without_shared_luck
 from surefoot.policies.adapting import as_policy
-from surefoot.rollouts.episodes import Episodes, Trace
+from surefoot.simulators.episodes import Episodes, Trace
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet
 

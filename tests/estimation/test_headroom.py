@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
-from surefoot.estimation import headroom as module
+from surefoot.optimality import headroom as module
 from surefoot.policies.adapting import table_policy
 from surefoot.restarts.distributions import Start, States, Uniform
 from surefoot.rollouts.budget import Budget

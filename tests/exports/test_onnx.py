@@ -10,14 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from surefoot.api.exporting import export
+from surefoot.api.export import export
 from surefoot.errors import SurefootError
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.policies.components import Neural, Table, Uniform, View
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking
-from surefoot.simulators.choices import Choices
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.choices import Choices
+from surefoot.spaces.interface import Interface
 
 COUNT = 10_000
 THREE = spaces.Discrete(3, start=-1)

@@ -3,10 +3,10 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import surefoot
-from surefoot.algorithms.parts import Proposal
-from surefoot.learners.network import Network
+from surefoot.cpi.parts import Proposal
 from surefoot.models.learn import learn_model
 from surefoot.models.transitions import Transitions
+from surefoot.networks.network import Network
 from surefoot.policies.components import Neural
 from surefoot.seeding import Stream
 

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefoot import Policy, SurefootError
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.policies import kernels
 from surefoot.policies.adapting import table_policy
 from surefoot.policies.components import Neural, Table, Uniform, View
 from surefoot.policies.rules import Rule
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 SMALL = Interface.of(spaces.Discrete(2), spaces.Discrete(3, start=-1))
 

@@ -6,8 +6,8 @@ import numpy as np
 import planted
 import pytest
 
+from surefoot.checks.rule_memory import inspect_rule
 from surefoot.errors import PolicyError
-from surefoot.policies.memory import inspect_rule
 
 OBSERVATIONS = np.sin(np.arange(120) / 5)[:, None]
 

@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import check_env
 
 import surefoot
 from surefoot.problems import BUNDLED, LostSales, SimulatorEnv, Tetris, exact_cost
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 
 
 def play(env, choose, seed, steps):

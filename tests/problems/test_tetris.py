@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import surefoot
 from surefoot.problems import Tetris
-from surefoot.rollouts import native
+from surefoot.simulators.compiled import loop as native
 
 # The game again, cell by cell. Boards, and these shapes of I O T S Z J L, are (rows, columns) with row 0 lowest.
 SHAPES = [

@@ -20,7 +20,7 @@ from offers import AlwaysTest, Offer, improve_on, ladder
 
 import surefoot
 from surefoot.cli import main
-from surefoot.reports import course
+from surefoot.reports import timeline
 from surefoot.reports.charts import Axis, bin_of, bins
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "run_v1"
@@ -59,7 +59,7 @@ def test_the_evidence_is_the_audits_own_and_the_departures_are_exact(tmp_path):
 def test_evidence_changes_no_result_and_keeps_to_the_budget(tmp_path, monkeypatch, max_steps):
     problem = noisy([[0, 0, 1]] * 2, 0.3)
     sampled = climb(tmp_path / "sampled", problem, max_steps=max_steps)
-    monkeypatch.setattr("surefoot.api.run.Run._sample", lambda *_: None)
+    monkeypatch.setattr("surefoot.runs.driver.Run._sample", lambda *_: None)
     plain = climb(tmp_path / "plain", problem, max_steps=max_steps)
     assert (sampled.certificate, repr(sampled.policy)) == (plain.certificate, repr(plain.policy))
     assert plain.simulator_steps < sampled.simulator_steps <= min(max_steps, 1.05 * plain.simulator_steps + 256)
@@ -77,7 +77,7 @@ def test_the_worst_episodes_of_a_cost_are_the_dearest(tmp_path):
     assert "it lowers the total cost" in text(result.report)
     assert "Worst episode 0 0 " in text(result.report, "episodes")
     assert "Best episode -0.25 -2.25 " in text(result.report, "episodes")
-    [chart] = course.progress(result).blocks[1]
+    [chart] = timeline.progress(result).blocks[1]
     bar, certificate = chart.marks[-1][2], result.certificate
     ends = (certificate.baseline_mean - certificate.upper, certificate.baseline_mean - certificate.lower)
     assert bar == "{:.4g} to {:.4g}".format(*ends)
@@ -91,8 +91,8 @@ def test_steps_are_marked_and_their_intervals_are_labelled_as_descriptive():
         else record
         for record in result.records
     ]
-    [chart] = course.progress(replace(result, records=tuple(records))).blocks[1]
-    [bar] = [mark for _, mark, _ in chart.marks if mark.get("stroke") == chart.legend[course.DESCRIPTIVE][1]]
+    [chart] = timeline.progress(replace(result, records=tuple(records))).blocks[1]
+    [bar] = [mark for _, mark, _ in chart.marks if mark.get("stroke") == chart.legend[timeline.DESCRIPTIVE][1]]
     height = (float(bar["y1"][:-1]) - float(bar["y2"][:-1])) / 100 * (chart.y.high - chart.y.low)
     assert height == pytest.approx(2, abs=0.01)
     assert sum(tip.endswith("refused") for _, _, tip in chart.marks) == 2

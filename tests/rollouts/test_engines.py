@@ -10,17 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefoot import Objective, Policy, SurefootError
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.components import Neural, Uniform
 from surefoot.policies.rules import Rule
 from surefoot.problems import LostSales
-from surefoot.rollouts import batched, environment, native
 from surefoot.rollouts.budget import Budget, OutOfBudget
-from surefoot.rollouts.episodes import Allowance, Job, Unfinished
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream, reset_seed
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.batched import loop as batched
+from surefoot.simulators.compiled import loop as native
+from surefoot.simulators.episodes import Allowance, Job, Unfinished
+from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.simulator import Environment
 
 STEPS = 70  # more than one block of a Gymnasium episode
 COMPILED = cues.compiled(masked=True, steps=STEPS, heuristic=cues.right_natively)

@@ -22,5 +22,5 @@ def test_the_watch_sees_what_is_compiled_and_imported():
 def test_a_run_on_a_gymnasium_env_imports_no_more_of_scipy_than_numba_does():
     run = "import surefoot, sys; surefoot.improve('CartPole-v1', max_steps=5_000); print(*sys.modules)"
     modules = set(overhead.in_new_process("-c", run)[1].split())
-    assert "surefoot.algorithms.loop" in modules
+    assert "surefoot.cpi.loop" in modules
     assert not modules & {"scipy.sparse", "scipy.special", "scipy.stats"}

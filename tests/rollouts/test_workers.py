@@ -24,25 +24,25 @@ from hypothesis import strategies as st
 from offers import AlwaysTest, Offer
 
 import surefoot
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
 from surefoot.cli import names
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.rollouts import chunks, runner
 from surefoot.rollouts.budget import Budget, OutOfBudget
-from surefoot.rollouts.remote import crews, dispatch, replica
+from surefoot.rollouts.remote import dispatch, executors, worker
 from surefoot.seeding import Stream
 
 MAIN = os.getpid()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 
 
-class Shared(crews.Processes):
+class Shared(executors.Processes):
     latency = 3e-4  # so that even these small jobs are sent
 
     def close(self, run):
-        self.everywhere(replica.forget, run)
+        self.everywhere(worker.forget, run)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def two_processes():
 
 @pytest.fixture
 def crew(two_processes, monkeypatch):
-    monkeypatch.setattr(crews, "Processes", lambda count: two_processes)
+    monkeypatch.setattr(executors, "Processes", lambda count: two_processes)
     return two_processes
 
 
@@ -231,13 +231,13 @@ def test_unless_the_copies_are_seeded_afresh_they_do(monkeypatch):
             return {"first": 1, "second": 1}
 
         def submit(self, worker, message):
-            future = crews.Future()
-            future.set_result(replica.serve(pickle.dumps(replace(pickle.loads(message), run=worker))))
+            future = executors.Future()
+            future.set_result(worker.serve(pickle.dumps(replace(pickle.loads(message), run=worker))))
             return future
 
-    monkeypatch.setattr(crews, "Processes", lambda count: Here())
-    monkeypatch.setattr(replica, "reseed", lambda generators, seed: None)
-    monkeypatch.setattr(replica, "_replicas", {})
+    monkeypatch.setattr(executors, "Processes", lambda count: Here())
+    monkeypatch.setattr(worker, "reseed", lambda generators, seed: None)
+    monkeypatch.setattr(worker, "_replicas", {})
     found, *_ = play(Lottery(np.random.default_rng(0).random), 2, episodes=400)
     assert len(set(found.totals)) < 300
 
@@ -359,7 +359,7 @@ def test_other_workers_are_refused(workers):
 
 
 def test_a_cluster_that_cannot_be_had_gives_a_clear_error(monkeypatch):
-    monkeypatch.setattr(crews, "CONNECTING_SECONDS", 0.2)
+    monkeypatch.setattr(executors, "CONNECTING_SECONDS", 0.2)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"

@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from surefoot import BatchedSimulator, CompiledSimulator, SurefootError, evaluate
+from surefoot.checks.statistics import move_together
 from surefoot.seeding import Stream
-from surefoot.simulators import kernels
-from surefoot.simulators.contrast import move_together
-from surefoot.simulators.noise import Noise
+from surefoot.simulators.batched.noise import Noise
+from surefoot.simulators.compiled import kernels
 
 KEYS = Stream(0).keys(4_000)
 

@@ -4,7 +4,7 @@ from scipy.stats import chisquare
 
 from surefoot.errors import SimulatorError
 from surefoot.seeding import Stream
-from surefoot.simulators.compiled import CompiledSimulator
+from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 DEMANDS = np.array([0.0, 5.0, 9.0, 20.0])
 CHANCES = np.array([0.5, 0.0, 0.3, 0.2])

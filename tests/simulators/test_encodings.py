@@ -8,8 +8,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 counts, starts = st.integers(1, 3), st.integers(-3, 3)

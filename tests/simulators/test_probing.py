@@ -8,8 +8,9 @@ import pytest
 from gymnasium import wrappers
 from planted import Meter, pick
 
-from surefoot.simulators.probing import Probe, interleaves, probe, witness
-from surefoot.simulators.variables import variables
+from surefoot.checks.env_probes import Probe, probe, witness
+from surefoot.introspection.variables import variables
+from surefoot.simulators.gym.lanes import interleaves
 
 
 @pytest.fixture(autouse=True)

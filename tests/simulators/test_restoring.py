@@ -5,7 +5,7 @@ import pytest
 from planted import Meter, pick
 
 from surefoot.errors import SurefootError
-from surefoot.simulators.restoring import faithful_copy, find_restorer
+from surefoot.simulators.gym.restoring import faithful_copy, find_restorer
 
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")
 ONE_FOR_EACH_WAY = [planted.ManyGenerators, planted.HoldsIterator, planted.StateInClosure]

@@ -13,12 +13,12 @@ import numpy as np
 
 from surefoot.algorithms import labelling, learning
 from surefoot.algorithms.labelling import Labels
-from surefoot.algorithms.parts import Proposal, Round
+from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
-from surefoot.learners.losses import policy_advantage
-from surefoot.learners.network import Network
-from surefoot.rollouts.episodes import join
+from surefoot.networks.losses import policy_advantage
+from surefoot.networks.network import Network
+from surefoot.simulators.episodes import join
 
 # The network's favourites are tried from every state, and one other action from this share of the states.
 FAVOURITES, OUTSIDER_SHARE = 3, 0.25

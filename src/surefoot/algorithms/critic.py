@@ -6,11 +6,11 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.offsets import common_length, offset_of, shifted
-from surefoot.algorithms.parts import Memory, Round
+from surefoot.cpi.parts import Memory, Round
 from surefoot.estimation.advantages import lambda_returns
-from surefoot.learners.losses import squared_error
-from surefoot.learners.network import Network, blend
-from surefoot.rollouts.episodes import Episodes
+from surefoot.networks.losses import squared_error
+from surefoot.networks.network import Network, blend
+from surefoot.simulators.episodes import Episodes
 
 # Rewards are discounted by at least this much, which biases only the search. Where episodes run a fixed time, a short
 # view keeps noise out. Where play decides their end, it would make putting off a risky ending look best.

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms.learning import annealed, as_neural, collect, new_scorer, soften, train
-from surefoot.algorithms.parts import Round
+from surefoot.cpi.parts import Round
 from surefoot.estimation.paired import next_block
-from surefoot.learners.losses import imitation
+from surefoot.networks.losses import imitation
 from surefoot.policies.components import Neural, Table, View, greedy
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking, is_deterministic
 from surefoot.policies.tabulating import PLAIN, all_states, table_obstacle
-from surefoot.rollouts.episodes import join
+from surefoot.simulators.episodes import join
 
 # Shares of the whole budget. The rest is the certificate's.
 LEARNING_SHARE, PILOT_SHARE = 0.2, 0.2

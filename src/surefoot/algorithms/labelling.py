@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.parts import Round
+from surefoot.cpi.parts import Round
 from surefoot.estimation.advantages import Visits, branch_returns, draw_visits, lookahead
 from surefoot.policies.components import action_flags
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.episodes import join
+from surefoot.simulators.episodes import join
 
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024

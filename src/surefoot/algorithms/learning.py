@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from surefoot.algorithms.parts import Round
-from surefoot.learners.losses import imitation
-from surefoot.learners.network import LossGradient, Network
+from surefoot.cpi.parts import Round
+from surefoot.networks.losses import imitation
+from surefoot.networks.network import LossGradient, Network
 from surefoot.policies.components import Neural, Uniform
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.episodes import Episodes, join
 from surefoot.rollouts.runner import RESET_COST
 from surefoot.seeding import with_shared_seeds
+from surefoot.simulators.episodes import Episodes, join
 
 HIDDEN = (64, 64)
 # Recorded steps are held to about this many numbers at a time.

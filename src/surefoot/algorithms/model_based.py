@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.algorithms import counters, learning
-from surefoot.algorithms.count_planning import MOST_GREEDY_STEPS, Planner
-from surefoot.algorithms.gathering import transitions_of
-from surefoot.algorithms.loop import State, advance
+from surefoot.algorithms import learning
+from surefoot.algorithms.counts import counters
+from surefoot.algorithms.counts.gathering import transitions_of
+from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.offsets import counts_less_offset, transitions_less_offset
-from surefoot.algorithms.parts import Chooser, Decision, Parts, Proposal, Round
 from surefoot.algorithms.scout import Scout
-from surefoot.algorithms.steps import Certified
 from surefoot.certify.certifier import Certifier
-from surefoot.learners.network import Network
+from surefoot.cpi.line_search import Certified
+from surefoot.cpi.loop import State, advance
+from surefoot.cpi.parts import Chooser, Decision, Parts, Proposal, Round
 from surefoot.models.continuous import ContinuousModel
 from surefoot.models.counts import Counts, countable
 from surefoot.models.finite import FiniteModel
@@ -27,6 +27,7 @@ from surefoot.models.fitting import Fitter
 from surefoot.models.learn import require_no_regressor
 from surefoot.models.model import Model
 from surefoot.models.transitions import Transitions
+from surefoot.networks.network import Network
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.components import Neural

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefoot.algorithms.parts import Round
+from surefoot.cpi.parts import Round
 from surefoot.models.counts import Counts
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
-from surefoot.rollouts.episodes import Episodes
+from surefoot.simulators.episodes import Episodes
 
 
 def offset_of(rewards: np.ndarray) -> float:

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.parts import Proposal, Round
 from surefoot.algorithms.regression import held_table
+from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import lambda_returns
-from surefoot.learners.losses import softmax
-from surefoot.learners.network import Network
 from surefoot.limits import MAX_TABLE_PAIRS
+from surefoot.networks.losses import softmax
+from surefoot.networks.network import Network
 from surefoot.policies.components import Table, one_hot
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.episodes import Episodes
+from surefoot.simulators.episodes import Episodes
 
 TABLE_RATE, NETWORK_RATE = 10.0, 0.005
 # A softmax cannot learn an action that it never takes, so every action starts with about this chance or more.

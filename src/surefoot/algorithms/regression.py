@@ -12,12 +12,12 @@ import numpy as np
 from surefoot.algorithms import labelling, learning
 from surefoot.algorithms.labelling import Labels
 from surefoot.algorithms.offsets import episodes_less_offset
-from surefoot.algorithms.parts import Proposal, Round
+from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import lambda_returns
-from surefoot.learners.losses import squared_error
-from surefoot.learners.network import Network
 from surefoot.limits import MAX_TABLE_PAIRS
+from surefoot.networks.losses import squared_error
+from surefoot.networks.network import Network
 from surefoot.policies import regressors
 from surefoot.policies.components import Table, View, action_flags, greedy
 from surefoot.policies.policy import Policy

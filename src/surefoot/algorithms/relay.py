@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefoot.algorithms.parts import PATIENCE, Chooser, Proposal, Round
+from surefoot.cpi.parts import PATIENCE, Chooser, Proposal, Round
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.critic import Critic
-from surefoot.algorithms.parts import Memory, Proposal, Round
+from surefoot.cpi.parts import Memory, Proposal, Round
 from surefoot.estimation.advantages import without_shared_luck
-from surefoot.learners.losses import proximal_advantage, softmax
-from surefoot.learners.network import Network
+from surefoot.networks.losses import proximal_advantage, softmax
+from surefoot.networks.network import Network
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.episodes import Episodes, join
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.episodes import Episodes, join
+from surefoot.simulators.gym.simulator import Environment
 
 # Small batches learn most from each step while the way up is plain. A stall doubles them, up to the largest.
 BATCH_STEPS, LARGEST_BATCH = 512.0, 4_096.0

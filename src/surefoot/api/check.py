@@ -4,16 +4,16 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from surefoot.api.examination import UNCHECKED, Examination
-from surefoot.api.findings import Checkup, Finding
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
+from surefoot.checks.examination import UNCHECKED, Examination
+from surefoot.checks.findings import Checkup, Finding
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.limits import UnsupportedError
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget, OutOfBudget
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 
 ENVIRONMENT_STEPS, ARRAY_STEPS = 60_000, 2_000_000
 

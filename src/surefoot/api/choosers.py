@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
+from surefoot.algorithms.auto import BranchOrScout
 from surefoot.algorithms.branching import Branching
-from surefoot.algorithms.counters import Counters
-from surefoot.algorithms.counting import Counting
-from surefoot.algorithms.default import BranchOrScout
-from surefoot.algorithms.e3 import E3
-from surefoot.algorithms.gathering import require_finite
+from surefoot.algorithms.counts.chooser import Counting
+from surefoot.algorithms.counts.counters import Counters
+from surefoot.algorithms.counts.e3 import E3
+from surefoot.algorithms.counts.gathering import require_finite
 from surefoot.algorithms.model_based import Confined, ModelBased
-from surefoot.algorithms.parts import Chooser
 from surefoot.algorithms.policy_gradient import PolicyGradient
 from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.relay import Relay
 from surefoot.algorithms.scout import Scout
-from surefoot.api.settings import Settings, look_up
+from surefoot.api.options import Settings, look_up
+from surefoot.cpi.parts import Chooser
 from surefoot.errors import SurefootError
 from surefoot.models.finite import FiniteModel
 from surefoot.models.model import Model
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 # Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.

@@ -11,22 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.algorithms.loop import State
-from surefoot.api.guard import Guard
+from surefoot.api.options import Settings
 from surefoot.api.parts import parts_for
 from surefoot.api.problems import entry_for
-from surefoot.api.progress import shown
-from surefoot.api.reporting import leave_report, typed_command
-from surefoot.api.run import Run, is_interruption, run_checks
+from surefoot.api.report import leave_report, typed_command
 from surefoot.api.session import default_budget, session
-from surefoot.api.settings import Settings
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.long_run import fit_horizon
+from surefoot.checks.guard import Guard
+from surefoot.cpi.loop import State
 from surefoot.estimation.side_measures import measure_names
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
+from surefoot.reports.progress import shown
 from surefoot.rollouts.budget import Budget
+from surefoot.runs.driver import Run, is_interruption, run_checks
 from surefoot.runs.format import FORMAT, VERSION
 from surefoot.runs.history import History
 from surefoot.runs.manifest import Grant, Manifest

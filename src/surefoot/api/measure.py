@@ -5,22 +5,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from surefoot.api.guard import Guard
-from surefoot.api.progress import shown
+from surefoot.api.options import Settings, require_count
 from surefoot.api.rendering import show_episodes
 from surefoot.api.session import default_budget, session
-from surefoot.api.settings import Settings, require_count
 from surefoot.certify.audit import USUAL_PAIRS
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evaluation import evaluate_policy
 from surefoot.certify.long_run import fit_horizon
+from surefoot.checks.guard import Guard
 from surefoot.errors import SurefootError
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
 from surefoot.records import Certificate, Evaluation
+from surefoot.reports.progress import shown
 from surefoot.rollouts.budget import Budget, OutOfBudget
 from surefoot.seeding import Stream
 

@@ -1,12 +1,12 @@
 """Settings as the parts of the loop."""
 
-from surefoot.algorithms.parts import Parts
 from surefoot.api.choosers import as_chooser
+from surefoot.api.options import Settings
 from surefoot.api.restarts import as_restarts, explorers_in
-from surefoot.api.settings import Settings
 from surefoot.api.step_rules import as_step_rule
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
+from surefoot.cpi.parts import Parts
 from surefoot.policies.policy import Policy
 
 

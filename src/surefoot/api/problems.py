@@ -10,16 +10,16 @@ from typing import Any
 import gymnasium as gym
 import msgspec
 
-from surefoot.api.settings import Settings
+from surefoot.api.options import Settings
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.limits import UnsupportedError
 from surefoot.problems import BUNDLED
 from surefoot.rollouts.budget import OutOfBudget
 from surefoot.runs.manifest import ProblemEntry
-from surefoot.simulators.adapter import is_env
-from surefoot.simulators.environment import Environment
-from surefoot.simulators.faults import ONE_AGENT
+from surefoot.simulators.gym.adapter import is_env
+from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import ArraySimulator, Simulator
+from surefoot.spaces.faults import ONE_AGENT
 
 
 def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None]) -> Simulator:

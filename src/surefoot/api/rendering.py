@@ -4,14 +4,14 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from surefoot.api.options import Settings
 from surefoot.api.problems import as_simulator
-from surefoot.api.settings import Settings
 from surefoot.errors import SurefootError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
-from surefoot.simulators.adapter import is_env
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.adapter import is_env
+from surefoot.simulators.gym.simulator import Environment
 
 SHOWN_EPISODES = 3
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surefoot.api.guard import Guard
+from surefoot.api.options import Settings
 from surefoot.api.problems import from_entry
+from surefoot.api.resume import is_same_problem, load, read_with
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
-from surefoot.api.stored import is_same_problem, load, read_with
+from surefoot.checks.guard import Guard
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy

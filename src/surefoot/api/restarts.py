@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.algorithms.archive import Archive
-from surefoot.algorithms.automatic import Automatic
-from surefoot.algorithms.parts import Explorer
-from surefoot.api.settings import look_up
+from surefoot.api.options import look_up
+from surefoot.cpi.parts import Explorer
 from surefoot.errors import SurefootError
-from surefoot.restarts.distributions import Mixture, Restarts, Sampler, Start, States, Uniform
-from surefoot.simulators.environment import Environment
-from surefoot.simulators.protocol import Simulator
+from surefoot.restarts.archive import Archive
+from surefoot.restarts.auto import Automatic
+from surefoot.restarts.distributions import Mixture, Sampler, Start, States, Uniform
+from surefoot.simulators.gym.simulator import Environment
+from surefoot.simulators.protocol import Restarts, Simulator
 
 
 def as_restarts(given: Any, simulator: Simulator) -> Restarts:

@@ -7,14 +7,14 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from surefoot.api.options import Settings
 from surefoot.api.problems import as_simulator
-from surefoot.api.settings import Settings
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import BATCHED, Runner
 from surefoot.rollouts.watchdog import watchdog
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Learned
 
 

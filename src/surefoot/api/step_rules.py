@@ -3,10 +3,10 @@
 from dataclasses import replace
 from numbers import Real
 
-from surefoot.algorithms.parts import StepRule
-from surefoot.algorithms.steps import Certified, Fixed
-from surefoot.algorithms.theorem import Theorem
-from surefoot.api.settings import Settings, look_up, require
+from surefoot.api.options import Settings, look_up, require
+from surefoot.cpi.line_search import Certified, Fixed
+from surefoot.cpi.parts import StepRule
+from surefoot.cpi.theorem import Theorem
 
 
 def as_step_rule(settings: Settings) -> StepRule:

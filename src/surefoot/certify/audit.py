@@ -13,8 +13,8 @@ from surefoot.confidence.ladder import ROUNDING, Rung, lowest_rung
 from surefoot.estimation.paired import Pairs
 from surefoot.records import Certificate, Verdict
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.episodes import join
 from surefoot.rollouts.runner import Returns, Runner, Seen
+from surefoot.simulators.episodes import join
 
 # An audit plays the usual number of pairs where that is cheap, and the fewest wherever the budget allows it.
 USUAL_PAIRS, FEWEST_PAIRS = 3_000, 1_000

@@ -12,8 +12,8 @@ from surefoot.certify.evidence import FEW_PAIRS, Evidence, PairedRollouts
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Certificate, LongRun
-from surefoot.rollouts.episodes import join
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import join
 
 # The share of a run's budget within which an audit plays its usual number of pairs.
 AUDIT_SHARE = 0.25

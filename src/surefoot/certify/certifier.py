@@ -15,9 +15,9 @@ from surefoot.confidence.betting import samples_needed
 from surefoot.confidence.stakes import audit_stake, step_stake
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Certificate, Staked, StepTest
-from surefoot.rollouts.episodes import Episodes, Job
 from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Episodes, Job
 
 
 @dataclass

@@ -8,16 +8,16 @@ import numpy as np
 from surefoot.certify.audit import cut_off_notes
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import FEW_PAIRS, FreshKeys
-from surefoot.certify.noiseless import plays_without_noise
+from surefoot.checks.noiseless import plays_without_noise
 from surefoot.confidence import betting
 from surefoot.confidence.ladder import Rung, lowest_rung
 from surefoot.estimation.paired import next_block
 from surefoot.policies.policy import Policy
 from surefoot.records import Evaluation
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.episodes import join
 from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import join
 
 # With fewer episodes than this, their range says too little about the range of all returns to build an interval on.
 FEWEST_EPISODES = 20

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from surefoot.certify.noiseless import plays_without_noise
+from surefoot.checks.noiseless import plays_without_noise
 from surefoot.estimation.paired import Pairs, next_block
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy

@@ -19,9 +19,9 @@ from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
 from surefoot.policies.components import View, action_flags
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.episodes import Episodes, join
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Episodes, join
 
 # An outcome is common if this many of so many tries meet it.
 COMMON, TRIES = 3, 16

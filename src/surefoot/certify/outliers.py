@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.episodes import Episodes, Job
 from surefoot.rollouts.runner import Runner
+from surefoot.simulators.episodes import Episodes, Job
 
 # An outcome is an outlier once it is this many caps in size. An interval's own width allows for smaller ones.
 FAR = 2.0

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from surefoot.cli import again, names
+from surefoot.cli import names, suggestions
 from surefoot.cli import options as o
 from surefoot.errors import SurefootError
 
@@ -46,9 +46,9 @@ def export(
     typed |= {"env-kwargs": env_kwargs, "column": column, "masks": masks}
     distilling: dict[str, Any] = {"delta": delta, "max_steps": max_steps, "max_seconds": max_seconds, "seed": seed}
     distilling |= {"workers": names.workers(workers, cluster)}
-    with names.reporting(as_json) as results, again.reminding(run, typed):
-        from surefoot.api.exporting import export
-        from surefoot.policies.tabulating import LeaningError
+    with names.reporting(as_json) as results, suggestions.reminding(run, typed):
+        from surefoot.api.export import export
+        from surefoot.exports.without_code import LeaningError
 
         try:
             exported = export(
@@ -89,6 +89,6 @@ def _distilling(run: Path, typed: dict[str, Any]) -> str:
         needed["problem"] = "FILE.py:PROBLEM"
     if (absent := missing(past.result.baseline)) is not None and absent.name.startswith("the rule "):
         needed["baseline"] = f"FILE.py:{absent.name.removeprefix('the rule ')}"
-    known = again.own_options(run, ("baseline", "regressor"))
+    known = suggestions.own_options(run, ("baseline", "regressor"))
     given = needed | known | {name: value for name, value in typed.items() if value is not None}
-    return again.command("export", run, given, "--deterministic")
+    return suggestions.command("export", run, given, "--deterministic")

@@ -78,7 +78,7 @@ def policy(name: str | None, **again: Any) -> Any:
     if name is None or name in ("uniform", "random", "heuristic"):
         return name
     if Path(name).is_dir():
-        from surefoot.api.stored import load
+        from surefoot.api.resume import load
 
         return load(name, **again).policy
     if name.lower().endswith(".npz"):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import surefoot
-from surefoot.cli import again, names
+from surefoot.cli import names, suggestions
 from surefoot.cli import options as o
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def improve(
 ) -> None:
     """Find a better policy than the baseline, with a certificate of the gain."""
     words = _words(locals())
-    from surefoot.api.reporting import typed_as
+    from surefoot.api.report import typed_as
 
     with names.reporting(as_json) as results, typed_as(words):
         result = surefoot.improve(
@@ -106,7 +106,7 @@ def resume(
 ) -> None:
     """Carry on a stored run, with what is left of its budget or with more."""
     typed = {name.replace("_", "-"): value for name, value in locals().items()}
-    with names.reporting(as_json) as results, again.reminding(run, typed):
+    with names.reporting(as_json) as results, suggestions.reminding(run, typed):
         from surefoot.runs.reading import read_manifest
 
         result = surefoot.resume(
@@ -131,8 +131,8 @@ def _offer_more(result: "Result", quiet: bool) -> None:
 
     if quiet or result.stop_reason != "out_of_budget" or result.out is None or not read_manifest(result.out).command:
         return
-    options = again.own_options(result.out) | {"max-seconds": max(60, round(result.seconds))}
-    print(f"To go on: {again.command('resume', result.out, options)}", file=sys.stderr)
+    options = suggestions.own_options(result.out) | {"max-seconds": max(60, round(result.seconds))}
+    print(f"To go on: {suggestions.command('resume', result.out, options)}", file=sys.stderr)
 
 
 def _words(arguments: dict[str, Any]) -> list[str]:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.compiling import kernel
+from surefoot.native.jit import kernel
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.episodes import Episodes
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream, spread_picks
+from surefoot.simulators.episodes import Episodes
 
 
 def lambda_returns(

@@ -15,7 +15,7 @@ from surefoot.records import PER_EPISODE, SideMeasure
 from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.gym.simulator import Environment
 
 MOST_EPISODES, ENOUGH_EPISODES, CHECK_EPISODES = 500, 32, 20
 # Once there are enough episodes, they may take this share of the steps spent before them, or this many.

@@ -8,10 +8,10 @@ import numpy as np
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
 from surefoot.policies.policy import Policy
-from surefoot.restarts.distributions import Restarts
-from surefoot.rollouts.episodes import Episodes
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Episodes
+from surefoot.simulators.protocol import Restarts
 
 # The walks of one batch record about this many numbers.
 _MOST_NUMBERS = 2**22

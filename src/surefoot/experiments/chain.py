@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from surefoot.algorithms.parts import Decision, Round
 from surefoot.algorithms.policy_gradient import step_weights, table_gradient
 from surefoot.algorithms.regression import Regression
+from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.api.settings import Settings
+from surefoot.cpi.parts import Decision, Round
 from surefoot.experiments import drawing
 from surefoot.experiments.exact_values import learning_curve
 from surefoot.policies.adapting import uniform_policy

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from surefoot.algorithms.model_based import ModelBased
-from surefoot.algorithms.parts import Chooser, Proposal, Round
 from surefoot.algorithms.scout import Scout
 from surefoot.api.improve import improve
 from surefoot.api.measure import evaluate
+from surefoot.cpi.parts import Chooser, Proposal, Round
 from surefoot.experiments import drawing
 
 # Each problem's target: Gymnasium's own threshold of reward.

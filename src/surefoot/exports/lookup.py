@@ -10,7 +10,7 @@ from surefoot.errors import SurefootError
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking, is_deterministic
 from surefoot.policies.tabulating import all_states
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
 
 
 @dataclass(frozen=True)

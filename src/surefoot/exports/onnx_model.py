@@ -9,12 +9,12 @@ import numpy as np
 from surefoot.errors import SurefootError
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.policies.components import Component, Neural, Table, Uniform
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking, is_deterministic
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 _ZERO, _LOWEST, _NEVER = np.float32(0), np.finfo(np.float32).min, np.float32(-np.inf)
 _BELOW_ONE = np.nextafter(np.float32(1), _ZERO)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefoot.learners.network import Network
 from surefoot.models.fitting import Fitter
 from surefoot.models.model import Model, Outcome, provenance, stray_penalty
 from surefoot.models.transitions import Transitions
+from surefoot.networks.network import Network
 from surefoot.objective import Objective
 from surefoot.policies.components import Component, Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
-from surefoot.simulators.noise import Noise
+from surefoot.simulators.batched.noise import Noise
 
 # An action counts as untried near a state if the data takes it less than this often there, relative to the usual one.
 LEAST_SUPPORT = 0.01

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefoot.models.from_arrays import MOST_COUNTED_PAIRS
 from surefoot.models.transitions import Transitions
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -8,8 +8,8 @@ from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
 from surefoot.policies.components import Table, View
 from surefoot.policies.policy import Policy
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.noise import Noise
+from surefoot.simulators.batched.noise import Noise
+from surefoot.spaces.interface import Interface
 
 
 class FiniteModel(Model):

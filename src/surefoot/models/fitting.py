@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.learners.losses import imitation, softmax, squared_error
-from surefoot.learners.network import LossGradient, Network
+from surefoot.networks.losses import imitation, softmax, squared_error
+from surefoot.networks.network import LossGradient, Network
 from surefoot.policies import regressors
 from surefoot.policies.components import one_hot
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 HIDDEN = (64, 64)
 BATCH = 128

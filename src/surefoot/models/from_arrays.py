@@ -7,7 +7,7 @@ import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.models.log import Log, Variables
-from surefoot.simulators.choices import Choice
+from surefoot.spaces.choices import Choice
 
 # Counts keep a few numbers for every (observation, action), met or not.
 MOST_COUNTED_PAIRS = 2**22

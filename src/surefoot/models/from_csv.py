@@ -14,7 +14,7 @@ from surefoot.sheets.reading import read_sheet
 from surefoot.sheets.sheet import Sheet
 from surefoot.sheets.times import read_counts, read_dates
 from surefoot.sheets.words import is_truth_value, read_words
-from surefoot.simulators.choices import Choice
+from surefoot.spaces.choices import Choice
 
 _LOG = Layout(
     required=("action", "reward"),

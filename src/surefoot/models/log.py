@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from surefoot.simulators.choices import Choice
+from surefoot.spaces.choices import Choice
 
 
 @dataclass(frozen=True)

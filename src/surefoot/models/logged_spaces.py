@@ -9,9 +9,9 @@ from surefoot.errors import SurefootError
 from surefoot.limits import MAX_ACTIONS, require_at_most
 from surefoot.models.from_arrays import MOST_COUNTED_PAIRS
 from surefoot.models.log import Log, Variables
-from surefoot.simulators.batched import unbounded
-from surefoot.simulators.choices import Choice, Choices
-from surefoot.simulators.spaces import Encoding
+from surefoot.simulators.batched.simulator import unbounded
+from surefoot.spaces.choices import Choice, Choices
+from surefoot.spaces.encoding import Encoding
 
 # Networks compute in 32-bit floats, which hold whole numbers up to here.
 _LARGEST_CODE = 2**24

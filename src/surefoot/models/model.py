@@ -7,9 +7,9 @@ import numpy as np
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.simulators.batched import BatchedSimulator, unbounded
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.noise import Noise
+from surefoot.simulators.batched.noise import Noise
+from surefoot.simulators.batched.simulator import BatchedSimulator, unbounded
+from surefoot.spaces.interface import Interface
 
 # Next codes, rewards and endings.
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -11,8 +11,8 @@ from surefoot.models.from_arrays import read_arrays
 from surefoot.models.log import Log
 from surefoot.models.logged_spaces import action_space_of, codes_in, observation_space_of
 from surefoot.models.ordering import in_order, with_beginnings
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 if TYPE_CHECKING:
     from surefoot.sheets.headers import ColumnNames

@@ -10,11 +10,11 @@ from surefoot.policies import kernels
 from surefoot.policies.components import Component, Table, Uniform
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
-from surefoot.simulators.choices import Choice
-from surefoot.simulators.compiled import CompiledSimulator
-from surefoot.simulators.interface import Interface
+from surefoot.simulators.compiled.simulator import CompiledSimulator
 from surefoot.simulators.protocol import Simulator
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.choices import Choice
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 
 def uniform_policy(interface: Interface) -> Policy:

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from surefoot.learners.losses import softmax
-from surefoot.learners.network import Network
-from surefoot.learners.tiles import padded
+from surefoot.native.matmul import padded
+from surefoot.networks.losses import softmax
+from surefoot.networks.network import Network
 from surefoot.policies import kernels
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.compiling import inner_kernel, lean_kernel
-from surefoot.learners.passes import enter, forward, room
-from surefoot.learners.tiles import aligned_zeros, at, first_greatest, padded
+from surefoot.native.jit import inner_kernel, lean_kernel
+from surefoot.native.matmul import aligned_zeros, first_greatest, padded
+from surefoot.native.pointers import at
+from surefoot.networks.forward import enter, forward, room
 
 UNIFORM, TABLE, NETWORK, HEURISTIC = range(4)
 _COLUMNS, _REPEATS, _SOFT, _LAYERS, _WIDEST, _PACKED = range(1, 7)

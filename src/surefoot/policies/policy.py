@@ -11,8 +11,8 @@ from surefoot.errors import PolicyError
 from surefoot.policies import kernels
 from surefoot.policies.components import Component, View
 from surefoot.policies.rules import ActionError, Heuristic, Rule
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.masks import mask_at
+from surefoot.spaces.interface import Interface
+from surefoot.spaces.masks import mask_at
 
 
 class Policy:

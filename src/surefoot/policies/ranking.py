@@ -6,7 +6,7 @@ import numpy as np
 
 from surefoot.policies.components import Component, Neural, Table, View, greedy
 from surefoot.policies.policy import Policy
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.learners.network import MOST_CATEGORIES, spread
+from surefoot.networks.network import MOST_CATEGORIES, spread
 from surefoot.policies.components import View, greedy
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 # scikit-learn's trees read float32, which leaves few digits to a column whose spread is below this share of its mean.
 LEAST_RELATIVE_SPREAD = 1e-5

@@ -11,7 +11,7 @@ import numpy as np
 from surefoot.errors import PolicyError, SurefootError
 from surefoot.policies.components import View, one_hot
 from surefoot.policies.trained import Samples, preparation
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 _REBUILT = (
     "That observation did not come straight from the env: Surefoot built it from the numbers that observation_space "

@@ -1,34 +1,15 @@
 """A finite problem's policy, asked about every state. That frees it of any code that it leaned on."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from surefoot.errors import PolicyError
-from surefoot.policies.components import Component, Neural, Table, Uniform, View
-from surefoot.policies.memory import inspect_rule
-from surefoot.policies.policy import Missing, Policy
+from surefoot.policies.components import Neural, Table, Uniform, View
 from surefoot.policies.ranking import Ranking
-from surefoot.policies.regressors import Regressors
-from surefoot.policies.rules import ActionError, Heuristic, Rule
-from surefoot.simulators.adapter import is_env
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.variables import variables
+from surefoot.spaces.interface import Interface
 
 # A spreadsheet opens about a million rows.
 MOST_STATES, MOST_PAIRS = 1_000_000, 5_000_000
-_INSPECTED_STATES = 256
 
 PLAIN = (Uniform, Table, Ranking, Neural)
-
-
-class LeaningError(PolicyError):
-    """The policy needs code that no exported file can hold."""
-
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause} {remedy}".strip())
-        self.cause = cause
 
 
 def table_obstacle(interface: Interface) -> str | None:
@@ -48,54 +29,3 @@ def all_states(interface: Interface, masks: np.ndarray | None = None) -> View:
     encoding = interface.observations
     legal = np.ones((encoding.count, interface.actions.count), bool) if masks is None else masks
     return View(encoding.codes_at(np.arange(encoding.count)), legal)
-
-
-def without_code(policy: Policy, masks: np.ndarray | None) -> Policy:
-    """The same policy in networks and tables alone. `masks` are each state's legal actions, where they are known."""
-    components: Sequence[Component] = [
-        part if isinstance(part, PLAIN) else _as_table(part, policy.interface, masks) for part in policy.components
-    ]
-    return Policy(policy.interface, components, policy.weights)
-
-
-def _as_table(component: Component, interface: Interface, masks: np.ndarray | None) -> Component:
-    def refusal(why: str) -> LeaningError:
-        return LeaningError(f"This policy still leans on {_name(component)}, which no exported file can hold{why}.")
-
-    if table_obstacle(interface):
-        raise refusal("")
-    if isinstance(component, Missing):
-        raise refusal(" unless it is passed again, to be written out as a table")
-    if isinstance(component, Regressors):
-        return Ranking.of(interface.observations, component.scores(all_states(interface)))
-    if not isinstance(component, Rule | Heuristic):
-        raise refusal("")
-    if isinstance(component, Rule) and component.mask_parameter and interface.masked and masks is None:
-        raise refusal(": it reads the mask, and the masks of the states are not known")
-    if any(_is_simulator(held) for found in variables(component.owner) for held in found.contents.unopened):
-        raise refusal(": it holds an environment, and may read more than its observation")
-    view = all_states(interface, masks)
-    try:
-        table = component.probabilities(view)
-        if _is_random(component, view) or not np.array_equal(table, component.probabilities(view)):
-            raise refusal(": it draws at random, so asking it does not give its table")
-    except ActionError as error:
-        raise refusal(f": it does not answer for every state ({error})") from None
-    return Table(interface.observations, table)
-
-
-def _is_simulator(held: Any) -> bool:
-    return is_env(held) and hasattr(held, "action_space")
-
-
-def _name(component: Component) -> str:
-    if isinstance(component, Rule | Heuristic):
-        return f"the {'rule ' if isinstance(component, Rule) else ''}{component.name}"
-    return "your regressor" if isinstance(component, Regressors) else getattr(component, "name", repr(component))
-
-
-def _is_random(rule: Rule | Heuristic, view: View) -> bool:
-    """Every state is asked, so a rule that draws from a generator in only one of them is found too."""
-    count = min(len(view), _INSPECTED_STATES)
-    groups = [view.rows(rows) for rows in np.array_split(np.arange(len(view)), count)]
-    return inspect_rule(rule.owner, lambda group: int(rule.actions(groups[group])[0]), groups) == "random"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import PolicyError
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 
 def preparation(call: Any, interface: Interface) -> Callable[[Any], Any] | None:

@@ -11,10 +11,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from surefoot.compiling import cached_njit
 from surefoot.errors import SurefootError
+from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
-from surefoot.simulators.compiled import CompiledSimulator
+from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 OBJECTIVE = Objective.average(500, warmup=100, costs=True)
 

@@ -5,13 +5,13 @@ from numbers import Integral
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.learners.network import Network
+from surefoot.networks.network import Network
 from surefoot.objective import Objective
 from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
 from surefoot.problems import tetris_kernels as kernels
-from surefoot.simulators.batched import unbounded
-from surefoot.simulators.compiled import CompiledSimulator
+from surefoot.simulators.batched.simulator import unbounded
+from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 # The paper's best player of the 10×10 board, in the order of the features.
 DT10_WEIGHTS = (-2.18, 2.42, -2.17, -3.31, 0.95, -2.22, -0.81, -9.65, 1.27)

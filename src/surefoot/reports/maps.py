@@ -7,8 +7,8 @@ import numpy as np
 from surefoot.reports import charts
 from surefoot.reports.charts import Axis, Chart, bin_of, bins, percent, ramp
 from surefoot.reports.naming import action_name, column_names
-from surefoot.runs.evidence import StateSample
-from surefoot.simulators.interface import Interface
+from surefoot.runs.attachments import StateSample
+from surefoot.spaces.interface import Interface
 
 _FEW = (charts.BLUE, charts.ORANGE, charts.GREEN, charts.PINK, charts.SKY, charts.YELLOW, charts.RED)
 _MANY, _HEAT = ("#f3e55b", "#3fb68b", "#2a6f97", "#3b1a66"), ("#e9ecef", "#f4a259", "#a4161a")

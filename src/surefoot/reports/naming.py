@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surefoot.simulators.interface import Interface
-from surefoot.simulators.spaces import Encoding
+from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.interface import Interface
 
 
 def column_names(interface: Interface, columns: np.ndarray) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 from surefoot.display import number
 from surefoot.reports.charts import BLUE, ORANGE, Axis, Chart, Section, Table, bin_of, bins
 from surefoot.reports.verdict import audited, counted, policy_name
-from surefoot.runs.evidence import AuditReturns
+from surefoot.runs.attachments import AuditReturns
 from surefoot.runs.result import Result
 
 WORST = 5

@@ -6,11 +6,11 @@ from typing import Any
 
 from surefoot.display import cell
 from surefoot.records import Finished
-from surefoot.reports import course, outcomes, states
+from surefoot.reports import outcomes, states, timeline
 from surefoot.reports.charts import Table
-from surefoot.reports.repeating import baseline_name, recipe
+from surefoot.reports.command_line import baseline_name, recipe
 from surefoot.reports.verdict import answers, assumptions, policy_name, verdict
-from surefoot.runs.evidence import AuditReturns, StateSample, read_evidence
+from surefoot.runs.attachments import AuditReturns, StateSample, read_evidence
 from surefoot.runs.manifest import Manifest
 from surefoot.runs.reading import read_manifest, read_outline
 from surefoot.runs.result import Result
@@ -35,12 +35,12 @@ def page(folder: Path) -> str:
     sample = read_evidence(folder, stored.committed, StateSample)
     lacking = _why_lacking(manifest, result)
     sections = [
-        course.progress(result),
+        timeline.progress(result),
         outcomes.distributions(result, pairs, lacking),
         *([outcomes.side_measures(result)] if manifest.settings.get("measures") else []),
         states.departures(manifest.interface, sample, policy_name(result), lacking),
         states.coverage(manifest.interface, sample, lacking),
-        course.spending(result),
+        timeline.spending(result),
     ]
     rounds = [[cell(row[name]) for name in _ROUND_COLUMNS] for row in result.history]
     text: str = _template().render(

@@ -9,8 +9,8 @@ from surefoot.reports.charts import BLUE, ORANGE, RED, Bar, Chart, Section, Tabl
 from surefoot.reports.maps import departure_maps, restart_map
 from surefoot.reports.naming import action_name, column_names
 from surefoot.reports.verdict import counted
-from surefoot.runs.evidence import StateSample
-from surefoot.simulators.interface import Interface
+from surefoot.runs.attachments import StateSample
+from surefoot.spaces.interface import Interface
 
 MOST_ROWS = 8
 

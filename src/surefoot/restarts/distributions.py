@@ -2,20 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.seeding import Stream, spread_picks
-from surefoot.simulators.environment import Environment
-from surefoot.simulators.protocol import Simulator
-
-
-@runtime_checkable
-class Restarts(Protocol):
-    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
-        """`count` states to start episodes from, in the simulator's own form."""
+from surefoot.simulators.gym.simulator import Environment
+from surefoot.simulators.protocol import Restarts, Simulator
 
 
 @dataclass(frozen=True)

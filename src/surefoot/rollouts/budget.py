@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from surefoot.rollouts.episodes import Allowance
+from surefoot.simulators.episodes import Allowance
 
 # This many default budgets buy a Gymnasium env's audit 1,000 pairs of episodes that last 10,000 steps.
 MOST_STRETCH = 11

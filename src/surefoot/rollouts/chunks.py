@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from surefoot.policies.policy import Policy
-from surefoot.rollouts import batched, environment, native
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Revocable, Unfinished
-from surefoot.simulators.environment import Environment
-from surefoot.simulators.interface import Interface
+from surefoot.simulators.batched import loop as batched
+from surefoot.simulators.compiled import loop as native
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Revocable, Unfinished
+from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
+from surefoot.spaces.interface import Interface
 
 # A step of native code is taken to cost more in proportion, once its observation is wider than this.
 _PLAIN_WIDTH = 32

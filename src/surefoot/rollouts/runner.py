@@ -11,12 +11,14 @@ import numpy as np
 from surefoot.errors import SimulatorError
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.rollouts import chunks, environment, native
+from surefoot.rollouts import chunks
 from surefoot.rollouts.budget import Budget, OutOfBudget
-from surefoot.rollouts.episodes import Episodes, Job, Unfinished, join
 from surefoot.rollouts.workers import Workers
 from surefoot.seeding import Stream
-from surefoot.simulators.environment import Environment
+from surefoot.simulators.compiled import loop as native
+from surefoot.simulators.episodes import Episodes, Job, Unfinished, join
+from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.policy import Policy
-from surefoot.rollouts import chunks, environment, native
-from surefoot.rollouts.episodes import Allowance, Episodes, Job
-from surefoot.simulators.environment import Environment
+from surefoot.rollouts import chunks
+from surefoot.simulators.compiled import loop as native
+from surefoot.simulators.episodes import Allowance, Episodes, Job
+from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 if TYPE_CHECKING:
@@ -116,8 +118,8 @@ class Workers:
 
     def _hire(self) -> "Remote":
         if self.remote is None:
-            from surefoot.rollouts.remote.crews import Cluster, Processes
             from surefoot.rollouts.remote.dispatch import Remote
+            from surefoot.rollouts.remote.executors import Cluster, Processes
 
             crew = Cluster(self._given) if self._on_cluster else Processes(self._count)
             self.remote = Remote(crew, self._simulator, self._trial_job)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from surefoot.algorithms.parts import Memory
+from surefoot.cpi.parts import Memory
 from surefoot.estimation.paired import Pairs
 from surefoot.rollouts.runner import Returns
 from surefoot.runs.components import pack, unpack

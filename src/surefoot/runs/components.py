@@ -2,41 +2,21 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from surefoot.errors import StoredRunError
-from surefoot.learners.network import Network, weight_count
+from surefoot.networks.network import Network, weight_count
 from surefoot.policies.components import Component, Neural, Table, Uniform, View
 from surefoot.policies.policy import Missing
+from surefoot.policies.probes import RuleProbes
 from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
-from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.policies.rules import Heuristic, Rule
 from surefoot.runs.format import NETWORK_ARRAYS
 from surefoot.runs.regressors import dump_models, load_models
-from surefoot.simulators.interface import Interface
-
-
-@dataclass(frozen=True)
-class RuleProbes:
-    """What a rule did on some observations, by which it is known again."""
-
-    view: View
-    actions: np.ndarray
-    random: bool
-
-    def match(self, rule: Rule | Heuristic) -> bool:
-        try:
-            if not self.random:
-                return bool(np.array_equal(rule.actions(self.view), self.actions))
-            # A rule that draws at random should agree with its stored self about as often as it does with itself.
-            again = np.array([rule.actions(self.view) for _ in range(8)])
-        except ActionError:
-            return False
-        with_stored, with_itself = (again == self.actions).mean(), (again[1:] == again[:-1]).mean()
-        return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(max(1, len(self.actions))))
+from surefoot.spaces.interface import Interface
 
 
 def pack(arrays: Mapping[str, Any]) -> bytes:

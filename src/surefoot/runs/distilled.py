@@ -15,7 +15,7 @@ from surefoot.records import Certificate
 from surefoot.runs import components
 from surefoot.runs.format import dumps, loads
 from surefoot.runs.format import folder as pinned
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 FORMAT, VERSION = "surefoot-distilled", 1
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from surefoot.algorithms.loop import State
 from surefoot.certify.certifier import Accounts
+from surefoot.cpi.loop import State
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality

@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from surefoot.algorithms.loop import Ledger
 from surefoot.certify.certifier import Accounts
+from surefoot.cpi.loop import Ledger
 from surefoot.objective import Objective
 from surefoot.records import AnyRecord
 from surefoot.runs.format import VERSION
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 
 class Share(Struct, frozen=True):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surefoot.algorithms.loop import Move, State
+from surefoot.cpi.loop import Move, State
 from surefoot.errors import StoredRunError
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Missing, Policy

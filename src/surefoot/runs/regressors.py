@@ -12,7 +12,7 @@ import numpy as np
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.policies.regressors import features, fit_copy, predict
 from surefoot.runs.lightgbm_text import CheckedBooster
-from surefoot.simulators.interface import Interface
+from surefoot.spaces.interface import Interface
 
 _TREE = "sklearn.tree._tree.Tree"
 _HISTOGRAM_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"

@@ -19,10 +19,10 @@ from filelock import FileLock, Timeout
 
 from surefoot.errors import StoredRunError
 from surefoot.policies.policy import Policy
+from surefoot.policies.probes import RuleProbes
 from surefoot.records import Accepted
 from surefoot.runs import components
 from surefoot.runs.checkpoints import checkpoint_bytes
-from surefoot.runs.components import RuleProbes
 from surefoot.runs.files import move_over, replace_file, sync, sync_folder, write_through
 from surefoot.runs.format import CHECKPOINT, COMPONENTS, DRAFT, JOURNAL, LOCK, MANIFEST, checksum, dumps
 from surefoot.runs.format import folder as pinned

@@ -6,7 +6,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from surefoot.objective import Objective
-from surefoot.simulators.interface import Interface
+from surefoot.seeding import Stream
+from surefoot.spaces.interface import Interface
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,9 @@ class Learned(Protocol):
     """A simulator that was fitted to data. It is not the real system, so nothing played in it is certified."""
 
     model_notes: tuple[str, ...]  # what a result from it must say
+
+
+@runtime_checkable
+class Restarts(Protocol):
+    def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
+        """`count` states to start episodes from, in the simulator's own form."""

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from surefoot.compiling import cached_njit
 from surefoot.errors import SurefootError
+from surefoot.native.jit import cached_njit
 from surefoot.tabular.chains import chain_of_actions, chain_values
 from surefoot.tabular.mdp import MDP
 

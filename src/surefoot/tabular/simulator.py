@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from surefoot.compiling import kernel
+from surefoot.native.jit import kernel
 from surefoot.objective import Objective
-from surefoot.simulators.compiled import CompiledSimulator
+from surefoot.simulators.compiled.simulator import CompiledSimulator
 from surefoot.tabular.return_bounds import return_bounds
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surefoot.compiling import cached_njit
+from surefoot.native.jit import cached_njit
 
 
 @cached_njit(inline="always")

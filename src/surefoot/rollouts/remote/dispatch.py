@@ -23,16 +23,17 @@ from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
 from surefoot.policies.tabulating import PLAIN
-from surefoot.rollouts import environment, native
 from surefoot.rollouts.chunks import cut, restores, spans
-from surefoot.rollouts.episodes import Allowance, Episodes, Job, Unfinished
-from surefoot.rollouts.remote.crews import Crew
-from surefoot.rollouts.remote.parcels import Parcel, Trial, pack
-from surefoot.rollouts.remote.replica import SIMULATOR, Reply, Task, changed
-from surefoot.simulators.batched import BatchedSimulator
-from surefoot.simulators.environment import Environment
+from surefoot.rollouts.remote.executors import Crew
+from surefoot.rollouts.remote.shipping import Parcel, Trial, pack
+from surefoot.rollouts.remote.worker import SIMULATOR, Reply, Task, changed
+from surefoot.simulators.batched.simulator import BatchedSimulator
+from surefoot.simulators.compiled import loop as native
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Unfinished
+from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.simulator import Environment
+from surefoot.simulators.gym.twins import redrawn_in_copies
 from surefoot.simulators.protocol import Simulator
-from surefoot.simulators.twins import redrawn_in_copies
 
 MOST_DEATHS = 3
 _MOST_TURNS = 16

@@ -1,0 +1,96 @@
+"""Counter-based directed exploration (Thrun), with the counters of Koenig and Simmons.
+
+Each pair has a counter, and the explorer takes the action with the lowest. Adding 1 to it would take exponential time
+on Thrun's chain. Instead it becomes 1 more than the lowest counter expected next, which makes it an estimate of the
+steps from there to something rarely done.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefoot.algorithms.counts.gathering import Gathering, round_steps
+from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
+from surefoot.algorithms.offsets import counts_less_offset
+from surefoot.cpi.parts import Memory, Proposal, Round
+from surefoot.models.counts import Counts
+from surefoot.native.jit import kernel
+from surefoot.policies.components import View, one_hot
+from surefoot.policies.policy import Policy
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Explores by counters alone, and offers the best table for what they found."""
+
+    def propose(self, round: Round) -> Proposal:
+        gathering, walker = explore(round, round_steps(round))
+        planner = Planner(
+            counts_less_offset(round, gathering.counts), round.runner.objective, gathering.counts.tries > 0
+        )
+        candidate, advantage = planner.offer(round.policy, MOST_GREEDY_STEPS)
+        return Proposal(candidate, advantage, "counters", walker.memory(gathering.counts), gathering.discovered)
+
+
+def explore(round: Round, steps: float) -> tuple[Gathering, "Walker"]:
+    gathering, walker = Gathering(round, Counts.recall(round.policy.interface, round.memory), steps), Walker(round)
+    while gathering.unfinished:
+        gathering.play(walker.policy(gathering.counts))
+    return gathering, walker
+
+
+class Walker:
+    """A policy component that moves its counters as it acts. It only gathers data, and is never offered."""
+
+    program = None
+
+    def __init__(self, round: Round) -> None:
+        self._interface, self._generator = round.policy.interface, round.stream.generator()
+        shape = (self._interface.observations.count, self._interface.actions.count)
+        self._counters = np.array(round.memory.get("counters", np.zeros(shape)))
+
+    def memory(self, counts: Counts) -> Memory:
+        return counts.arrays() | {"counters": self._counters}
+
+    def policy(self, counts: Counts) -> Policy:
+        """The walker, which from now on expects the successors that `counts` has seen."""
+        matrix, starts = counts.transitions, counts.starts + (not counts.steps)
+        restarts = self._generator.choice(counts.states, 8, p=starts / starts.sum())
+        legal = (counts.offered > 0) | ~counts.offered.any(axis=1, keepdims=True)
+        self._model = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, restarts, legal)
+        return Policy(self._interface, [self])
+
+    def probabilities(self, view: View) -> np.ndarray:
+        states, ties = self._interface.observations.indices(view.codes), self._generator.random(view.masks.shape)
+        actions = _walk(self._model, self._counters, states, np.ascontiguousarray(view.masks), ties)
+        return one_hot(actions, view.masks.shape[1])
+
+
+@kernel
+def _walk(model: Any, counters: Any, states: Any, masks: Any, ties: Any) -> Any:
+    rows, successors, shares, restarts, legal = model
+    actions = np.empty(len(states), np.int64)
+    for row, state in enumerate(states):
+        action = np.argmin(np.where(masks[row], counters[state] + 1e-3 * ties[row], np.inf))
+        pair = state * counters.shape[1] + action
+        expected = counters[state, action] if rows[pair] == rows[pair + 1] else 0.0
+        for entry in range(rows[pair], rows[pair + 1]):
+            if successors[entry] < len(counters):
+                expected += shares[entry] * _lowest(counters, legal, successors[entry])
+            else:
+                # After an ending comes a fresh start.
+                for restart in restarts:
+                    expected += shares[entry] * _lowest(counters, legal, restart) / len(restarts)
+        # Over a long wait for a rare state, every action is still retried now and then.
+        counters[state, action], actions[row] = max(1 + expected, counters[state, action] + 0.05), action
+    return actions
+
+
+@kernel
+def _lowest(counters: Any, legal: Any, state: int) -> float:
+    lowest = np.inf
+    for action in range(counters.shape[1]):
+        if legal[state, action]:
+            lowest = min(lowest, counters[state, action])
+    return lowest

@@ -1,0 +1,89 @@
+"""E³, Explicit Explore or Exploit (Kearns and Singh).
+
+A state is known once each of its actions has been tried often enough. In other states the agent takes its least tried
+action. In known ones it follows a plan made on the known states alone: to leave them, if that is likely to succeed, and
+else to earn the most among them. The paper's "often enough" is astronomical, so here it starts small, and grows each
+time that nothing is left to explore.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefoot.algorithms.counts.gathering import Gathering, round_steps
+from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
+from surefoot.algorithms.offsets import counts_less_offset
+from surefoot.cpi.parts import Proposal, Round
+from surefoot.models.counts import Counts
+from surefoot.policies.components import View, one_hot
+from surefoot.policies.policy import Policy
+from surefoot.spaces.interface import Interface
+
+FIRST_TRIES = 4
+GROWTH = 8
+# Exploring pays while a plan can spend this share of an episode outside the known states.
+LEAST_ESCAPE = 0.001
+
+
+@dataclass(frozen=True)
+class E3:
+    def propose(self, round: Round) -> Proposal:
+        interface, enough = round.policy.interface, int(round.memory.get("enough", FIRST_TRIES))
+        gathering = Gathering(round, Counts.recall(interface, round.memory), round_steps(round))
+        known_before, exploring = _known_states(gathering.counts, enough).sum(), True
+        while gathering.unfinished:
+            plan, exploring = _explore_or_exploit(_known_model(round, gathering.counts, enough))
+            # Exploiting goes on for a while, because a start that was never drawn is in no plan.
+            if not exploring and not gathering.just_discovered and gathering.spent > gathering.steps / 16:
+                break
+            gathering.play(Policy(interface, [_Agent(interface, gathering.counts.tries.copy(), plan)]))
+
+        counts = gathering.counts
+        candidate, advantage = _known_model(round, counts, enough).offer(round.policy, MOST_GREEDY_STEPS)
+        widened = enough == FIRST_TRIES and _known_states(counts, enough).sum() > known_before
+        memory = counts.arrays() | {"enough": np.array(enough if exploring else min(GROWTH * enough, 2**40))}
+        return Proposal(candidate, advantage, "e3", memory, bool(gathering.discovered or widened))
+
+
+def _known_states(counts: Counts, enough: int) -> np.ndarray:
+    """An action that is rarely legal needs fewer tries, or its state might never become known."""
+    return np.asarray((counts.tries >= enough * counts.availability).all(axis=1) & counts.tries.any(axis=1))
+
+
+def _known_model(round: Round, counts: Counts, enough: int) -> Planner:
+    return Planner(
+        counts_less_offset(round, counts),
+        round.runner.objective,
+        _known_states(counts, enough)[:, None] & (counts.tries > 0),
+    )
+
+
+def _explore_or_exploit(model: Planner) -> tuple[np.ndarray, bool]:
+    """(states, actions) scores to act by in known states, and whether they are for exploring."""
+    counts, gamma = model.counts, 1 - 1 / (model.horizon + 1)
+    escapes = model.best_values(np.zeros_like(counts.rewards), 1.0, gamma)
+    shares = np.where(model.allowed.any(axis=1), escapes.max(axis=1) / model.horizon, 1.0)
+    if counts.starts @ shares >= LEAST_ESCAPE * counts.starts.sum():
+        return escapes, True
+    return model.best_values(counts.rewards, counts.idle_reward, min(gamma, model.objective.gamma)), False
+
+
+@dataclass(frozen=True, eq=False)
+class _Agent:
+    """A policy component that counts its own tries within an episode. It only gathers data, and is never offered."""
+
+    interface: Interface
+    tries: np.ndarray  # (states, actions)
+    plan: np.ndarray  # (states, actions) scores, −∞ outside the known states
+
+    program = None
+
+    def probabilities(self, view: View) -> np.ndarray:
+        actions = np.empty(len(view), np.int64)
+        for row, state in enumerate(self.interface.observations.indices(view.codes)):
+            scores = np.where(view.masks[row], self.plan[state], -np.inf)
+            if scores.max() == -np.inf:
+                scores = np.where(view.masks[row], -self.tries[state], -np.inf)  # balanced wandering
+            actions[row] = scores.argmax()
+            self.tries[state, actions[row]] += 1
+        return one_hot(actions, view.masks.shape[1])

@@ -1,0 +1,1 @@
+"""The checks that keep a certificate honest, and the findings of `check`."""

@@ -1,0 +1,170 @@
+"""Watching a user's rule at work, refusing it if it has memory, and asking it later whether it has changed."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from surefoot.checks.rule_memory import inspect_rule, refusal
+from surefoot.checks.statistics import move_together
+from surefoot.errors import PolicyError
+from surefoot.introspection.generators import borrowed, reseed
+from surefoot.introspection.variables import generators_in, moved_since, names, variables
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+from surefoot.simulators.episodes import join
+from surefoot.simulators.gym.adapter import layers
+from surefoot.simulators.gym.simulator import Environment
+
+PROBE_OBSERVATIONS = 128
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """What a rule did on some real observations."""
+
+    view: View
+    actions: np.ndarray
+    random: bool
+    reads_env: bool  # it looks at the live env, so it can be asked only about the state that the env is in
+    unchanged: Callable[[], bool]
+
+
+def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> Conduct:
+    """Raise if the rule has memory. A learner also asks the rule about states that the env has left."""
+    simulator, count = runner.simulator, int(np.clip(runner.budget.max_steps / 20, 4, PROBE_OBSERVATIONS))
+    untouched = variables(rule.owner)
+    if isinstance(simulator, Environment) and simulator.is_among(untouched):
+        return _examine_insider(runner, simulator, rule, count, learning)
+    view, played = _watch(runner, rule, count)
+    try:
+        random = _is_random(runner, rule, view)
+        actions = _ask(rule, view)
+        # Memory that settles for good, as a latch does, shows only against what the rule did at first.
+        if not random and not np.array_equal(actions, played):
+            if moved := names(moved_since(untouched, rule.owner)):
+                raise refusal(rule.owner, moved)
+            random = True
+        return Conduct(view, actions, random, False, _by_answers(rule, view))
+    except ActionError as error:
+        raise PolicyError(
+            f"{error}, when asked again out of order. A policy must be a function of its observation alone."
+        ) from error.__cause__
+
+
+def _examine_insider(
+    runner: Runner, simulator: Environment, rule: Rule | Heuristic, count: int, learning: bool
+) -> Conduct:
+    """A rule that holds the env may read it. That is sound if every episode is played in that very env."""
+    simulator.read_by_policy = True
+    for layer in layers(simulator.env):
+        # It is made on first use, which would be too late to pin it.
+        getattr(getattr(layer, "action_space", None), "np_random", None)
+    unchanged = _by_episode(runner, rule, max(1, count // 4))
+    view, played = _watch(runner, rule, count)
+    repeatable = unchanged()
+    try:
+        random = _is_random(runner, rule, view)
+        reads_env = not random and not np.array_equal(_ask(rule, view), played)
+    except ActionError as error:
+        if learning:
+            raise PolicyError(
+                f"{error}, when asked about an earlier observation: it reads the live environment. To be improved, "
+                "it must work from the observation alone, and take the legal actions from a parameter named mask."
+            ) from error.__cause__
+        random, reads_env = False, True
+    if reads_env and not repeatable:
+        raise refusal(rule.owner, "its own variables or the environment's")
+    if reads_env:
+        simulator.forgo_restoring("the baseline reads the live environment, which a restored copy is not")
+    return Conduct(view, played, random, reads_env, unchanged if repeatable else _by_answers(rule, view))
+
+
+class _Noting(Policy):
+    """Keeps the env's own observations, since codes lose their types."""
+
+    def __init__(self, runner: Runner, rule: Rule | Heuristic) -> None:
+        super().__init__(runner.simulator.interface, [rule])
+        self.observations: list[Any] = []
+
+    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> int:
+        self.observations.append(deepcopy(observation))
+        return super().act(observation, codes, mask, pick, draw)
+
+
+def _watch(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, np.ndarray]:
+    """`count` states from at least two of the rule's own episodes, and what it did in each."""
+    policy, stream, traces, left = _Noting(runner, rule), Stream("rules"), [], count
+    while left > 0:
+        limit = min(left, runner.objective.steps, count // 2)
+        traces.append(runner.play(policy, stream.keys(1), limits=limit, record=True).recorded)
+        left -= len(traces[-1].actions)
+    trace = join(traces)
+    return View(trace.codes, trace.masks, policy.observations or None), trace.actions
+
+
+def _ask(rule: Rule | Heuristic, view: View) -> np.ndarray:
+    # A rule may write to its observation.
+    return rule.actions(replace(view, observations=deepcopy(view.observations)))
+
+
+def _is_random(runner: Runner, rule: Rule | Heuristic, view: View) -> bool:
+    def alone(row: int) -> int:
+        runner.budget.spend()  # a slow rule must not outlast the clock
+        return int(_ask(rule, view.rows(np.array([row])))[0])
+
+    random = inspect_rule(rule.owner, alone, view) == "random"
+    if isinstance(rule, Heuristic):
+        if random:
+            linked = move_together(np.array([_ask(rule, view) for _ in range(16)])[:, :, None])
+        else:
+            linked = _ask(rule, view).tolist() != [alone(row) for row in range(len(view))]
+        if linked:
+            raise PolicyError(
+                f"The {rule.name} links the rows of a batch, so episodes are not independent and no certificate would "
+                "hold. Each row's action must come from that row's observation, and any draw must be its own."
+            )
+    return random
+
+
+def _by_answers(rule: Rule | Heuristic, view: View) -> Callable[[], bool]:
+    """Whether the rule still answers as it does now. Always so, if its noise cannot be fixed."""
+    answers = _pinned(rule, lambda: _ask(rule, view))
+    expected = answers()
+    if not np.array_equal(expected, answers()):
+        return lambda: True
+
+    def unchanged() -> bool:
+        # Rare fresh entropy can spoil one comparison, but not the same answer every time.
+        changed = np.ones(len(view), bool)
+        for _ in range(4):
+            if changed.any():
+                changed &= answers() != expected
+        return not changed.any()
+
+    return unchanged
+
+
+def _by_episode(runner: Runner, rule: Rule | Heuristic, limit: int) -> Callable[[], bool]:
+    """Whether the rule still begins an episode as it does now."""
+    policy, keys = Policy(runner.simulator.interface, [rule]), Stream("rules", "opening").keys(1)
+    opening = _pinned(rule, lambda: runner.play(policy, keys, limits=limit, record=True).recorded.actions)
+    expected = opening()
+    return lambda: np.array_equal(opening(), expected)
+
+
+def _pinned(rule: Rule | Heuristic, act: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    """`act`, with the same noise each time in every generator that the rule can reach."""
+    generators = generators_in(variables(rule.owner))
+
+    def repeat() -> np.ndarray:
+        with borrowed(generators):
+            reseed(generators, 0)
+            return act()
+
+    return repeat

@@ -1,0 +1,1 @@
+"""The paper's loop, its step rules and its schedule."""

@@ -1,0 +1,53 @@
+"""What an exported table needs from the problem itself: the names of states and actions, and each state's mask."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import SurefootError
+from surefoot.exports.lookup import Legend
+from surefoot.policies.adapting import uniform_policy
+from surefoot.policies.tabulating import all_states
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+from surefoot.simulators.gym.simulator import Environment
+from surefoot.spaces.interface import Interface
+
+
+def legend_of(runner: Runner, masks: np.ndarray | None) -> Legend:
+    mdp = getattr(runner.simulator, "mdp", None)
+    if mdp is not None and mdp.states == runner.simulator.interface.observations.count:
+        return Legend(mdp.state_names, mdp.action_names, mdp.legal if masks is None else masks)
+    if masks is not None and not _agree(runner, masks):
+        raise SurefootError(f"These masks are not the ones that {runner.simulator.name} gives in its episodes.")
+    return Legend(masks=_env_masks(runner) if masks is None else masks)
+
+
+def _env_masks(runner: Runner) -> np.ndarray | None:
+    """Gymnasium's toy-text envs tell any state's mask through `action_mask(state)`."""
+    simulator = runner.simulator
+    if isinstance(simulator, Environment) and callable(ask := getattr(simulator.env.unwrapped, "action_mask", None)):
+        with suppress(SurefootError):
+            masks = every_mask(simulator.interface, ask)
+            return masks if _agree(runner, masks) else None
+    return None
+
+
+def _agree(runner: Runner, masks: np.ndarray) -> bool:
+    """Whether random episodes show the same masks."""
+    interface, limit = runner.simulator.interface, min(64, runner.objective.steps)
+    trace = runner.play(uniform_policy(interface), Stream("masks").keys(32), limits=limit, record=True).recorded
+    return bool(np.array_equal(masks[interface.observations.indices(trace.codes)], trace.masks))
+
+
+def every_mask(interface: Interface, masks: Any) -> np.ndarray:
+    """(states, actions). A state that allows nothing is one where no action is ever asked for, so it gets them all."""
+    encoding, everything = interface.observations, all_states(interface)
+    try:
+        rows = [masks(interface.observation(codes)) for codes in everything.codes] if callable(masks) else list(masks)
+        if len(rows) != encoding.count:
+            raise ValueError(f"{len(rows):,} masks for {encoding.count:,} states")
+        return np.array([interface.read_mask(row) if np.hstack(row).any() else everything.masks[0] for row in rows])
+    except Exception as error:
+        raise SurefootError(f"masks must give each state's legal actions; got {error!r}.") from error

@@ -1,1 +1,0 @@
-"""Supervised learners: arrays in, scores out."""

@@ -1,0 +1,1 @@
+"""The built-in network, with its losses and its training."""

@@ -1,0 +1,131 @@
+"""Losses for the network, as plain data, and their gradient with respect to one row's outputs in native code."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surefoot.native.jit import inner_kernel
+
+# This floor keeps tiny probabilities out of the denormal range, where arithmetic is very slow.
+_LEAST_LOG = -30.0
+
+
+class Loss(NamedTuple):
+    """`closeness` times the outputs' distance from their targets, less what they earn of their gains.
+
+    Only the outputs that a mask allows count, and each of those has an entry. If `soft`, their softmax stands in their
+    place, the distance is the cross-entropy, and `entropy` times the softmax's entropy is earned too. Otherwise the
+    distance is half the squared error.
+    """
+
+    starts: np.ndarray  # (batch + 1,) each row's first entry
+    places: np.ndarray  # (entries,) each entry's output
+    terms: np.ndarray  # (entries, 3) target, gain, and the probability past which a positive gain earns no more
+    outputs: int
+    soft: bool
+    closeness: float
+    entropy: float
+
+
+def squared_error(targets: np.ndarray, known: np.ndarray) -> Loss:
+    """Half the squared distance from `targets` (batch, outputs), over the entries that are `known`."""
+    return _loss(known, targets=targets, soft=False, closeness=1)
+
+
+def linear(slopes: np.ndarray) -> Loss:
+    """The sum of the outputs times their `slopes` (batch, outputs)."""
+    return _loss(np.ones(slopes.shape, bool), gains=-slopes, soft=False)
+
+
+def imitation(targets: np.ndarray, masks: np.ndarray) -> Loss:
+    """The cross-entropy from `targets` (batch, actions) to the softmax of the outputs."""
+    return _loss(masks, targets=targets, closeness=1)
+
+
+def policy_advantage(gains: np.ndarray, masks: np.ndarray, entropy: float) -> Loss:
+    """Minus the softmax policy's mean of `gains` (batch, actions), minus `entropy` times its entropy.
+
+    The loss is linear in the gains, so noise in them averages out, hidden state included.
+    """
+    return _loss(masks, gains=gains, entropy=entropy)
+
+
+def proximal_advantage(
+    actions: np.ndarray,
+    chances: np.ndarray,
+    advantages: np.ndarray,
+    old: np.ndarray,
+    masks: np.ndarray,
+    closeness: float,
+    entropy: float,
+) -> Loss:
+    """As `policy_advantage`, from one sampled action a state, plus `closeness` times the KL divergence from `old`.
+
+    Each advantage is weighted by its action's new probability over the chance that it had when it was drawn. For a
+    gain, that ratio counts only up to 2.
+    """
+    gains = np.zeros(old.shape, np.float32)
+    gains[np.arange(len(old)), actions] = advantages / np.maximum(chances, 1e-8)
+    ceilings = 2 * chances[:, None]
+    return _loss(masks, targets=old, gains=gains, ceilings=ceilings, closeness=closeness, entropy=entropy)
+
+
+def softmax(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """(batch, actions) probabilities, zero where the mask is not set."""
+    # NumPy is slow along a short last axis, so with few actions the rows go last.
+    order: Any = "F" if scores.shape[1] < 32 else "C"
+    masks = np.asarray(np.broadcast_to(masks, scores.shape), order=order)
+    weights = np.array(scores, np.result_type(scores, np.float32), order=order)
+    np.copyto(weights, -np.inf, where=~masks)
+    weights -= weights.max(axis=1, keepdims=True)
+    np.exp(np.maximum(weights, _LEAST_LOG, out=weights), out=weights)
+    weights *= masks
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.ascontiguousarray(weights)
+
+
+def _loss(
+    masks: np.ndarray,
+    *,
+    targets: Any = 0,
+    gains: Any = 0,
+    ceilings: Any = math.inf,
+    soft: bool = True,
+    closeness: float = 0,
+    entropy: float = 0,
+) -> Loss:
+    shape = np.broadcast_shapes(masks.shape, np.shape(targets), np.shape(gains))
+    entries = np.flatnonzero(np.broadcast_to(masks, shape))
+    terms = np.empty((len(entries), 3), np.float32)
+    for column, values in enumerate((targets, gains, ceilings)):
+        terms[:, column] = np.broadcast_to(values, shape).reshape(-1)[entries] if np.ndim(values) else values
+    starts = np.searchsorted(entries, np.arange(shape[0] + 1) * shape[1])
+    places = entries.astype(np.uint32 if math.prod(shape) < 2**32 else np.uint64) % shape[1]
+    return Loss(starts, places.astype(np.int32), terms, shape[1], soft, float(closeness), float(entropy))
+
+
+@inner_kernel
+def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, float], chances: Any) -> None:
+    """Replace the `scores` of a row's entries by the loss's slope in each. `chances` is room for as many numbers."""
+    soft, closeness, entropy = form
+    if not soft:
+        for entry in range(count):
+            scores[entry] = closeness * (scores[entry] - terms[3 * entry]) - terms[3 * entry + 1]
+        return
+    top, total, mean = -math.inf, 0.0, 0.0
+    for entry in range(count):
+        top = scores[entry] if scores[entry] > top else top
+    for entry in range(count):
+        scores[entry] = excess = scores[entry] - top if scores[entry] - top > _LEAST_LOG else _LEAST_LOG
+        chances[entry] = math.exp(np.float32(excess))
+        total += chances[entry]
+    share = 1 / total
+    for entry in range(count):
+        chances[entry] = chance = chances[entry] * share
+        gain = terms[3 * entry + 1]
+        # A score is its action's log-probability but for a constant, which the mean takes out again.
+        scores[entry] = gain * ((chance < terms[3 * entry + 2]) | (gain < 0)) - entropy * scores[entry]
+        mean += chance * scores[entry]
+    for entry in range(count):
+        scores[entry] = closeness * (chances[entry] - terms[3 * entry]) - chances[entry] * (scores[entry] - mean)

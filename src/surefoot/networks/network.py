@@ -1,0 +1,187 @@
+"""The built-in learner: a small ReLU network, trained by Adam on a loss that the caller supplies."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from surefoot.native.matmul import aligned_zeros, padded
+from surefoot.networks import forward, training
+from surefoot.networks.losses import Loss, linear
+
+# A finite column with more values than this enters as a number only.
+MOST_CATEGORIES = 1_024
+
+# One of `losses`. Or, far slower, a function from a minibatch's outputs and rows to the gradient of its mean loss.
+LossGradient = Loss | Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass
+class Network:
+    """Every column of codes enters standardised, and a finite column also enters one-hot.
+
+    With `repeats` above 1, a row of codes holds that many groups of columns, and each group gives one output.
+    """
+
+    sizes: np.ndarray  # (layers + 1,) inputs, hidden widths, outputs
+    repeats: np.ndarray  # ()
+    lows: np.ndarray  # (columns,)
+    categories: np.ndarray  # (columns,) 0 where there is no one-hot
+    centre: np.ndarray  # (columns,)
+    scale: np.ndarray  # (columns,) float32
+    weights: np.ndarray  # float32: each layer's (inputs, outputs) matrix and then its bias, end to end
+    moments: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.float32))  # Adam's, once it has run
+    updates: np.ndarray = field(default_factory=lambda: np.array(0))
+
+    @classmethod
+    def new(
+        cls,
+        lows: np.ndarray,
+        categories: np.ndarray,
+        widths: tuple[int, ...],
+        generator: np.random.Generator,
+        repeats: int = 1,
+    ) -> "Network":
+        """A network with the hidden and output `widths`, whose outputs start at zero."""
+        exact = lows.astype(np.float32) == lows  # native code counts the levels from a float32
+        categories = np.where((categories > 2) & (categories <= MOST_CATEGORIES) & exact, categories, 0)
+        columns = len(categories)
+        sizes = np.array([columns + categories.sum(), *widths])
+        weights = np.zeros(weight_count(sizes), np.float32)
+        centre, scale = np.zeros(columns), np.zeros(columns, np.float32)
+        network = cls(sizes, np.array(repeats), lows, categories, centre, scale, weights)
+        for depth, (matrix, bias) in enumerate(network.layers()[:-1]):
+            active_inputs = len(matrix) if depth else columns + np.count_nonzero(categories)
+            matrix[:] = generator.normal(0, math.sqrt((2 if depth else 1) / active_inputs), matrix.shape)
+            bias[:] = generator.normal(0, 0 if depth else 0.5, bias.shape)
+        return network
+
+    def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
+        return {prefix + item.name: getattr(self, item.name) for item in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> "Network":
+        """A copy of the network that `arrays` describes."""
+        names = [item.name for item in fields(cls) if prefix + item.name in arrays]
+        return cls(**{name: np.array(arrays[prefix + name]) for name in names})
+
+    def frozen(self) -> "Network":
+        """A copy without the optimiser's state."""
+        return Network.from_arrays({k: v for k, v in self.arrays().items() if k not in ("moments", "updates")})
+
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Views of each layer's matrix and bias."""
+        flat, views, start = self.weights, [], 0
+        for inputs, outputs in pairwise(self.sizes.tolist()):
+            end = start + inputs * outputs
+            views.append((flat[start:end].reshape(inputs, outputs), flat[end : end + outputs]))
+            start = end + outputs
+        return views
+
+    def standardise(self, codes: np.ndarray) -> None:
+        """Move the input scaling towards that of `codes`, and the first layer against it: outputs do not change."""
+        centre, deviation = spread(self._columns(codes))
+        if self.scale.any():
+            known = self.scale > 0
+            old_deviation = np.divide(1, self.scale, out=deviation.copy(), where=known)
+            centre, deviation = blend(np.where(known, self.centre, centre), old_deviation, centre, deviation)
+        varies = is_varying(centre, deviation)
+        scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies).astype(np.float32)
+        matrix, bias = self.layers()[0]
+        numeric = matrix[: len(scale)]
+        bias += (((centre - self.centre) * self.scale) @ numeric).astype(np.float32)
+        if self.updates:
+            numeric *= np.divide(self.scale, scale, out=np.zeros_like(scale), where=varies)[:, None]
+        self.centre, self.scale = centre, scale
+
+    def split_centre(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre as a float32 origin and a float32 remainder. One float32 would round away a small spread.
+
+        The origin of a one-hot column is its lowest value.
+        """
+        origins = np.where(self.categories > 0, self.lows, self.centre).astype(np.float32)
+        return origins, (self.centre.astype(np.float64) - origins).astype(np.float32)
+
+    def packed(self) -> np.ndarray:
+        """The network as native code reads it; see `passes`."""
+        origins, remainders = self.split_centre()
+        front = np.concatenate([self.sizes, origins, self.categories, remainders, self.scale])
+        packed = aligned_zeros(len(front) + int((self.sizes[:-1] + 1) @ padded(self.sizes[1:])), len(front))
+        packed[: len(front)], end = front, len(front)
+        for matrix, bias in self.layers():
+            start, end = end, end + (len(matrix) + 1) * padded(len(bias))
+            layer = packed[start:end].reshape(len(matrix) + 1, -1)
+            layer[:-1, : len(bias)], layer[-1, : len(bias)] = matrix, bias
+        layer[-1, len(bias) :] = -np.inf  # so that a padding column never scores highest
+        return packed
+
+    def outputs(self, codes: np.ndarray) -> np.ndarray:
+        """(batch, outputs)"""
+        columns = self._columns(codes)
+        outputs = np.empty((len(columns), self.sizes[-1]), np.float32)
+        space = aligned_zeros(forward.room(self.sizes, len(self.centre), 1))
+        forward.fill_outputs(self.packed(), len(self.sizes) - 1, columns, outputs, space)
+        return outputs.reshape(len(codes), int(self.repeats) * outputs.shape[1])
+
+    def train(
+        self, codes: np.ndarray, loss: LossGradient, rates: list[float], batch: int, generator: np.random.Generator
+    ) -> Iterator[None]:
+        """One pass over `codes` for each learning rate. It yields now and then, so that the caller can stop it."""
+        if not self.moments.size:
+            self.moments = np.zeros((2, len(self.weights)), np.float32)
+        columns, packed = self._columns(codes), self.packed()
+        work = training.workspace(self.sizes, len(self.centre), int(self.repeats), len(packed))
+
+        def descend(columns: np.ndarray, loss: Loss, rows: np.ndarray, rate: float) -> None:
+            shape = (len(columns) // int(self.repeats), int(self.repeats * self.sizes[-1]))
+            if (len(loss.starts) - 1, loss.outputs) != shape:  # native code trusts it
+                raise ValueError(f"The loss does not fit outputs of the shape {shape}.")
+            steps = math.ceil(len(rows) / batch)
+            counts = range(int(self.updates) + 1, int(self.updates) + 1 + steps)
+            corrected = np.array([rate * math.sqrt(1 - 0.999**n) / (1 - 0.9**n) for n in counts], np.float32)
+            layers = len(self.sizes) - 1
+            training.descend(packed, layers, columns, loss, rows, corrected, self.weights, self.moments, work)
+            self.updates = np.array(self.updates + steps)
+
+        for rate in rates:
+            order = generator.permutation(len(codes))
+            if isinstance(loss, Loss):
+                for rows in np.array_split(order, math.ceil(len(order) / (16 * batch))):
+                    descend(columns, loss, rows, rate)
+                    yield
+            else:
+                for rows in np.array_split(order, math.ceil(len(order) / batch)):
+                    slopes = linear(len(rows) * loss(self.outputs(codes[rows]), rows))
+                    descend(self._columns(codes[rows]), slopes, np.arange(len(rows)), rate)
+                    yield
+
+    def _columns(self, codes: np.ndarray) -> np.ndarray:
+        """(batch × repeats, columns)"""
+        used = np.require(codes[:, : int(self.repeats) * len(self.centre)], np.float64, ["C", "W"])
+        return used.reshape(len(codes) * int(self.repeats), len(self.centre))
+
+
+def spread(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation: as NumPy's own, but several times quicker on a tall, narrow array."""
+    sums = np.zeros((2, columns.shape[1]))
+    forward.add_moments(np.require(columns, np.float64, ["C", "W"]), sums)
+    return sums[0], np.sqrt(sums[1] / len(columns))
+
+
+def is_varying(centre: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Which columns vary by more than the rounding of a float64."""
+    return np.asarray(deviation > 1e-14 * np.abs(centre) + 1e-30)
+
+
+def blend(centre: Any, deviation: Any, new_centre: Any, new_deviation: Any) -> tuple[Any, Any]:
+    """The mean and deviation of mostly old data and a little new. What a policy now avoids so keeps a sane scale."""
+    share, shift = 0.1, new_centre - centre
+    variance = (1 - share) * deviation**2 + share * new_deviation**2 + share * (1 - share) * shift**2
+    return centre + share * shift, variance**0.5
+
+
+def weight_count(sizes: np.ndarray) -> int:
+    return int(((sizes[:-1] + 1) * sizes[1:]).sum())

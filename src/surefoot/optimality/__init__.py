@@ -1,0 +1,1 @@
+"""The answer to the question of whether a policy is near optimal."""

@@ -1,0 +1,157 @@
+"""A small sample of states for the report: where the policy departs from the baseline, and what the restarts cover."""
+
+from typing import Any
+
+import numpy as np
+
+from surefoot.checks.guard import Guard
+from surefoot.errors import SurefootError
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.restarts.archive import Archive
+from surefoot.restarts.auto import Automatic
+from surefoot.restarts.distributions import Mixture, Sampler, Start, States, Uniform
+from surefoot.rollouts.budget import OutOfBudget
+from surefoot.rollouts.runner import Runner
+from surefoot.runs.attachments import StateSample
+from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Episodes, join
+from surefoot.simulators.gym.simulator import Environment
+from surefoot.simulators.protocol import Restarts
+
+MOST_STATES, MOST_COLUMNS, MOST_DRAWS = 2_000, 12, 256
+# The sample takes a twentieth of the steps that the run has spent, within these limits.
+FEWEST_STEPS, MOST_STEPS = 256, 16_384
+_MOST_NUMBERS, _BLOCK = 2**22, 64
+
+
+def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Restarts, stream: Stream) -> StateSample:
+    """As much as the budget that is left buys. If the simulator or a rule fails here, the sample says so."""
+    # A runner of its own, so that what is seen here never reaches the cap of a resumed run.
+    runner = Runner(guard.runner.simulator, guard.runner.objective, guard.runner.budget, workers=1)
+    restarts = restarts.current(runner.simulator) if isinstance(restarts, Automatic) else restarts
+    sampler, obstacle = _Sampler(runner, stream), ""
+    try:
+        sampler.play(policy)
+        sampler.draw(restarts)
+        if any(conduct.reads_env for conduct in guard.conduct.values()):
+            obstacle = "the baseline reads the live environment, so it cannot be asked about another policy's states"
+        else:
+            sampler.ask(baseline, policy)
+    except OutOfBudget:
+        obstacle = "the budget was spent before the sample was complete"
+    except SurefootError as error:
+        obstacle = f"taking the sample failed: {str(error).removesuffix('.')}"
+    return sampler.sample(in_words(restarts), policy is not baseline, obstacle)
+
+
+def in_words(restarts: Restarts) -> str:
+    if isinstance(restarts, Mixture):
+        shares = np.array(restarts.weights) / sum(restarts.weights)
+        return " and ".join(f"{in_words(part)} ({x:.0%})" for part, x in zip(restarts.parts, shares, strict=True))
+    if isinstance(restarts, Archive):
+        return f"an archive of {len(restarts):,} states found by exploring"
+    if isinstance(restarts, States):
+        return f"a given list of {len(restarts.states):,} states"
+    named = {Start: "the usual start", Uniform: "states from the whole space", Sampler: "a given sampler"}
+    return named.get(type(restarts), f"the restart distribution {type(restarts).__name__}")
+
+
+class _Sampler:
+    """Each stage keeps what it has, if the budget ends inside it."""
+
+    def __init__(self, runner: Runner, stream: Stream) -> None:
+        self.runner, self.stream, self.interface = runner, stream, runner.simulator.interface
+        empty = View.empty(self.interface)
+        self.visited, self.openings, self.drawn = empty, empty, [empty]
+        self.chances = [np.zeros((2, *empty.masks.shape))]
+        self.cut_at = 0
+
+    def play(self, policy: Policy) -> None:
+        runner, budget, parts = self.runner, self.runner.budget, list[Episodes]()
+        room = _MOST_NUMBERS / (self.interface.width + self.interface.actions.count)
+        steps = min(np.clip(budget.steps / 20, FEWEST_STEPS, MOST_STEPS), room, budget.affords(1, 0, share=0.9))
+        limit, began, played, count = int(np.clip(steps / 4, 1, runner.objective.steps)), budget.steps, 0, 1
+        with budget.at_most(budget.left / 2 if budget.max_seconds < np.inf else 1):  # asking the rules takes time too
+            while count > 0 and played < MOST_STATES:
+                parts.append(runner.play(policy, self.stream.keys(count), limits=limit, record=True))
+                played, spent = played + count, budget.steps - began
+                count = int(min(4 * played, (steps - spent) * played / spent))
+        if not parts:
+            raise OutOfBudget
+        episodes: Episodes = join(parts)
+        view, cut = episodes.recorded.view, ~episodes.ended & (episodes.lengths == limit)
+        self.visited = view.rows(self.stream.generator().permutation(len(view))[:MOST_STATES])
+        self.openings = view.rows(np.flatnonzero(episodes.times == 0))
+        self.cut_at = limit if limit < runner.objective.steps and cut.any() else 0
+
+    def draw(self, restarts: Restarts) -> None:
+        simulator: Any = self.runner.simulator
+        budget = self.runner.budget
+        with budget.at_most(budget.left / 2):
+            for _ in range(MOST_DRAWS // _BLOCK):
+                budget.spend()
+                states = restarts.draw(simulator, _BLOCK, self.stream)
+                is_env = isinstance(simulator, Environment)
+                self.drawn.append(self._shown_by(states) if is_env else View(*simulator.observe(states)))
+
+    def ask(self, *policies: Policy) -> None:
+        """A component that both policies hold is asked once, lest a rule that draws at random depart from itself."""
+        components = dict.fromkeys(part for policy in policies for part in policy.components)
+        for first in range(0, len(self.visited), _BLOCK):
+            if first:
+                self.runner.budget.spend()  # a slow rule must not outlast the clock
+            view = self.visited.rows(np.arange(first, min(first + _BLOCK, len(self.visited))))
+            answers = {part: part.probabilities(view) for part in components}
+            mixed = [np.tensordot(held.weights, [answers[part] for part in held.components], 1) for held in policies]
+            self.chances.append(np.array(mixed))
+
+    def sample(self, restarts_in_words: str, changed: bool, obstacle: str) -> StateSample:
+        chances = np.concatenate(self.chances, axis=1)
+        view = self.visited.rows(np.arange(chances.shape[1]))
+        actions = np.where(chances.max(axis=2) > 0.5, chances.argmax(axis=2), -1)
+        departures, codes = np.abs(chances[0] - chances[1]).sum(axis=1) / 2, self._described(view)
+        columns, count = _most_telling(codes, departures, actions[1]), max(1, len(view))
+        preferences = np.zeros((2, 0))
+        if self.interface.per_action:
+            preferences = np.einsum("psa,saf->pf", chances, self._features(view))[:, columns] / count
+        drawn = np.concatenate([self._described(part)[:, columns] for part in self.drawn])
+        found = (codes[:, columns], actions, departures, chances.sum(axis=1) / count, preferences)
+        facts = (restarts_in_words, changed, len(self.openings), self.cut_at, obstacle)
+        return StateSample(columns, *found, drawn[np.isfinite(drawn).all(axis=1)], *facts)
+
+    def _shown_by(self, snapshots: np.ndarray) -> View:
+        """Where a restart is a real reset, the opening of a sampled episode stands for it."""
+        encoding = self.interface.observations
+        view = self.openings.rows(self.stream.generator().integers(len(self.openings), size=len(snapshots)))
+        for row, snapshot in enumerate(snapshots):
+            if snapshot is not None:
+                view.codes[row, : encoding.size] = encoding.flatten(snapshot.observation)
+                view.masks[row] = snapshot.mask
+        return view
+
+    def _features(self, view: View) -> np.ndarray:
+        count = self.interface.actions.count
+        return view.codes.reshape(len(view), count, self.interface.observations.size // count)
+
+    def _described(self, view: View) -> np.ndarray:
+        if not self.interface.per_action:
+            return view.codes[:, : self.interface.observations.size]
+        weights = view.masks / np.maximum(1, view.masks.sum(axis=1, keepdims=True))
+        return np.asarray(np.einsum("sa,saf->sf", weights, self._features(view)))
+
+
+def _most_telling(codes: np.ndarray, departures: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """The columns whose quintiles explain most of the variance of the departures and of the new policy's action."""
+    if codes.shape[1] <= 2 or not len(codes):
+        return np.arange(min(codes.shape[1], MOST_COLUMNS))
+    candidates = np.argsort(np.ptp(codes, axis=0) == 0, kind="stable")[:256]
+    targets = [(x - x.mean()) / x.std() for x in (departures, actions) if x.std() > 1e-6]
+
+    def explained(column: np.ndarray) -> float:
+        groups = np.searchsorted(np.quantile(column, [0.2, 0.4, 0.6, 0.8]), column)
+        sizes = np.maximum(1, np.bincount(groups))
+        return float(sum((np.bincount(groups, x) ** 2 / sizes).sum() for x in targets))
+
+    scores = np.array([explained(codes[:, column]) for column in candidates])
+    return np.asarray(candidates[np.argsort(-scores, kind="stable")[:MOST_COLUMNS]])

@@ -1,0 +1,142 @@
+"""Episodes of an array simulator, in lockstep, under any policy."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from surefoot.errors import PolicyError, SimulatorError
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import ActionError
+from surefoot.seeding import DRAW, PICK, uniforms
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
+from surefoot.simulators.protocol import ArraySimulator
+
+
+def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+    count, spent, discount = len(job), 0, 1.0
+    totals, lengths, ended = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool)
+    final_codes, least, greatest = np.zeros((count, simulator.interface.width)), np.inf, -np.inf
+    log: list[tuple[np.ndarray, ...]] = []
+
+    live, keys, actions = np.arange(count), job.keys, None
+    states = first_states(simulator, job)
+    for step in range(int(job.limits.max())):
+        if spent + len(live) > allowance.steps or allowance.late():
+            raise Unfinished(spent)
+        view = look(simulator, job, live, states, step, actions)
+        actions = _choose(policy, job, live, view, keys, step)
+        following, rewards, over = _step(simulator, job, live, states, actions, keys, step)
+        if job.record:
+            log.append((live, view.codes, view.masks, actions, rewards, *([states] if job.keep_states else [])))
+        if step >= job.warmup:
+            totals[live] += discount * rewards
+        discount *= job.gamma
+        spent, states = spent + len(live), following
+        least, greatest = min(least, rewards.min()), max(greatest, rewards.max())
+
+        done = over | (job.limits[live] == step + 1)
+        if done.any():
+            lengths[live[done]], ended[live[done]] = step + 1, over[done]
+            if job.record and (cut := done & ~over).any():
+                last = look(simulator, job, live[cut], states[cut], step + 1, actions[cut], acting=False)
+                final_codes[live[cut]] = last.codes
+            live, keys, states, actions = live[~done], keys[~done], states[~done], actions[~done]
+            if not len(live):
+                break
+    trace = _trace(log, final_codes) if job.record else None
+    return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace)
+
+
+def first_states(simulator: ArraySimulator, job: Job) -> np.ndarray:
+    if job.starts is not None:
+        return job.starts.copy()
+    try:
+        return simulator.start_states(job.keys)
+    except SimulatorError as error:
+        row = _failing_row(lambda rows: simulator.start_states(job.keys[rows]), len(job))
+        raise placed(error, job.place(row, 0)) from error.__cause__
+
+
+def look(
+    simulator: ArraySimulator,
+    job: Job,
+    live: np.ndarray,
+    states: np.ndarray,
+    step: int | np.ndarray,
+    previous: np.ndarray | None,
+    acting: bool = True,
+) -> View:
+    """What the `live` episodes show at `step`, after their `previous` actions, checked."""
+
+    def place(row: int) -> str:
+        if previous is None:
+            return job.place(live[row], 0)
+        return job.place(live[row], np.broadcast_to(step, len(live))[row] - 1, previous[row])
+
+    try:
+        codes, masks = simulator.observe(states)
+    except SimulatorError as error:
+        row = _failing_row(lambda rows: simulator.observe(states[rows]), len(live))
+        raise placed(error, place(row)) from error.__cause__
+    invalid = simulator.interface.observations.invalid(codes)
+    stuck = ~masks.any(axis=1) if acting and simulator.interface.masked else False
+    for row in np.flatnonzero(invalid | stuck).tolist():
+        fault = f"the observation {codes[row]}, which is not finite or not in its space"
+        raise SimulatorError(
+            f"The simulator gave {fault if invalid[row] else 'an action mask with no legal action'} ({place(row)})."
+        )
+    if simulator.interface.timed:
+        codes = np.column_stack([codes, job.time_left[live] - step])
+    return View(codes, masks)
+
+
+def _choose(policy: Policy, job: Job, live: np.ndarray, view: View, keys: np.ndarray, step: int) -> np.ndarray:
+    if step == 0 and (job.first_actions >= 0).all():
+        return job.first_actions
+    try:
+        actions = policy.choose(view, uniforms(keys, step, PICK), uniforms(keys, step, DRAW))
+    except ActionError as error:
+        raise PolicyError(f"{error} ({job.place(live[error.row], step)}).") from error.__cause__
+    return np.where(job.first_actions >= 0, job.first_actions, actions) if step == 0 else actions
+
+
+def _step(
+    simulator: ArraySimulator,
+    job: Job,
+    live: np.ndarray,
+    states: np.ndarray,
+    actions: np.ndarray,
+    keys: np.ndarray,
+    step: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    try:
+        following, rewards, over = simulator.step(states.copy(), actions, keys, step)
+    except SimulatorError:
+        raise
+    except Exception as error:
+        at = _failing_row(lambda rows: simulator.step(states[rows], actions[rows], keys[rows], step), len(live))
+        raise SimulatorError(f"The simulator raised {error!r} ({job.place(live[at], step, actions[at])}).") from error
+    for row in np.flatnonzero(~np.isfinite(rewards)):
+        place = job.place(live[row], step, actions[row])
+        raise SimulatorError(f"The simulator gave the reward {rewards[row]}, which is not finite ({place}).")
+    return following, rewards, over
+
+
+def _failing_row(attempt: Callable[[np.ndarray], object], count: int) -> int:
+    """A batch does not say which row failed, so it is halved until one is left."""
+    rows = np.arange(count)
+    while len(rows) > 1:
+        front, rows = np.array_split(rows, 2)
+        try:
+            attempt(front)
+        except Exception:
+            rows = front
+    return int(rows[0])
+
+
+def _trace(log: list[tuple[np.ndarray, ...]], final_codes: np.ndarray) -> Trace:
+    episodes, *columns = (np.concatenate(column) for column in zip(*log, strict=True))
+    order = np.argsort(episodes, kind="stable")
+    codes, masks, actions, rewards, *states = (column[order] for column in columns)
+    return Trace(codes, masks, actions, rewards, final_codes, *states)

@@ -1,0 +1,118 @@
+"""A user's simulator written with NumPy, stepping many episodes at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from surefoot.errors import SimulatorError, SurefootError
+from surefoot.objective import Objective
+from surefoot.seeding import BEFORE_START
+from surefoot.simulators.batched.noise import Noise
+from surefoot.simulators.protocol import Abilities
+from surefoot.spaces.faults import codes_fault
+from surefoot.spaces.interface import Interface
+
+
+def array_interface(observation_space: Space, actions: int, masked: bool, per_action: bool) -> Interface:
+    if not isinstance(actions, int | np.integer) or actions < 1:
+        raise SurefootError(f"actions must be the number of actions, 1 or more; got {actions!r}.")
+    if per_action and (observation_space.shape or ())[:-1] != (actions,):
+        raise SurefootError(f"With per_action, observations need the shape ({actions}, features).")
+    return Interface.of(observation_space, spaces.Discrete(actions), masked=masked, per_action=per_action)
+
+
+def unbounded(shape: int | tuple[int, ...]) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, shape if isinstance(shape, tuple) else (shape,), np.float64)
+
+
+class BatchedSimulator:
+    """States are a (batch, state size) array of floats, and `noise` is a `Noise` with a stream for each row.
+
+    - `start(noise)` gives states from the start distribution.
+    - `step(states, actions, noise)` gives (next states, rewards, ended).
+    - `observe(states)` gives what the policy sees. Default: the states.
+    - `mask(states)` gives (batch, actions) legal flags. Default: all are legal.
+    - `sample_states(noise)` gives states from the whole space, for uniform restarts.
+    - `heuristic(observations)` gives the actions of the default baseline.
+
+    `observation_space` marks observations as finite (Discrete or MultiDiscrete). With `per_action`, an observation is
+    (actions, features) and one function scores each action from its own row.
+    """
+
+    time_limit: int | None = None
+
+    def __init__(
+        self,
+        *,
+        start: Callable[[Noise], Any],
+        step: Callable[[np.ndarray, np.ndarray, Noise], tuple[Any, Any, Any]],
+        actions: int,
+        observe: Callable[[np.ndarray], Any] | None = None,
+        mask: Callable[[np.ndarray], Any] | None = None,
+        sample_states: Callable[[Noise], Any] | None = None,
+        heuristic: Callable[[np.ndarray], Any] | None = None,
+        observation_space: Space | None = None,
+        per_action: bool = False,
+        objective: Objective | None = None,
+        name: str = "batched simulator",
+    ) -> None:
+        self._start, self._step, self._mask, self._sample = start, step, mask, sample_states
+        self._observe = observe or np.asarray
+        self.heuristic, self.name, self.objective = heuristic, name, objective or Objective()
+        self.abilities = Abilities(restore=True, branch=True, sample_states=sample_states is not None)
+        if observation_space is None:
+            example = self._call("observe", self._observe, self.start_states(np.arange(2, dtype=np.uint64)))
+            observation_space = unbounded(np.shape(example)[1:] or 1)
+        self.interface = array_interface(observation_space, actions, mask is not None, per_action)
+        self._declared = self.interface.observations  # a learned model replaces its interface
+
+    def start_states(self, keys: np.ndarray) -> np.ndarray:
+        return _rows("start", self._call("start", self._start, Noise(keys, BEFORE_START)), len(keys))
+
+    def sample_states(self, keys: np.ndarray) -> np.ndarray:
+        states = self._call("sample_states", self._sample, Noise(keys, BEFORE_START))
+        return _rows("sample_states", states, len(keys))
+
+    def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count, actions = len(states), self.interface.actions.count
+        codes = _rows("observe", self._call("observe", self._observe, states), count, self.interface.observations.size)
+        if self._declared.integer_boxes:
+            for row in np.flatnonzero(self._declared.lost_in_dtype(codes).any(axis=1)):
+                raise SimulatorError(f"The simulator gave {codes_fault(self._declared, codes[row])}.")
+        if self._mask is None:
+            return codes, np.ones((count, actions), bool)
+        return codes, _rows("mask", self._call("mask", self._mask, states), count, actions) != 0
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        outcome = self._step(states, actions.copy(), Noise(keys, step))
+        if not isinstance(outcome, tuple) or len(outcome) != 3:
+            raise SimulatorError("step must return (next states, rewards, ended).")
+        count = len(states)
+        rewards, ended = (np.full(count, part) if np.ndim(part) == 0 else part for part in outcome[1:])
+        return (
+            _rows("step's next states", outcome[0], count, states.shape[1]),
+            _rows("step's rewards", rewards, count, 1)[:, 0],
+            _rows("step's ended flags", ended, count, 1)[:, 0] != 0,
+        )
+
+    def _call(self, role: str, function: Any, argument: Any) -> Any:
+        try:
+            return function(argument)
+        except Exception as error:
+            raise SimulatorError(f"The simulator's {role} function raised {error!r}.") from error
+
+
+def _rows(what: str, values: Any, count: int, width: int | None = None) -> np.ndarray:
+    """A fresh (count, width) array, since the user's function may reuse its own."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise SimulatorError(f"Expected an array of numbers from {what}, but got {values!r}.") from None
+    if array.shape[:1] != (count,) or (width is not None and array.size != count * width):
+        numbers = "" if width is None else f" of {width} numbers"
+        raise SimulatorError(f"Expected {count} rows{numbers} from {what}, but got the shape {array.shape}.")
+    return array.reshape(count, -1)

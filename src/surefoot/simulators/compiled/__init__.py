@@ -1,0 +1,1 @@
+"""A simulator compiled with Numba, and its native loop."""

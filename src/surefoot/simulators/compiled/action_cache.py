@@ -1,0 +1,61 @@
+"""The actions that greedy networks have chosen, kept for observations that are small whole numbers.
+
+Stock levels, queue lengths and grid cells come round again and again, and looking one up costs far less than a network.
+A key holds the whole observation, so a look-up gives just what the network would.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from surefoot.native.jit import inner_kernel
+
+# A memo is int64: these four numbers, and then a key and an action for each of its 2**size places.
+_BITS, _SIZE, _TRIES, _HITS, _PLACES = range(5)
+_MOST_SIZE, _TRIAL = 14, 16_384
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def new_memo(width: int, components: int, steps: int, wanted: bool) -> np.ndarray:
+    """For about `steps` look-ups of rows with `width` codes."""
+    bits = min(30, (62 - components.bit_length()) // width) if wanted else 0
+    size = min(_MOST_SIZE, steps.bit_length()) if bits else 0
+    memo = np.zeros(_PLACES + 2 * 2**size, np.int64)
+    memo[_BITS], memo[_SIZE] = bits, size
+    return memo
+
+
+@inner_kernel
+def key_of(memo: Any, component: int, codes: Any, width: int) -> int:
+    """A positive key for this component on these codes, or 0 if the memo cannot hold them."""
+    bits, key = memo[_BITS], component + 1
+    if bits == 0:
+        return 0
+    half = 1 << (bits - 1)
+    for column in range(width):
+        if not (abs(codes[column]) < half and codes[column] == int(codes[column])):
+            return 0
+        key = (key << bits) + int(codes[column]) + half
+    return key
+
+
+@inner_kernel
+def recall(memo: Any, key: int) -> int:
+    """The action that was noted, or −1. A memo that seldom knows stops giving keys."""
+    place = _place(memo, key)
+    known = memo[place] == key
+    memo[_TRIES], memo[_HITS] = memo[_TRIES] + 1, memo[_HITS] + known
+    if memo[_TRIES] > _TRIAL and memo[_TRIES] > 3 * memo[_HITS]:
+        memo[_BITS] = 0
+    return memo[place + 1] if known else -1
+
+
+@inner_kernel
+def note(memo: Any, key: int, action: int) -> None:
+    place = _place(memo, key)
+    memo[place], memo[place + 1] = key, action
+
+
+@inner_kernel
+def _place(memo: Any, key: int) -> Any:
+    return _PLACES + 2 * np.int64((np.uint64(key) * _SCATTER) >> np.uint64(64 - memo[_SIZE]))

@@ -1,0 +1,140 @@
+"""Native loops over a compiled simulator's functions.
+
+The functions arrive as pointers with fixed signatures. So these loops are compiled once and cached, and they can never
+run a stale copy of the user's code.
+"""
+
+import ctypes
+import threading
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.experimental import structref
+
+from surefoot import seeding
+from surefoot.native.draws import derive
+from surefoot.native.jit import kernel
+
+_ROW, _GENERATOR = types.float64[::1], numba.typeof(np.random.default_rng(0))
+SIGNATURES = {
+    "start": types.none(_ROW, _GENERATOR, _ROW),
+    "sample_state": types.none(_ROW, _GENERATOR, _ROW),
+    "step": types.Tuple((types.float64, types.boolean))(_ROW, types.int64, _GENERATOR, _ROW),
+    "observe": types.none(_ROW, _ROW, _ROW),
+    "mask": types.none(_ROW, types.boolean[::1], _ROW),
+    "heuristic": types.float64(_ROW, _ROW),
+}
+
+
+@structref.register
+class _FunctionsType(types.StructRef):
+    pass
+
+
+class Functions(structref.StructRefProxy):
+    """The pointers, gathered once: Numba takes 0.3 ms to look one up each time that it is passed as an argument."""
+
+
+structref.define_boxing(_FunctionsType, Functions)
+_POINTERS = [types.FunctionType(signature) for signature in SIGNATURES.values()]
+_FUNCTIONS = _FunctionsType(list(zip(SIGNATURES, _POINTERS, strict=True)))
+
+
+@kernel
+def _gather(start: Any, sample_state: Any, step: Any, observe: Any, mask: Any, heuristic: Any) -> Any:
+    functions = structref.new(_FUNCTIONS)
+    functions.start = start
+    functions.sample_state = sample_state
+    functions.step = step
+    functions.observe = observe
+    functions.mask = mask
+    functions.heuristic = heuristic
+    return functions
+
+
+def gather(compiled: dict[str, Any]) -> Functions:
+    return _gather.compile(_FUNCTIONS(*_POINTERS))(*(compiled[role] for role in SIGNATURES))
+
+
+_of_thread = threading.local()
+
+
+def new_noise() -> tuple[np.random.Generator, np.ndarray]:
+    """A generator and a view of its state, through which native code reseeds it in a few nanoseconds.
+
+    NumPy keeps SFC64's state as three words, a counter, and a word that buffers half a draw. Making a generator is slow
+    and every use reseeds it, so each thread makes only one.
+    """
+    if not hasattr(_of_thread, "noise"):
+        generator = np.random.Generator(np.random.SFC64(0))
+        address = generator.bit_generator.ctypes.state_address
+        _of_thread.noise = generator, np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(address))
+    return _of_thread.noise
+
+
+@numba.njit(inline="always")
+def reseed(words: Any, key: Any, step: int) -> None:
+    step_key = derive(key, np.uint64(step))
+    for word in range(3):
+        words[word] = derive(step_key, np.uint64(seeding.NOISE + word))
+    words[3] = 1
+    words[4] = 0
+
+
+@kernel
+def start_rows(functions: Any, parameters: Any, noise: Any, words: Any, keys: Any, anywhere: bool, states: Any) -> None:
+    fill = functions.sample_state if anywhere else functions.start
+    for row in range(len(keys)):
+        reseed(words, keys[row], seeding.BEFORE_START)
+        fill(states[row], noise, parameters)
+
+
+@kernel
+def observe_rows(functions: Any, parameters: Any, states: Any, codes: Any, masks: Any) -> None:
+    for row in range(len(states)):
+        functions.observe(states[row], codes[row], parameters)
+        functions.mask(states[row], masks[row], parameters)
+
+
+@kernel
+def step_rows(
+    functions: Any,
+    parameters: Any,
+    noise: Any,
+    words: Any,
+    keys: Any,
+    step: int,
+    states: Any,
+    actions: Any,
+    outcome: Any,
+) -> None:
+    for row in range(len(keys)):
+        reseed(words, keys[row], step)
+        outcome[0, row], outcome[1, row] = functions.step(states[row], actions[row], noise, parameters)
+
+
+@kernel
+def heuristic_rows(functions: Any, parameters: Any, codes: Any, actions: Any) -> None:
+    for row in range(len(codes)):
+        actions[row] = functions.heuristic(codes[row], parameters)
+
+
+# What stands in for the functions that a simulator leaves out.
+
+
+@kernel
+def observe_state(state: Any, observation: Any, parameters: Any) -> None:
+    for column in range(len(observation)):
+        observation[column] = state[column]
+
+
+@kernel
+def allow_all(state: Any, legal: Any, parameters: Any) -> None:
+    pass
+
+
+@kernel
+def no_heuristic(observation: Any, parameters: Any) -> float:
+    return np.nan

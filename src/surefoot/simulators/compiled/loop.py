@@ -1,0 +1,190 @@
+"""Episodes of a compiled simulator with policy and simulator together in native code, free of the GIL.
+
+It takes the same actions as the batched rollout, and leaves explaining a failure to that one.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import SimulatorError
+from surefoot.native.draws import picked_component, uniform
+from surefoot.native.jit import kernel
+from surefoot.native.pointers import at, uncounted
+from surefoot.policies import kernels
+from surefoot.policies.kernels import ACTION, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic
+from surefoot.seeding import DRAW
+from surefoot.simulators.batched import loop as batched
+from surefoot.simulators.compiled.action_cache import key_of, new_memo, note, recall
+from surefoot.simulators.compiled.kernels import new_noise, reseed
+from surefoot.simulators.compiled.simulator import CompiledSimulator
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished
+from surefoot.spaces.validity import is_valid
+
+# Episodes stepped together: enough to fill the network's tiles, few enough to stay in the cache.
+LANES = 64
+# The loop returns to Python after about this many steps, to read the clock and to let Ctrl-C through.
+_BURST = 2**19
+# A recorded step is its episode, time, action and reward, and then its codes and perhaps its state.
+_LOGGED = 4
+# A lane's slots go on after the policy's own with its episode, and its key in the memo.
+_EPISODE, _KEY = SLOTS, SLOTS + 1
+
+
+def can_run(simulator: object, policy: Policy) -> bool:
+    return isinstance(simulator, CompiledSimulator) and all(
+        component.program is not None and (not isinstance(component, Heuristic) or component.simulator is simulator)
+        for component in policy.components
+    )
+
+
+def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+    interface, count, actions = simulator.interface, len(job), simulator.interface.actions.count
+    programs = [component.program for component in policy.components if component.program is not None]
+    memo = new_memo(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
+    space = kernels.workspace(programs, actions, LANES)
+    mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, memo)
+    encoding, (noise, words) = interface.observations, new_noise()
+    model = (simulator.parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
+    orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
+    states = batched.first_states(simulator, job)
+    totals, lengths, ended, rewards = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(2)
+    lanes = (
+        np.zeros((LANES, interface.width)),
+        np.ones((LANES, actions), bool),
+        np.zeros((2, LANES)),
+        np.zeros((SLOTS + 2, LANES), np.int64),
+    )
+    waiting, busy, spent, pages = 0, 0, 0, []
+    while waiting < count or busy:
+        # A burst ends only after a whole sweep of the lanes, so it needs room for one.
+        room = allowance.steps - spent - min(LANES, count - waiting + busy)
+        if room < 0 or allowance.late():
+            raise Unfinished(spent)
+        columns = _LOGGED + interface.width + job.keep_states * simulator.state_size
+        burst = int(min(_BURST, room + 1, 2**20 // (columns + actions) + 1 if job.record else _BURST))
+        rows = job.record * (burst + LANES)
+        page = (np.empty((rows, columns)), np.empty((rows, actions), bool))
+        work = (model, mixture, orders, (states, totals, lengths, ended, rewards), lanes, page)
+        try:
+            waiting, busy, taken = _play(simulator.functions, noise, work, waiting, busy, burst)
+        except Exception as error:
+            batched.play(simulator, policy, job, allowance)
+            raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
+        spent += taken
+        pages.append([array[:taken] for array in page])
+    episodes = Episodes(totals, lengths, ended, rewards[None])
+    return replace(episodes, trace=_trace(simulator, job, pages, states, episodes)) if job.record else episodes
+
+
+def _trace(simulator: CompiledSimulator, job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
+    numbers, masks = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
+    order = np.empty(len(numbers), np.int64)
+    firsts = np.cumsum(episodes.lengths) - episodes.lengths
+    order[firsts[numbers[:, 0].astype(np.int64)] + numbers[:, 1].astype(np.int64)] = np.arange(len(numbers))
+    actions, end = numbers[order, 2].astype(np.int64), _LOGGED + simulator.interface.width
+    final_codes, cut = np.zeros((len(job), simulator.interface.width)), np.flatnonzero(~episodes.ended)
+    if len(cut):
+        last_actions = actions[(firsts + episodes.lengths - 1)[cut]]
+        final_codes[cut] = batched.look(
+            simulator, job, cut, states[cut], episodes.lengths[cut], last_actions, False
+        ).codes
+    kept = numbers[order, end:] if job.keep_states else None
+    return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept)
+
+
+@kernel
+def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst: int) -> tuple[int, int, int]:
+    """Go on for about `burst` steps. The first `busy` lanes hold episodes, and a free one takes the first `waiting`.
+
+    Returns those two numbers again and the steps taken, which are written on the `page` if it has any rows.
+    """
+    model, mixture, orders, outcome, lanes, page = work
+    observe = functions.observe
+    mask = functions.mask
+    heuristic = functions.heuristic
+    step = functions.step
+    parameters, words, lows, categories, observes, masked = model
+    programs, starts, edges, space, memo_array = mixture
+    keys, limits, time_left = at(orders[0], 0), at(orders[1], 0), at(orders[2], 0)
+    first_actions, gamma, warmup, count = at(orders[3], 0), orders[4], orders[5], len(orders[0])
+    states, totals, lengths, ended = uncounted(outcome[0]), at(outcome[1], 0), at(outcome[2], 0), at(outcome[3], 0)
+    codes, masks, numbers, slots = uncounted(lanes[0]), uncounted(lanes[1]), lanes[2], lanes[3]
+    draws, discounts, memo, reward_range = at(numbers, 0), at(numbers, LANES), at(memo_array, 0), at(outcome[4], 0)
+    picked, actions = at(slots, PICKED * LANES), at(slots, ACTION * LANES)
+    episodes, memo_keys = at(slots, _EPISODE * LANES), at(slots, _KEY * LANES)
+    log, logged_masks = page
+    parameters, noise, words = uncounted(parameters), uncounted(noise), uncounted(words)
+    lows, categories = uncounted(lows), uncounted(categories)
+    size, width, options, taken = len(lows), codes.shape[1], masks.shape[1], 0
+    while taken < burst and (busy > 0 or waiting < count):
+        while busy < LANES and waiting < count:
+            episodes[busy], discounts[busy], busy, waiting = waiting, 1.0, busy + 1, waiting + 1
+
+        for lane in range(busy):
+            episode, seen, legal = episodes[lane], at(codes, lane * width), at(masks, lane * options)
+            state, time = at(states, episode * states.shape[1]), lengths[episode]
+            for column in range(size):
+                seen[column] = 0.0 if observes else state[column]
+            if observes:
+                observe(states[episode], codes[lane, :size], parameters)
+            if masked:
+                for action in range(options):
+                    legal[action] = 1
+                mask(states[episode], masks[lane], parameters)
+            if not is_valid(seen, lows, categories):
+                raise ValueError("an observation outside its space")
+            if width > size:
+                seen[size] = time_left[episode] - time
+            index = picked_component(at(edges, 0), len(edges), keys[episode], time)
+            start = at(starts, index)[0]
+            picked[lane], memo_keys[lane] = start, 0
+            if at(programs, start)[0] == HEURISTIC:
+                given = heuristic(codes[lane, :size], parameters)
+                picked[lane], actions[lane] = -1, int(given) if given == math.floor(given) else -1
+            elif not is_plain_greedy(at(programs, start)):
+                draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
+            else:
+                memo_keys[lane] = key_of(memo, index, seen, width)
+                actions[lane] = recall(memo, memo_keys[lane]) if memo_keys[lane] else -1
+                if actions[lane] >= 0:
+                    picked[lane], memo_keys[lane] = -1, 0
+
+        batch = (at(codes, 0), width, at(masks, 0), options, options, draws, actions)
+        choose_among(at(programs, 0), picked, batch, np.int64(0), busy, at(slots, GROUP * LANES), at(space, 0))
+
+        stepped, busy = busy, 0
+        for lane in range(stepped):
+            episode, action, legal = episodes[lane], actions[lane], at(masks, lane * options)
+            if memo_keys[lane]:
+                note(memo, memo_keys[lane], action)
+            time, discount = lengths[episode], discounts[lane]
+            action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else action
+            if not (0 <= action < options and legal[action]):
+                raise ValueError("an illegal action")
+            entry = at(log, taken * log.shape[1])
+            if len(log):
+                entry[0], entry[1], entry[2] = episode, time, action
+                seen, state = at(codes, lane * width), at(states, episode * states.shape[1])
+                for column in range(log.shape[1] - _LOGGED):
+                    entry[_LOGGED + column] = seen[column] if column < width else state[column - width]
+                for other in range(options):
+                    at(logged_masks, taken * options)[other] = legal[other]
+            reseed(words, keys[episode], time)
+            reward, over = step(states[episode], action, noise, parameters)
+            if not math.isfinite(reward):
+                raise ValueError("a reward that is not finite")
+            reward_range[0] = reward if reward < reward_range[0] else reward_range[0]
+            reward_range[1] = reward if reward > reward_range[1] else reward_range[1]
+            totals[episode] += discount * reward if time >= warmup else 0.0
+            if len(log):
+                entry[3] = reward
+            lengths[episode], ended[episode], taken = time + 1, over, taken + 1
+            # Episodes that go on move to the front, so that no work goes to an empty lane.
+            episodes[busy], discounts[busy] = episode, discount * gamma
+            busy += not (over or time + 1 == limits[episode])
+    return waiting, busy, taken

@@ -1,0 +1,174 @@
+"""A user's simulator written as plain one-step functions, compiled with Numba."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+from gymnasium import Space
+from numba.core.errors import NumbaError
+from numba.extending import is_jitted
+
+from surefoot.errors import SimulatorError, SurefootError
+from surefoot.objective import Objective
+from surefoot.simulators.batched.simulator import array_interface, unbounded
+from surefoot.simulators.compiled import (
+    kernels,
+)
+from surefoot.simulators.protocol import Abilities
+
+_FORMS = {
+    "start": "start(state, noise), which fills state and returns nothing",
+    "sample_state": "sample_state(state, noise), which fills state and returns nothing",
+    "step": "step(state, action, noise), which changes state and returns (reward, ended)",
+    "observe": "observe(state, observation), which fills observation and returns nothing",
+    "mask": "mask(state, legal), which clears the flags of illegal actions and returns nothing",
+    "heuristic": "heuristic(observation), which returns an action",
+}
+
+
+class CompiledSimulator:
+    """A state is an array of `state_size` floats, and `noise` is a NumPy Generator that pairs and branches share.
+
+    `noise` has the methods that Numba supports, and `choice`.
+
+    - `step(state, action, noise)` changes the state in place and returns (reward, ended).
+    - `start(state, noise)` fills a zeroed state from the start distribution.
+    - `observe(state, observation)` fills what the policy sees, as a flat array. Default: the state.
+    - `mask(state, legal)` clears the flags of illegal actions. Default: all are legal.
+    - `sample_state(state, noise)` fills a state from the whole space, for uniform restarts.
+    - `heuristic(observation)` returns the action of the default baseline.
+
+    Any of them may take `parameters`, an array of floats, as a last argument. Give `observation_size` with `observe`,
+    or an `observation_space` for a shape or for finite observations. With `per_action`, an observation is
+    (actions, features) and one function scores each action from its own row.
+    """
+
+    time_limit: int | None = None
+
+    def __init__(
+        self,
+        *,
+        step: Callable[..., tuple[float, bool]],
+        start: Callable[..., None],
+        state_size: int,
+        actions: int,
+        observe: Callable[..., None] | None = None,
+        observation_size: int | None = None,
+        observation_space: Space | None = None,
+        mask: Callable[..., None] | None = None,
+        sample_state: Callable[..., None] | None = None,
+        heuristic: Callable[..., float] | None = None,
+        parameters: Any = (),
+        per_action: bool = False,
+        objective: Objective | None = None,
+        name: str = "compiled simulator",
+    ) -> None:
+        if not isinstance(state_size, int | np.integer) or state_size < 1:
+            raise SurefootError(f"state_size must be a whole number, 1 or more; got {state_size!r}.")
+        space = observation_space or unbounded(observation_size or state_size)
+        self.interface = array_interface(space, actions, mask is not None, per_action)
+        if observe is None and self.interface.observations.size != state_size:
+            raise SurefootError("An observation of another size than the state needs an observe function.")
+        self.name, self.objective, self.state_size = name, objective or Objective(), int(state_size)
+        self.parameters = np.ascontiguousarray(parameters, np.float64).ravel()
+        self.abilities = Abilities(restore=True, branch=True, sample_states=sample_state is not None)
+        self.observes = observe is not None
+        self.heuristic = None if heuristic is None else self._heuristic_actions
+        self._sources = {
+            "start": start,
+            "sample_state": sample_state or start,
+            "step": step,
+            "observe": observe or kernels.observe_state,
+            "mask": mask or kernels.allow_all,
+            "heuristic": heuristic or kernels.no_heuristic,
+        }
+
+    @cached_property
+    def functions(self) -> kernels.Functions:
+        # Kept, because the pointers are good only while the compiled functions live.
+        self._compiled: dict[str, Any] = {}
+        for role, source in self._sources.items():
+            shared = role == "sample_state" and source is self._sources["start"]
+            self._compiled[role] = self._compiled["start"] if shared else _compile(role, source)
+        return kernels.gather(self._compiled)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("functions", "_compiled")}
+
+    def start_states(self, keys: np.ndarray) -> np.ndarray:
+        return self._fill(keys, anywhere=False)
+
+    def sample_states(self, keys: np.ndarray) -> np.ndarray:
+        return self._fill(keys, anywhere=True)
+
+    def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes = np.zeros((len(states), self.interface.observations.size))
+        masks = np.ones((len(states), self.interface.actions.count), bool)
+        self._run("observe or mask", kernels.observe_rows, states, codes, masks)
+        return codes, masks
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        outcome = np.empty((2, len(states)))
+        kernels.step_rows(self.functions, self.parameters, *kernels.new_noise(), keys, step, states, actions, outcome)
+        return states, outcome[0], outcome[1] != 0
+
+    def _heuristic_actions(self, observations: np.ndarray) -> np.ndarray:
+        codes = np.ascontiguousarray(observations, np.float64).reshape(len(observations), -1)
+        actions = np.empty(len(codes))
+        kernels.heuristic_rows(self.functions, self.parameters, codes, actions)
+        return actions
+
+    def _fill(self, keys: np.ndarray, anywhere: bool) -> np.ndarray:
+        states = np.zeros((len(keys), self.state_size))
+        role = "sample_state" if anywhere else "start"
+        self._run(role, kernels.start_rows, *kernels.new_noise(), np.ascontiguousarray(keys), anywhere, states)
+        return states
+
+    def _run(self, role: str, loop: Any, *arguments: Any) -> None:
+        functions = self.functions
+        try:
+            loop(functions, self.parameters, *arguments)
+        except Exception as error:
+            raise SimulatorError(f"The simulator's {role} function raised {error!r}.") from error
+
+
+def _compile(role: str, source: Any) -> Any:
+    """`source` compiled for the role's signature. A function that Numba already wraps keeps its own options."""
+    signature = kernels.SIGNATURES[role]
+    try:
+        taken = inspect.signature(source.py_func if is_jitted(source) else source).parameters
+        wrapped = len(taken) < len(signature.args)
+        # What only its wrapper calls needs no way in from Python, and compiles sooner without one.
+        options = {"no_cpython_wrapper": wrapped, "no_cfunc_wrapper": wrapped}
+        function = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True, **options)
+        if wrapped:
+            function = numba.njit(_ignoring_parameters(function, len(signature.args) - 1), nogil=True)
+        elif function.signatures and signature not in function.nopython_signatures:
+            # Compiled already with another return type, which a pointer must not be cast from.
+            function = numba.njit(function.py_func, nogil=True, boundscheck=True)
+        function.compile(signature)
+    except (NumbaError, TypeError) as error:
+        if missing := re.search(r"Unknown attribute '(\w+)' of type NumPyRandomGenerator", str(error)):
+            raise SimulatorError(
+                f"The simulator's {role} function calls noise.{missing[1]}, which Numba does not have. Build that "
+                "draw from methods that it has, such as random, integers, choice, normal, gamma, poisson and binomial."
+            ) from error
+        raise SimulatorError(
+            f"Numba could not compile the simulator's {role} function. It must be {_FORMS[role]}, and whatever it "
+            f"calls must be decorated with numba.njit. Numba said:\n{error}"
+        ) from error
+    return function
+
+
+def _ignoring_parameters(function: Any, arguments: int) -> Callable[..., Any]:
+    if arguments == 1:
+        return lambda first, parameters: function(first)
+    if arguments == 2:
+        return lambda first, second, parameters: function(first, second)
+    return lambda first, second, third, parameters: function(first, second, third)

@@ -1,0 +1,1 @@
+"""Observations and actions as rows of numbers."""
