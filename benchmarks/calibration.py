@@ -120,7 +120,7 @@ def rows_in_form(form: Any, steps: float) -> dict[str, Row]:
         "breakdown, then distill": Row(lambda _: Machine(form, **harm), distill, budget, 0.5),
         "small breakdown, worth its risk": Row(lambda _: Machine(form, 1e-3, 50), settings=budget),
         "breakdown under any policy": Row(
-            lambda _: Machine(form, hazard / 20, 5 / hazard, everywhere=True), settings=budget
+            lambda _: Machine(form, hazard / 4, 5 / hazard, everywhere=True), settings=budget
         ),
         "ledge that only exploration meets": Row(lambda _: Ledge(form), settings=budget),
         "lease of over 1,000 steps": Row(lambda _: Lease(form), settings={"max_steps": 400_000}, share=0.25),

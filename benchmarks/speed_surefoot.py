@@ -9,7 +9,7 @@ from numba.core.registry import cpu_target
 from speed_trial import Clock, connect, gymnasium_problem
 
 from surefoot import improve
-from surefoot.rollouts.budget import OutOfBudget
+from surefoot.errors import OutOfBudget
 from surefoot.runs.history import History
 
 

@@ -17,5 +17,11 @@ def a_round(problem, policy=None, restarts="start", stalls=0, seed=0, **settings
     with session(problem, Settings(workers=1, **settings), Budget()) as runner:
         held, restarts = as_policy(policy, runner.simulator), as_restarts(restarts, runner.simulator)
         yield Round(
-            runner, held, restarts, Stream(seed), {}, 0.0, stalls, 0, None, Certifier(runner, 0.05).pairs_needed, 0, 1.0
+            runner,
+            held,
+            restarts,
+            Stream(seed),
+            stalls=stalls,
+            doublings=stalls,
+            pairs_needed=Certifier(runner, 0.05).pairs_needed,
         )

@@ -1,4 +1,4 @@
-"""The errors that are the user's to fix."""
+"""The errors that are the user's to fix, and the signal that a budget is spent."""
 
 from typing import Any
 
@@ -26,3 +26,7 @@ class WorkerError(SurefootError):
 
 class StoredRunError(SurefootError):
     """A run's folder is in use, damaged, foreign, too new, or cannot be written."""
+
+
+class OutOfBudget(BaseException):
+    """Not an Exception, so that no handler around a user's code can swallow it."""

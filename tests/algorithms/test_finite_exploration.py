@@ -15,7 +15,7 @@ def run_chain(size, chooser, max_steps=400_000):
 
 @pytest.mark.parametrize(("chooser", "size"), [("e3", 50), ("counters", 50), ("auto", 25)])
 def test_the_chain_is_solved_without_restoring(chooser, size, monkeypatch):
-    for name in ("abilities", "restoring"):
+    for name in ("can_restore", "restoring"):
         monkeypatch.setattr(Environment, name, property(lambda self: pytest.fail("asked about restoring")))
     result = run_chain(size, chooser)
     assert result.certificate.verdict == "confirmed"

@@ -55,7 +55,7 @@ def test_many_tests_of_a_useless_candidate_share_one_delta():
 
 
 def test_a_z_test_that_peeks_does_not(monkeypatch):
-    def z_test(evidence, seen, stake, cap, most_pairs):
+    def z_test(evidence, stake, cap, most_pairs):
         differences = evidence.draw(most_pairs).differences
         looks = (differences[:count] for count in range(16, most_pairs, 16))
         passed = any(seen.mean() > norm.isf(stake) * seen.std() / len(seen) ** 0.5 for seen in looks)

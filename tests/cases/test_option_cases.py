@@ -150,7 +150,7 @@ def test_max_steps_holds_to_a_tenth(form, max_steps):
 
 def test_one_seed_gives_one_result_at_any_number_of_workers(monkeypatch):
     monkeypatch.setattr(
-        runner, "NATIVE", replace(runner.NATIVE, grain=16, chunk_steps=2**10)
+        runner, "NATIVE", replace(runner.NATIVE, min_batch=16, chunk_steps=2**10)
     )  # so that threads get work
     generator = np.random.default_rng(0)
     table = MDP(generator.dirichlet(np.ones(4), (4, 2)), generator.random((4, 2)), gamma=0.9)

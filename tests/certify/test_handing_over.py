@@ -1,5 +1,7 @@
 """`improve` hands over only what its audit confirms, and the audit gets the pairs that it needs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hostile import Gamble, noisy
@@ -8,6 +10,7 @@ from offers import AlwaysTest, Offer, improve_on, interrupt_at, ladder, of_kind
 
 import surefoot
 from surefoot.certify.auditor import Auditor
+from surefoot.simulators import arrays
 
 SMALL_GAIN = noisy([[0, 0.04]], 1)
 LONG_TEST = AlwaysTest(pairs=200_000)
@@ -96,9 +99,7 @@ def test_a_resumed_run_whose_later_steps_are_not_confirmed_keeps_the_policy_that
 
 def test_long_episodes_get_a_thousand_pairs_under_the_default_budget(monkeypatch):
     truth = Upkeep("batched")
-    monkeypatch.setattr(
-        "surefoot.rollouts.runner.BATCHED", surefoot.rollouts.runner.Pace(200_000, 128, 2**20, 200_000, 400_000)
-    )
+    monkeypatch.setattr(arrays, "BATCHED", replace(arrays.BATCHED, default_steps=400_000))
     parts = {"chooser": Offer([1]), "step": AlwaysTest(), "restarts": "start"}
     assert surefoot.improve(truth.problem, **parts).certificate.episodes >= 1_000
     given = surefoot.improve(truth.problem, max_steps=400_000, **parts)

@@ -10,12 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from surefoot import Objective, Policy, SurefootError
+from surefoot.errors import OutOfBudget
 from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.components import Neural, Uniform
 from surefoot.policies.rules import Rule
 from surefoot.problems import LostSales
-from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream, reset_seed
 from surefoot.simulators.batched import loop as batched

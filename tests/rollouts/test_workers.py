@@ -27,10 +27,10 @@ import surefoot
 from surefoot.api.options import Settings
 from surefoot.api.session import session
 from surefoot.cli import names
-from surefoot.errors import SimulatorError, SurefootError
+from surefoot.errors import OutOfBudget, SimulatorError, SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.rollouts import chunks, runner
-from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.remote import dispatch, executors, worker
 from surefoot.seeding import Stream
 

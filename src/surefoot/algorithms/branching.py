@@ -39,18 +39,18 @@ class Branching:
 
     def propose(self, round: Round) -> Proposal:
         runner = round.runner
-        if not runner.simulator.abilities.restore:
+        if not runner.simulator.can_restore():
             raise SurefootError(
                 f"Branching must restore states, and no way to do so in {runner.simulator.name} is faithful."
             )
         new = "weights" not in round.memory
         # Each gain is harder to see than the last, so the data double after a round without one, and never shrink.
         doublings, accepted = round.memory.get("size", (round.stalls, -1))
-        round = replace(round, stalls=int(min(doublings + (accepted == round.accepted), MOST_DOUBLINGS)))
+        round = replace(round, doublings=int(min(doublings + (accepted == round.accepted), MOST_DOUBLINGS)))
         scorer = learning.new_scorer(round, _hidden(round)) if new else Network.from_arrays(round.memory)
         horizon, noisy = labelling.find_lookahead(round, partial(_contenders, round, scorer, FAVOURITES))
         horizon = max(horizon, LEAST_NOISY_LOOKAHEAD * noisy)
-        steps = QUANTA_A_ROUND * runner.pace(round.policy).quantum * round.effort
+        steps = QUANTA_A_ROUND * runner.pace(round.policy).work_steps * round.effort
         heats = _heats(round.policy.interface.actions.count if new else FAVOURITES)
         for done, favourites in enumerate(heats):
             share = min(steps / 2, round.affordable_steps() / (len(heats) - done))
@@ -60,7 +60,7 @@ class Branching:
             _fit(round, scorer, self._with_earlier(round, labels), last=done == len(heats) - 1)
         candidate = learning.as_neural(round, scorer) if scorer.updates else round.policy
         advantage = labelling.branched_advantage(round, candidate, horizon, steps / 20)
-        memory = scorer.arrays() | {"size": np.array([round.stalls, round.accepted])}
+        memory = scorer.arrays() | {"size": np.array([round.doublings, round.accepted])}
         return Proposal(candidate, advantage, "branching", memory)
 
     def _with_earlier(self, round: Round, labels: Labels) -> Labels:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.offsets import common_length, offset_of, shifted
+from surefoot.algorithms.offsets import common_length, shifted
 from surefoot.cpi.parts import Memory, Round
-from surefoot.estimation.advantages import lambda_returns
+from surefoot.estimation.advantages import lambda_returns, offset_of
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network, blend
 from surefoot.simulators.episodes import Episodes

@@ -37,7 +37,7 @@ def visit(round: Round, count: int) -> Visits:
     )
     each = count // 8 if len(openings) == 1 else count * 7 // 24
     rest, pace, length = count - each * len(openings), runner.pace(round.policy), runner.mean_length
-    steps = min(max(3 * rest, min(pace.grain * length, pace.quantum / 8)), max(round.affordable_steps() / 4, 1))
+    steps = min(max(3 * rest, min(pace.min_batch * length, pace.work_steps / 8)), max(round.affordable_steps() / 4, 1))
     steps = min(steps, 3 * rest) if len(openings) > 1 else steps
     episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
     parts = [draw_visits(runner, episodes, rest, round.stream.generator())]
@@ -60,10 +60,10 @@ def _ends_rarely(round: Round) -> bool:
 def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | None = None) -> tuple[int, bool]:
     """How far branches must look under this policy, and whether repeating one gives another return."""
     runner = round.runner
-    steps = min(runner.pace(round.policy).quantum * round.effort**0.5 / 2, round.affordable_steps() / 4)
+    steps = min(runner.pace(round.policy).work_steps * round.effort**0.5 / 2, round.affordable_steps() / 4)
     longest = min(runner.objective.steps, LONGEST_LOOKAHEAD)
     if runner.objective.kind != "total" or _ends_rarely(round):
-        longest = min(longest, 128 << round.stalls // 2)
+        longest = min(longest, 128 << round.doublings // 2)
     count = int(min(steps / (16 * min(longest, runner.mean_length)), 1_024))
     if count < 8:
         return longest, True

@@ -5,13 +5,14 @@ import numpy as np
 from surefoot.cpi.parts import Round
 from surefoot.networks.losses import imitation
 from surefoot.networks.network import LossGradient, Network
+from surefoot.policies import scorers
 from surefoot.policies.components import Neural, Uniform
 from surefoot.policies.policy import Policy
+from surefoot.policies.scorers import HIDDEN
 from surefoot.rollouts.runner import RESET_COST
 from surefoot.seeding import with_shared_seeds
 from surefoot.simulators.episodes import Episodes, join
 
-HIDDEN = (64, 64)
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
 
@@ -31,7 +32,7 @@ def collect(
     warmup, parts, spent = objective.warmup if limit == objective.steps else 0, list[Episodes](), 0
     while spent < 0.75 * steps or not parts:
         # Episodes may be far longer than expected, so where each costs, the first few price the rest.
-        planned = steps - spent if parts or runner.pace(policy).grain > 1 else steps / 3
+        planned = steps - spent if parts or runner.pace(policy).min_batch > 1 else steps / 3
         # For the same reason, no more are risked than would fit at full length, or four times those seen so far.
         count = min(planned / (min(length, limit) + RESET_COST), max(room / limit, 4 * sum(map(len, parts))))
         count = siblings * max(1, int(count / siblings))
@@ -46,26 +47,12 @@ def collect(
 
 
 def new_scorer(round: Round, hidden: tuple[int, ...] = HIDDEN) -> Network:
-    """A network that scores each action."""
-    interface, generator = round.policy.interface, round.stream.generator()
-    actions, encoding = interface.actions.count, interface.observations
-    if interface.per_action:
-        plain = np.zeros(encoding.size // actions, np.int64)
-        # It runs once for each action, and a few features that were made to be weighed need little mixing.
-        hidden = (16,) if len(plain) <= 16 else hidden
-        return Network.new(plain, plain, (*hidden, 1), generator, repeats=actions)
-    return Network.new(*columns(round, int(interface.timed)), (*hidden, actions), generator)
+    return scorers.new_scorer(round.policy.interface, round.stream.generator(), hidden)
 
 
 def new_value_network(round: Round) -> Network:
     """A network for the codes that `with_clock` gives."""
-    return Network.new(*columns(round, 2), (*HIDDEN, 1), round.stream.generator())
-
-
-def columns(round: Round, extra: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lows and categories of the observation's columns and of `extra` plain numbers after them."""
-    encoding = round.policy.interface.observations
-    return np.pad(encoding.lows, (0, extra)), np.pad(encoding.categories, (0, extra))
+    return Network.new(*scorers.columns(round.policy.interface, 2), (*HIDDEN, 1), round.stream.generator())
 
 
 def train(

@@ -4,7 +4,7 @@ What comes out is only a candidate. The outer loop tests it on the real simulato
 """
 
 import math
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,10 +16,8 @@ from surefoot.algorithms.counts.gathering import transitions_of
 from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.offsets import counts_less_offset, transitions_less_offset
 from surefoot.algorithms.scout import Scout
-from surefoot.certify.certifier import Certifier
-from surefoot.cpi.line_search import Certified
-from surefoot.cpi.loop import State, advance
-from surefoot.cpi.parts import Chooser, Decision, Parts, Proposal, Round
+from surefoot.cpi.parts import Chooser, Proposal, Round
+from surefoot.cpi.planning import plan
 from surefoot.models.continuous import ContinuousModel
 from surefoot.models.counts import Counts, countable
 from surefoot.models.finite import FiniteModel
@@ -32,9 +30,8 @@ from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
-from surefoot.records import Proposed
 from surefoot.restarts.distributions import Mixture, Start, Uniform
-from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 
 # The real steps of a round, before any stall. Counts do not generalise, so they need more.
@@ -82,11 +79,11 @@ class Confined:
     """Any chooser, kept to the actions that a model's logs tried."""
 
     chooser: Chooser
-    model: Model
 
     def propose(self, round: Round) -> Proposal:
         proposal = self.chooser.propose(round)
-        return replace(proposal, policy=self.model.confine(as_policy(proposal.policy, round.runner.simulator)))
+        model = round.runner.simulator
+        return replace(proposal, policy=model.confine(as_policy(proposal.policy, model)))
 
 
 @dataclass(frozen=True)
@@ -98,14 +95,6 @@ class _Greedy:
     def propose(self, round: Round) -> Proposal:
         planner = Planner(self.counts, round.runner.objective, self.counts.tries > 0)
         return Proposal(*planner.offer(round.policy, MOST_GREEDY_STEPS))
-
-
-@dataclass(frozen=True)
-class _Untested:
-    """The usual search for α. Nothing is claimed of a step inside a model, so a pilot's word is enough."""
-
-    def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
-        return replace(Certified().decide(round, candidate, advantage), test_pairs=0)
 
 
 def _explore(round: Round) -> Transitions:
@@ -137,12 +126,6 @@ def _plan(round: Round, model: Model, chooser: Chooser) -> tuple[Policy, float |
     """Where CPI leads from the held policy in the model, and the policy advantage of its first candidate."""
     real = round.runner.budget
     seconds = None if math.isinf(real.max_seconds) else max(round.until - real.used, real.left / 4) * real.max_seconds
-    restarts, seed = Mixture((Start(), Uniform()), (1, 1)), (*round.stream.address, "planning")
-    state, advantages = State(round.policy), []
-    runner = Runner(model, model.objective, Budget(PLANNING_STEPS, seconds), workers=1)
-    parts = Parts(chooser, _Untested(), restarts, (), seed, Certifier(runner, delta=0.5), epsilon=None, target=None)
-    with closing(runner), suppress(OutOfBudget):
-        while state.ledger.stop_reason is None and state.ledger.stalls < PLANNING_PATIENCE + round.stalls // 2:
-            state, records = advance(state, replace(parts, epsilon=PLANNING_EPSILON * runner.seen.span), runner)
-            advantages += [record.advantage for record in records if isinstance(record, Proposed)]
-    return state.policy, next(iter(advantages), None)
+    restarts = Mixture((Start(), Uniform()), (1, 1))
+    with closing(Runner(model, model.objective, Budget(PLANNING_STEPS, seconds), workers=1)) as runner:
+        return plan(runner, chooser, restarts, round, PLANNING_EPSILON, PLANNING_PATIENCE + round.stalls // 2)

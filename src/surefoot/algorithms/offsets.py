@@ -11,15 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from surefoot.cpi.parts import Round
+from surefoot.estimation.advantages import offset_of
 from surefoot.models.counts import Counts
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
 from surefoot.simulators.episodes import Episodes
-
-
-def offset_of(rewards: np.ndarray) -> float:
-    """The least shift that brings zero within the range of the rewards. Most problems need none."""
-    return float(np.clip(0.0, rewards.min(), rewards.max()))
 
 
 def common_length(objective: Objective, episodes: Episodes) -> float | None:

@@ -45,15 +45,17 @@ class Regression:
     lookahead: int | None = None
 
     def propose(self, round: Round) -> Proposal:
-        simulator, quantum = round.runner.simulator, round.runner.pace(round.policy).quantum
-        if self.labels == "episodes" or (self.labels == "auto" and not simulator.abilities.branch):
-            return self._along_episodes(round, self.steps or min(2 * quantum, 32_768) * round.effort)
-        if not simulator.abilities.restore:
+        simulator, work_steps = round.runner.simulator, round.runner.pace(round.policy).work_steps
+        if self.labels == "episodes" or (
+            self.labels == "auto" and not (simulator.can_restore() and simulator.capabilities.lockstep)
+        ):
+            return self._along_episodes(round, self.steps or min(2 * work_steps, 32_768) * round.effort)
+        if not simulator.can_restore():
             raise SurefootError(
                 f"Branching needs to restore states, and no faithful way was found for {simulator.name}."
             )
         horizon, noisy = (self.lookahead, True) if self.lookahead else labelling.find_lookahead(round)
-        steps = self.steps or 2 * quantum * round.effort
+        steps = self.steps or 2 * work_steps * round.effort
         candidate = self._fit(round, labelling.by_branching(round, steps, horizon, 2 if noisy else 1))
         return Proposal(candidate, labelling.branched_advantage(round, candidate, horizon, steps / 10), "regression")
 

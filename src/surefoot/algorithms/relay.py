@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefoot.cpi.parts import PATIENCE, Chooser, Proposal, Round
+from surefoot.cpi.parts import Chooser, Proposal, Round
 
 
 @dataclass(frozen=True)
@@ -34,4 +34,4 @@ class Relay:
         """Until one has made a step they alternate. After that the leader gets all rounds but the last but one."""
         if leader < 0:
             return (self.first + round.stalls) % len(self.choosers)
-        return (leader + (round.stalls == PATIENCE - 2)) % len(self.choosers)
+        return (leader + (round.second_last_chance)) % len(self.choosers)

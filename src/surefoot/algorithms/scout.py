@@ -19,7 +19,6 @@ from surefoot.networks.network import Network
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import Episodes, join
-from surefoot.simulators.gym.simulator import Environment
 
 # Small batches learn most from each step while the way up is plain. A stall doubles them, up to the largest.
 BATCH_STEPS, LARGEST_BATCH = 512.0, 4_096.0
@@ -99,7 +98,7 @@ class _Learner:
         return {**self.actor.arrays("actor."), **self.critic.memory(), **self.anchor, **numbers}
 
     def play(self, round: Round, steps: float) -> _Batch:
-        shares_seeds = isinstance(round.runner.simulator, Environment)
+        shares_seeds = not round.runner.simulator.capabilities.lockstep
         siblings = int(np.clip(steps / self.length / 2, 1, MOST_SIBLINGS)) if shares_seeds else 1
         soft = learning.as_neural(round, self.actor, soft=True)
         episodes = learning.collect(round, soft, steps, length=self.length, siblings=siblings)

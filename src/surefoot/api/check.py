@@ -8,12 +8,11 @@ from surefoot.api.options import Settings
 from surefoot.api.session import session
 from surefoot.checks.examination import UNCHECKED, Examination
 from surefoot.checks.findings import Checkup, Finding
-from surefoot.errors import SimulatorError, SurefootError
+from surefoot.errors import OutOfBudget, SimulatorError, SurefootError
 from surefoot.limits import UnsupportedError
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.budget import Budget, OutOfBudget
-from surefoot.simulators.gym.simulator import Environment
+from surefoot.rollouts.budget import Budget
 
 ENVIRONMENT_STEPS, ARRAY_STEPS = 60_000, 2_000_000
 
@@ -64,8 +63,8 @@ def check(
             topic = "spaces" if isinstance(error, UnsupportedError) else "episodes"
             return Checkup(name, dict.fromkeys(TOPICS, UNCHECKED) | {topic: _fault(error)})
         if max_steps is None:
-            one_by_one = isinstance(runner.simulator, Environment)
-            runner.budget.max_steps = runner.budget.steps + (ENVIRONMENT_STEPS if one_by_one else ARRAY_STEPS)
+            steps = ARRAY_STEPS if runner.simulator.capabilities.lockstep else ENVIRONMENT_STEPS
+            runner.budget.max_steps = runner.budget.steps + steps
         examination = Examination(runner, baseline, int(seed))
         return Checkup(runner.simulator.name, {topic: _find(look, examination) for topic, look in TOPICS.items()})
 

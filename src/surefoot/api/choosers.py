@@ -16,9 +16,6 @@ from surefoot.algorithms.scout import Scout
 from surefoot.api.options import Settings, look_up
 from surefoot.cpi.parts import Chooser
 from surefoot.errors import SurefootError
-from surefoot.models.finite import FiniteModel
-from surefoot.models.model import Model
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 # Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.
@@ -27,7 +24,7 @@ MOST_DEFAULT_PAIRS = 2**17
 
 def as_chooser(settings: Settings, simulator: Simulator) -> Chooser:
     chooser = settings.chooser if isinstance(settings.chooser, Chooser) else _named_chooser(settings, simulator)
-    return Confined(chooser, simulator) if isinstance(simulator, Model) else chooser
+    return Confined(chooser) if simulator.capabilities.model else chooser
 
 
 def _named_chooser(settings: Settings, simulator: Simulator) -> Chooser:
@@ -58,10 +55,10 @@ def _default_chooser(simulator: Simulator) -> Chooser:
     # A table cannot read the time.
     tabular = interface.observations.count > 0 and not interface.timed
     small = tabular and interface.observations.count * interface.actions.count <= MOST_DEFAULT_PAIRS
-    if isinstance(simulator, Environment):
+    if not simulator.capabilities.lockstep:
         return Relay((Counting(), Scout())) if small else Scout()
-    if isinstance(simulator, FiniteModel):
+    if simulator.capabilities.model == "counted":
         return Counting()
-    if isinstance(simulator, Model):
+    if simulator.capabilities.model:
         return Scout()
     return Regression() if tabular else BranchOrScout()

@@ -12,10 +12,9 @@ from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
 from surefoot.checks.guard import Guard
 from surefoot.cpi.parts import Round
-from surefoot.errors import SurefootError
+from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.reports.progress import shown
 from surefoot.restarts.distributions import Start
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.distilled import Distilled
 from surefoot.runs.result import Result
@@ -90,9 +89,7 @@ def _distilled(result: Result, guard: Guard, certifier: Certifier, seed: int) ->
     runner = guard.runner
     # The policies are in the address, so that a run which began from a distilled policy never meets its episodes.
     stream = Stream(seed, "distill", *lineage(result.baseline), "from", *lineage(result.policy))
-    round = Round(
-        runner, result.policy, Start(), stream.child("search"), {}, 0.0, 0, 0, None, certifier.pairs_needed, 0, 1.0
-    )
+    round = Round(runner, result.policy, Start(), stream.child("search"))
     if not (field := candidates(round)):
         return _NO_BUDGET
     picked = pick(round, field, result.baseline)

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from surefoot.api.options import Settings
-from surefoot.api.parts import parts_for
+from surefoot.api.parts import loop_for
 from surefoot.api.problems import entry_for
 from surefoot.api.report import leave_report, typed_command
 from surefoot.api.session import default_budget, session
 from surefoot.certify.certifier import Certifier
-from surefoot.certify.long_run import fit_horizon
 from surefoot.checks.guard import Guard
-from surefoot.cpi.loop import State
+from surefoot.checks.horizon import fit_horizon
+from surefoot.cpi.state import State
 from surefoot.estimation.side_measures import measure_names
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
@@ -33,7 +33,6 @@ from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.regressors import require_storable
 from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer, require_unused
-from surefoot.simulators.protocol import Learned
 
 _LIBRARIES = ("surefoot", "numpy", "scipy", "numba", "gymnasium", "scikit-learn", "skops", "lightgbm")
 # The settings that a manifest lists. The others have fields of their own, or do not change what a run does.
@@ -134,8 +133,8 @@ def improve(
         steps, seconds = (None if math.isinf(x) else float(x) for x in (budget.max_steps, budget.max_seconds))
         grant = Grant(steps, seconds, elastic=budget.elastic)
         history, guard = History(policy, State(policy)), Guard(runner)
-        parts = parts_for(settings, Certifier(runner, settings.delta), policy)
-        run = Run(history, settings, parts, runner, guard, grant, printing, callback)
+        loop = loop_for(settings, Certifier(runner, settings.delta), policy)
+        run = Run(history, loop, guard, grant, measures, headroom, printing, callback)
         try:
             if folder is not None and (learner := regressor_in(settings)) is not None:
                 require_storable(learner, runner.simulator.interface)
@@ -144,7 +143,7 @@ def improve(
                 run.sides.check(policy)
             if folder is not None:
                 writer = stack.enter_context(closing(Writer(folder)))
-                writer.create(_manifest(problem, baseline, run), history, run.checkpoint(), guard.rules)
+                writer.create(_manifest(problem, baseline, settings, run), history, run.checkpoint(), guard.rules)
                 run.writer = writer
                 stack.callback(leave_report, folder)
             return run.go(checked)
@@ -159,8 +158,8 @@ def regressor_in(settings: Settings) -> Any:
     return getattr(settings.chooser, "regressor", None) if settings.regressor is None else settings.regressor
 
 
-def _manifest(problem: Any, baseline: Any, run: Run) -> Manifest:
-    runner, settings, probes = run.runner, run.settings, []
+def _manifest(problem: Any, baseline: Any, settings: Settings, run: Run) -> Manifest:
+    runner, probes = run.runner, []
     with runner.budget.at_most(0.2):
         probes = run.guard.fingerprint()
     libraries = {"python": platform.python_version()}
@@ -178,7 +177,7 @@ def _manifest(problem: Any, baseline: Any, run: Run) -> Manifest:
         runner.return_range,
         {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS} | {"measures": settings.measures},
         baseline=[],
-        model_notes=list(run.guard.notes) if isinstance(runner.simulator, Learned) else None,
+        model_notes=list(run.guard.notes) if runner.simulator.capabilities.model else None,
         asked={"baseline": _plain(baseline)} | {name: _as_asked(getattr(settings, name)) for name in _ASKED},
         command=typed_command.get(),
     )

@@ -12,16 +12,16 @@ from surefoot.certify.audit import USUAL_PAIRS
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evaluation import evaluate_policy
-from surefoot.certify.long_run import fit_horizon
 from surefoot.checks.guard import Guard
-from surefoot.errors import SurefootError
+from surefoot.checks.horizon import fit_horizon
+from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
 from surefoot.records import Certificate, Evaluation
 from surefoot.reports.progress import shown
-from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.budget import Budget
 from surefoot.seeding import Stream
 
 

@@ -1,4 +1,4 @@
-"""Settings as the parts of the loop."""
+"""Settings as the loop that they ask for."""
 
 from surefoot.api.choosers import as_chooser
 from surefoot.api.options import Settings
@@ -6,15 +6,17 @@ from surefoot.api.restarts import as_restarts, explorers_in
 from surefoot.api.step_rules import as_step_rule
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
-from surefoot.cpi.parts import Parts
+from surefoot.cpi.loop import Loop
 from surefoot.policies.policy import Policy
 
 
-def parts_for(settings: Settings, certifier: Certifier, baseline: Policy) -> Parts:
+def loop_for(settings: Settings, certifier: Certifier, baseline: Policy) -> Loop:
     runner = certifier.runner
     restarts = as_restarts(settings.restarts, runner.simulator)
     target = None if settings.target is None else runner.objective.shown(settings.target)
     # The baseline is in the address, so a run that starts from an earlier result never meets that run's episodes.
     seed = (int(settings.seed), *lineage(baseline))
     chooser, step_rule = as_chooser(settings, runner.simulator), as_step_rule(settings)
-    return Parts(chooser, step_rule, restarts, tuple(explorers_in(restarts)), seed, certifier, settings.epsilon, target)
+    return Loop(
+        runner, chooser, step_rule, restarts, certifier, seed, tuple(explorers_in(restarts)), settings.epsilon, target
+    )

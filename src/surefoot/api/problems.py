@@ -1,7 +1,7 @@
 """Whatever a user offers as a problem, as a simulator."""
 
 import copy
-import inspect
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -12,14 +12,11 @@ import msgspec
 
 from surefoot.api.options import Settings
 from surefoot.errors import SimulatorError, SurefootError
-from surefoot.limits import UnsupportedError
 from surefoot.problems import BUNDLED
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.runs.manifest import ProblemEntry
+from surefoot.simulators.choosing import simulator_for
 from surefoot.simulators.gym.adapter import is_env
-from surefoot.simulators.gym.simulator import Environment
-from surefoot.simulators.protocol import ArraySimulator, Simulator
-from surefoot.spaces.faults import ONE_AGENT
+from surefoot.simulators.protocol import Simulator
 
 
 def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None]) -> Simulator:
@@ -32,21 +29,12 @@ def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None])
         raise SurefootError("env_kwargs need a problem that is still to be made: an id, a name or a function.")
     built = problem if make is None else make()
 
-    simulator: Simulator
-    _require_one_env(built)
-    if is_env(built):
-        simulator = Environment(
-            built,
-            make,
-            spend=spend,
-            get_state=settings.get_state,
-            set_state=settings.set_state,
-            trial_step=arguments.get("render_mode") != "human" and _pay_for_a_step(spend),
-        )
-    elif isinstance(built, ArraySimulator):
-        simulator = built
-    else:
-        simulator = _from_table(built)
+    if isinstance(built, _table_type()):
+        from surefoot.tabular.simulator import MDPSimulator
+
+        built = MDPSimulator(built)
+    on_screen = arguments.get("render_mode") == "human"
+    simulator = simulator_for(built, make, spend, settings.get_state, settings.set_state, on_screen)
     if settings.use_time:
         if simulator.interface.per_action:
             raise SurefootError("use_time does not go with features per action. Put the time among the features.")
@@ -63,7 +51,7 @@ def bundled(name: str) -> type | None:
 
 def entry_for(problem: Any, simulator: Simulator, settings: Settings, probes: list[float]) -> ProblemEntry:
     """How a stored run names its problem."""
-    built: Any = simulator.env if isinstance(simulator, Environment) else simulator
+    built: Any = simulator.source
     arguments = settings.env_kwargs or {}
     if type(built) in BUNDLED.values() and _is_plain(built.arguments):
         return ProblemEntry("bundled", type(built).__name__, built.arguments, probes)
@@ -82,33 +70,9 @@ def from_entry(entry: ProblemEntry) -> Any:
     return None
 
 
-def _from_table(built: Any) -> Simulator:
-    from surefoot.tabular.mdp import MDP
-    from surefoot.tabular.simulator import MDPSimulator
-
-    if isinstance(built, MDP):
-        return MDPSimulator(built)
-    raise SurefootError(
-        "A problem must be a Gymnasium id, an env with reset and step, a function that makes one, an MDP, a bundled "
-        f"problem, a BatchedSimulator or a CompiledSimulator; got {built!r}."
-    )
-
-
-def _pay_for_a_step(spend: Callable[[int], None]) -> bool:
-    try:
-        spend(1)
-    except OutOfBudget:
-        return False
-    return True
-
-
-def _require_one_env(built: Any) -> None:
-    name = type(built).__name__
-    if hasattr(built, "num_envs") and not isinstance(built, gym.Env):
-        raise UnsupportedError(f"{name} is a vector of envs. Pass one of its envs, or the function that makes one.")
-    # In PettingZoo's interface, each agent's space comes from a method.
-    if inspect.ismethod(getattr(built, "action_space", None)) and hasattr(built, "possible_agents"):
-        raise UnsupportedError(f"{name} has several agents, as a PettingZoo env does. {ONE_AGENT}.")
+def _table_type() -> Any:
+    """`MDP`, if it has been imported. Otherwise no problem can be one, and importing it is slow."""
+    return getattr(sys.modules.get("surefoot.tabular.mdp"), "MDP", ())
 
 
 def _build(make: Callable[..., Any], name: str, arguments: dict[str, Any]) -> Any:

@@ -16,6 +16,7 @@ from surefoot.errors import SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic
+from surefoot.problems import BUNDLED
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.manifest import Manifest
@@ -98,4 +99,4 @@ def _with_own_heuristic(result: Result, runner: Runner) -> Result:
 def _is_twin(component: Any, simulator: Any) -> bool:
     if not isinstance(component, Heuristic) or type(component.simulator) is not type(simulator):
         return False
-    return hasattr(simulator, "arguments") and component.simulator.arguments == simulator.arguments
+    return type(simulator) in BUNDLED.values() and component.simulator.arguments == simulator.arguments

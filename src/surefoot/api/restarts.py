@@ -13,7 +13,6 @@ from surefoot.errors import SurefootError
 from surefoot.restarts.archive import Archive
 from surefoot.restarts.auto import Automatic
 from surefoot.restarts.distributions import Mixture, Sampler, Start, States, Uniform
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Restarts, Simulator
 
 
@@ -29,7 +28,7 @@ def as_restarts(given: Any, simulator: Simulator) -> Restarts:
             "archive": Archive,
         }
         restarts = look_up("restarts", given, named, "a sampler, a list of states, or a mixture of these")()
-        if given == "uniform" and not isinstance(simulator, Environment) and not simulator.abilities.sample_states:
+        if given == "uniform" and simulator.capabilities.lockstep and not simulator.capabilities.sample_states:
             raise SurefootError(f"Uniform restarts need a function that samples states, and {simulator.name} has none.")
         return Mixture((Start(), restarts), (1, 1)) if given == "archive" else restarts
     if callable(given):

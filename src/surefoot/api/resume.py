@@ -11,12 +11,13 @@ import numpy as np
 
 from surefoot.api.improve import regressor_in
 from surefoot.api.options import Settings
-from surefoot.api.parts import parts_for
+from surefoot.api.parts import loop_for
 from surefoot.api.problems import as_simulator, from_entry
 from surefoot.api.report import leave_report, withdraw_report
 from surefoot.api.session import session
 from surefoot.certify.certifier import Certifier
 from surefoot.checks.guard import Guard
+from surefoot.cpi.schedule import Schedule
 from surefoot.errors import StoredRunError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
@@ -31,7 +32,7 @@ from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.reading import StoredRun, read_manifest, read_run
 from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer
-from surefoot.simulators.protocol import Learned, Simulator
+from surefoot.simulators.protocol import Simulator
 
 
 def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = None, regressor: Any = None) -> Result:
@@ -113,14 +114,16 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
     state = history.state.counting(attempt=ledger.attempt + 1, tested_at=budget.steps)
     # A run that was killed during its audit keeps its stop reason: it has made its last step.
     if granted or settings.target is not None:
-        state = state.counting(stop_reason=None, stalls=min(ledger.stalls, 2), doubts=0)
+        state = state.counting(stop_reason=None, stalls=min(ledger.stalls, Schedule().resumed_stalls), doubts=0)
     elif ledger.stop_reason in ("interrupted", "error"):
         state = state.counting(stop_reason=None)
 
     settings = replace(settings, target=checkpoint.target if settings.target is None else settings.target)
     writer.committed, writer.files = stored.committed, stored.files
-    parts = parts_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
-    return Run(replace(history, state=state), settings, parts, runner, Guard(runner), grant, writer=writer)
+    loop = loop_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
+    return Run(
+        replace(history, state=state), loop, Guard(runner), grant, settings.measures, settings.headroom, writer=writer
+    )
 
 
 def _free(steps: int) -> None:
@@ -170,7 +173,7 @@ def _problem(manifest: Manifest, given: Any) -> Any:
 
 def is_same_problem(manifest: Manifest, guard: Guard) -> bool:
     """False if the budget does not last to find out. Raises if it is another problem."""
-    if isinstance(guard.runner.simulator, Learned) != (manifest.model_notes is not None):
+    if (guard.runner.simulator.capabilities.model is None) != (manifest.model_notes is None):
         raise StoredRunError(
             "A run cannot move between a learned model and a real simulator. Start a new run with this run's policy "
             "as its baseline."

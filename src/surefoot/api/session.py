@@ -12,10 +12,10 @@ from surefoot.api.problems import as_simulator
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget
-from surefoot.rollouts.runner import BATCHED, Runner
+from surefoot.rollouts.runner import Runner
 from surefoot.rollouts.watchdog import watchdog
-from surefoot.simulators.gym.simulator import Environment
-from surefoot.simulators.protocol import Learned
+from surefoot.simulators.arrays import BATCHED
+from surefoot.simulators.protocol import Simulator
 
 
 @contextmanager
@@ -25,10 +25,9 @@ def session(problem: Any, settings: Settings, budget: Budget) -> Iterator[Runner
         stack.enter_context(threadpool_limits(1))
         stack.enter_context(watchdog(budget))
         simulator = as_simulator(problem, settings, budget.prepay)
-        if isinstance(simulator, Environment):
-            stack.callback(simulator.close)
+        stack.callback(simulator.close)
         objective = settings.objective_for(simulator.objective).within(simulator.time_limit)
-        if isinstance(simulator, Learned):  # far past its data, a model's long run says nothing
+        if simulator.capabilities.model:  # far past its data, a model's long run says nothing
             objective = replace(objective, open_ended=False)
         runner = Runner(simulator, objective, budget, _return_range(simulator, objective, settings), settings.workers)
         stack.callback(runner.close)
@@ -43,8 +42,8 @@ def default_budget(runner: Runner, settings: Settings, *policies: Policy) -> Non
         runner.budget.elastic = True
 
 
-def _return_range(simulator: Any, objective: Objective, settings: Settings) -> tuple[float, float] | None:
+def _return_range(simulator: Simulator, objective: Objective, settings: Settings) -> tuple[float, float] | None:
     """In rewards: as declared, or as known from a table."""
     if settings.return_range is not None:
         return objective.shown_range(*settings.return_range)
-    return simulator.return_range(objective) if hasattr(simulator, "return_range") else None
+    return simulator.return_range(objective)

@@ -10,9 +10,9 @@ import numpy as np
 from surefoot.certify.evidence import FEW_PAIRS, Evidence
 from surefoot.confidence import betting
 from surefoot.confidence.ladder import ROUNDING, Rung, lowest_rung
+from surefoot.errors import OutOfBudget
 from surefoot.estimation.paired import Pairs
 from surefoot.records import Certificate, Verdict
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Returns, Runner, Seen
 from surefoot.simulators.episodes import join
 

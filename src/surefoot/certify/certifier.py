@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 
 from surefoot.certify.audit import Audit
-from surefoot.certify.evidence import PairedRollouts
+from surefoot.certify.evidence import Evidence
 from surefoot.certify.hazards import largest_hazard
 from surefoot.certify.outliers import FAR, Outliers, step_weight
 from surefoot.certify.step_test import certify_step
@@ -36,11 +36,16 @@ class Certifier:
     def __init__(self, runner: Runner, delta: float, accounts: Accounts | None = None) -> None:
         self.runner = runner
         self.delta = delta
-        self.accounts = Accounts(runner.seen) if accounts is None else deepcopy(accounts)
+        self._accounts = Accounts(runner.seen) if accounts is None else deepcopy(accounts)
         self._failed_tests = 0
         self._audits = 0
-        runner.seen = self.accounts.seen
-        runner.witness = self._note
+        runner.recall(self._accounts.seen)
+        runner.show_to(self._note)
+
+    @property
+    def accounts(self) -> Accounts:
+        self._accounts.seen = self.runner.seen
+        return self._accounts
 
     @property
     def cap(self) -> float:
@@ -69,10 +74,9 @@ class Certifier:
         """About how many pairs the next step's test would take."""
         return samples_needed(gain, deviation, self.cap, self.step_stake)
 
-    def test_step(self, new: Policy, old: Policy, stream: Stream, stake: float, most: int) -> tuple[StepTest, float]:
+    def test_step(self, evidence: Evidence, stake: float, most: int) -> tuple[StepTest, float]:
         """A test whose stake has been booked, on at most `most` pairs, and the new policy's mean return in it."""
-        evidence = PairedRollouts(self.runner, new, old, stream)
-        test, mean = certify_step(evidence, self.accounts.seen, stake, self.cap, most)
+        test, mean = certify_step(evidence, stake, self.cap, most)
         if test.accepted:
             self.accounts.tested_cap = test.cap
         return test, mean
@@ -93,7 +97,7 @@ class Certifier:
 
     def note_checks(self) -> None:
         """The checks of a Gymnasium env play it without the runner, and keep only the extremes of its rewards."""
-        for reward in getattr(self.runner.simulator, "check_rewards", ()):
+        for reward in self.runner.simulator.check_rewards:
             if math.isfinite(reward) and self.runner.return_range is None:
                 self.accounts.outliers.note_reward(reward, step_weight(self.runner), self.cap)
 

@@ -11,10 +11,10 @@ from surefoot.certify.evidence import FEW_PAIRS, FreshKeys
 from surefoot.checks.noiseless import plays_without_noise
 from surefoot.confidence import betting
 from surefoot.confidence.ladder import Rung, lowest_rung
+from surefoot.errors import OutOfBudget
 from surefoot.estimation.paired import next_block
 from surefoot.policies.policy import Policy
 from surefoot.records import Evaluation
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import join

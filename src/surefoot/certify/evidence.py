@@ -13,7 +13,7 @@ from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
-from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
 
 # Identical pairs after which it is worth asking whether any noise is drawn at all.
@@ -22,6 +22,10 @@ FEW_PAIRS = 4
 
 class Evidence(Protocol):
     """Independent pairs of returns of two policies. It never gives the same pair twice."""
+
+    @property
+    def seen(self) -> Seen:
+        """The extremes met so far, which bound the rewards after a cut-off."""
 
     def draw(self, count: int) -> Pairs: ...
 
@@ -58,6 +62,10 @@ class PairedRollouts:
         self.new = new
         self.old = old
         self._keys = FreshKeys(stream, new, old)
+
+    @property
+    def seen(self) -> Seen:
+        return self.runner.seen
 
     def draw(self, count: int) -> Pairs:
         pairs = Pairs.play(self.runner, self.new, self.old, self._keys.take(count))

@@ -16,9 +16,9 @@ from dataclasses import replace
 import numpy as np
 
 from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
+from surefoot.errors import OutOfBudget
 from surefoot.policies.components import View, action_flags
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
@@ -185,7 +185,7 @@ class _Inquiry:
         """One episode for each key that takes these actions in turn. With no actions it plays at random."""
         runner, outlier, parts = self.runner, self.outlier, []
         # A script counts the steps, so it needs its episodes in lockstep, or else one at a time.
-        together = 1 if runner.pace().grain == 1 else runner.pace().grain
+        together = runner.pace().min_batch
         for first in range(0, len(keys), together):
             some = keys[first : first + together]
             starts = np.repeat(self.start, len(some), axis=0) if restart and self.start is not None else None

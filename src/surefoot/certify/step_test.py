@@ -7,12 +7,11 @@ import numpy as np
 from surefoot.certify.evidence import Evidence
 from surefoot.confidence import betting
 from surefoot.records import StepTest
-from surefoot.rollouts.runner import Seen
 
 PAIRS_BEFORE_GIVING_UP = 64
 
 
-def certify_step(evidence: Evidence, seen: Seen, stake: float, cap: float, most_pairs: int) -> tuple[StepTest, float]:
+def certify_step(evidence: Evidence, stake: float, cap: float, most_pairs: int) -> tuple[StepTest, float]:
     """Bet on fresh pairs, in order, until the wealth reaches 1/stake or there is no hope of that.
 
     Also gives the new policy's mean return over those pairs.
@@ -24,7 +23,7 @@ def certify_step(evidence: Evidence, seen: Seen, stake: float, cap: float, most_
     gains, returns = _Moments(), _Moments()
     while True:
         pairs = evidence.draw(min(evidence.block(gains.count), most_pairs - gains.count))
-        differences = pairs.least(seen)
+        differences = pairs.least(evidence.seen)
         fortunes += betting.log_growth(differences, cap).sum(axis=0)
         gains.add(differences)
         returns.add(pairs.new.values)

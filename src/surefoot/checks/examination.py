@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.certify.long_run import fit_horizon
 from surefoot.checks.findings import Finding
 from surefoot.checks.guard import Guard
-from surefoot.errors import PolicyError, SimulatorError
+from surefoot.checks.horizon import fit_horizon
+from surefoot.errors import OutOfBudget, PolicyError, SimulatorError
 from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy, uniform_policy
 from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import join
@@ -134,7 +133,7 @@ class Examination:
     def restoring(self) -> Finding:
         simulator = self.runner.simulator
         if not isinstance(simulator, Environment):
-            remedy = "" if simulator.abilities.sample_states else "A function that samples states adds uniform ones."
+            remedy = "" if simulator.capabilities.sample_states else "A function that samples states adds uniform ones."
             meaning = "Actions can be compared from one state, and restarts can come from an archive."
             return Finding("ok", "States are arrays.", meaning, remedy, {"way": "arrays"})
         if self.broken:

@@ -29,7 +29,7 @@ from surefoot.seeding import Stream
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 from surefoot.simulators.gym.replay import Player
 from surefoot.simulators.gym.simulator import Environment
-from surefoot.simulators.protocol import Learned, Simulator
+from surefoot.simulators.protocol import Simulator
 
 PROBE_STEPS = 600
 ARRAY_PROBE_STEPS = 8_192
@@ -74,12 +74,11 @@ class Guard:
         }
         if isinstance(simulator, Environment) and simulator.instance_variables:
             applies[ONE_INSTANCE.format(listed(simulator.instance_variables))] = True
-        of_model = simulator.model_notes if isinstance(simulator, Learned) else ()
-        return (*(note for note in applies if applies[note]), *of_model, *getattr(simulator, "input_notes", ()))
+        return (*(note for note in applies if applies[note]), *simulator.capabilities.notes)
 
     def qualify(self, certificate: Certificate) -> Certificate:
         """The certificate with what the checks found. A learned model certifies nothing."""
-        verdict = "uncertified" if isinstance(self.runner.simulator, Learned) else certificate.verdict
+        verdict = "uncertified" if self.runner.simulator.capabilities.model else certificate.verdict
         return replace(certificate, verdict=verdict, notes=tuple(dict.fromkeys(certificate.notes + self.notes)))
 
     def examine_simulator(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from surefoot.certify.certifier import Certifier
+from surefoot.cpi.schedule import Schedule
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
@@ -17,9 +17,6 @@ from surefoot.simulators.protocol import Restarts
 
 # What a chooser keeps between rounds. It is stored with the run, and a chooser never changes it in place.
 Memory = Mapping[str, np.ndarray]
-
-# The run halts at this many stalls. A round without a gain adds one, and each doubles the data of the next round.
-PATIENCE = 5
 
 
 @dataclass(frozen=True)
@@ -30,19 +27,37 @@ class Round:
     policy: Policy  # the held policy π
     restarts: Restarts
     stream: Stream
-    memory: Memory
-    epsilon: float
-    stalls: int
-    accepted: int  # steps so far
-    current_return: float | None  # the latest estimate of π's return from D
-    pairs_needed: Callable[[float, float], float]  # to prove a gain whose pairs have this mean and deviation
-    untested_steps: int  # simulator steps since the last test
-    until: float  # the share of the budget by which the chooser should hand in its candidate
+    memory: Memory = field(default_factory=dict)  # what this part gave back last time
+    epsilon: float = 0.0
+    stalls: int = 0  # rounds without a gain, less those that gains have taken back
+    doublings: int = 0  # of this round's data
+    accepted: int = 0  # steps so far
+    current_return: float | None = None  # the latest estimate of π's return from D
+    until: float = 1.0  # the share of the budget by which the chooser should hand in its candidate
+    untested_steps: int = 0  # simulator steps since the last test
+    schedule: Schedule = Schedule()
+    # Only a step rule is told these.
     starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
+    pairs_needed: Callable[[float, float], float] | None = None  # to prove a gain with this mean and deviation
 
     @property
     def effort(self) -> int:
-        return 1 << self.stalls
+        """How many times the usual data this round should use."""
+        return 1 << self.doublings
+
+    @property
+    def last_chance(self) -> bool:
+        """Without a gain, this round ends the run."""
+        return self.stalls == self.schedule.patience - 1
+
+    @property
+    def second_last_chance(self) -> bool:
+        return self.stalls == self.schedule.patience - 2
+
+    @property
+    def explore_now(self) -> bool:
+        """Learning has stalled for long enough that broader restarts are worth looking for."""
+        return self.last_chance or self.stalls == self.schedule.patience - 3
 
     @property
     def overdue(self) -> bool:
@@ -94,16 +109,5 @@ class StepRule(Protocol):
 class Explorer(Protocol):
     """A restart distribution that spends simulator steps to widen itself, at the start of a round."""
 
-    def explore(self, round: Round) -> None: ...
-
-
-@dataclass(frozen=True)
-class Parts:
-    chooser: Chooser
-    step_rule: StepRule
-    restarts: Restarts
-    explorers: tuple[Explorer, ...]
-    seed: tuple[Any, ...]  # the address of the run's random streams
-    certifier: Certifier
-    epsilon: float | None  # None for a share of the span of the returns seen
-    target: float | None
+    def explore(self, round: Round) -> Memory | None:
+        """Gives what it needs to carry on after a resume, which comes back as `round.memory`."""

@@ -13,7 +13,6 @@ from surefoot.estimation import visitation
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.tabular.return_bounds import reward_bounds
-from surefoot.tabular.simulator import MDPSimulator
 
 # The default ε, as a share of R. The loop's own would need about 10⁹ samples an update.
 EPSILON_SHARE = 0.2
@@ -90,9 +89,9 @@ class Theorem:
 
     def _rewards(self, runner: Runner) -> tuple[float, float]:
         simulator = runner.simulator
-        if isinstance(simulator, MDPSimulator):
-            return reward_bounds(simulator.mdp)
-        given = getattr(simulator, "reward_range", None) if self.reward_range is None else self.reward_range
+        if simulator.capabilities.table is not None:
+            return reward_bounds(simulator.capabilities.table)
+        given = simulator.capabilities.reward_range if self.reward_range is None else self.reward_range
         try:
             low, high = map(float, given or ())
         except (TypeError, ValueError):
@@ -149,7 +148,7 @@ def _require_suitable(runner: Runner) -> None:
         raise SurefootError("The theorem's step needs a discounted objective: give a gamma below 1.")
     if runner.simulator.interface.timed:
         raise SurefootError("The theorem is about policies that do not read the time. Leave out use_time.")
-    if not runner.simulator.abilities.restore:
+    if not runner.simulator.can_restore():
         raise SurefootError(
             f"The theorem's estimate must restore states, and no faithful way was found for {runner.simulator.name}. "
             "Pass get_state and set_state."

@@ -132,3 +132,8 @@ def lookahead(
             break
         horizon *= 2
     return min(2 * horizon, longest), bool(np.ptp(whole, axis=2).any())
+
+
+def offset_of(rewards: np.ndarray) -> float:
+    """The least shift that brings zero within the range of the rewards. Most problems need none."""
+    return float(np.clip(0.0, rewards.min(), rewards.max()))

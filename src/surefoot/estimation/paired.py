@@ -53,5 +53,5 @@ class Pairs:
 
 def next_block(runner: Runner, played: int, *policies: Policy) -> int:
     """How many pairs to play before looking again: few at first, and never a large share of the budget."""
-    wanted = max(4, runner.pace(*policies).grain, played // 8)
+    wanted = max(4, runner.pace(*policies).min_batch, played // 8)
     return int(max(1, min(wanted, runner.affordable_steps(0.25) / (2 * runner.mean_length))))

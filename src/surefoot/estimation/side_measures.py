@@ -9,13 +9,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from surefoot.errors import SurefootError
+from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.policies.policy import Policy
 from surefoot.records import PER_EPISODE, SideMeasure
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
-from surefoot.simulators.gym.simulator import Environment
 
 MOST_EPISODES, ENOUGH_EPISODES, CHECK_EPISODES = 500, 32, 20
 # Once there are enough episodes, they may take this share of the steps spent before them, or this many.
@@ -36,7 +34,7 @@ class SideMeasures:
 
     def __init__(self, runner: Runner, given: Any) -> None:
         self.runner, self.wanted, self._owed = runner, [_parse(name) for name in measure_names(given)], 0
-        if self.wanted and not isinstance(runner.simulator, Environment):
+        if self.wanted and not runner.simulator.capabilities.info:
             raise SurefootError(
                 f"Side measures come from the info of a Gymnasium environment, and {runner.simulator.name} has no "
                 "info. Leave out measures, or give the problem as a Gymnasium environment."

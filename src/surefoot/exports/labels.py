@@ -11,12 +11,11 @@ from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.tabulating import all_states
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.spaces.interface import Interface
 
 
 def legend_of(runner: Runner, masks: np.ndarray | None) -> Legend:
-    mdp = getattr(runner.simulator, "mdp", None)
+    mdp = runner.simulator.capabilities.table
     if mdp is not None and mdp.states == runner.simulator.interface.observations.count:
         return Legend(mdp.state_names, mdp.action_names, mdp.legal if masks is None else masks)
     if masks is not None and not _agree(runner, masks):
@@ -27,7 +26,7 @@ def legend_of(runner: Runner, masks: np.ndarray | None) -> Legend:
 def _env_masks(runner: Runner) -> np.ndarray | None:
     """Gymnasium's toy-text envs tell any state's mask through `action_mask(state)`."""
     simulator = runner.simulator
-    if isinstance(simulator, Environment) and callable(ask := getattr(simulator.env.unwrapped, "action_mask", None)):
+    if callable(ask := getattr(getattr(simulator.source, "unwrapped", None), "action_mask", None)):
         with suppress(SurefootError):
             masks = every_mask(simulator.interface, ask)
             return masks if _agree(runner, masks) else None

@@ -25,6 +25,8 @@ class ContinuousModel(Model):
     Changes, rewards and observations are all kept inside the range seen.
     """
 
+    kind = "fitted"
+
     def __init__(self, steps: Transitions, objective: Objective, fitter: Fitter) -> None:
         super().__init__(steps.interface, steps.codes[steps.first], steps.codes, objective)
         fitted, held_out = steps.split(fitter.generator)

@@ -15,6 +15,8 @@ from surefoot.spaces.interface import Interface
 class FiniteModel(Model):
     """A state that was never acted in holds the episode, at the counts' idle reward."""
 
+    kind = "counted"
+
     def __init__(self, interface: Interface, counts: Counts, objective: Objective) -> None:
         encoding, self.counts = interface.observations, counts
         self._known = np.asarray(counts.tries.any(axis=1))

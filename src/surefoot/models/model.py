@@ -1,6 +1,8 @@
 """What every learned model has, whatever its dynamics."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from dataclasses import replace
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -9,13 +11,14 @@ from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.simulators.batched.noise import Noise
 from surefoot.simulators.batched.simulator import BatchedSimulator, unbounded
+from surefoot.simulators.protocol import Capabilities
 from surefoot.spaces.interface import Interface
 
 # Next codes, rewards and endings.
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class Model(BatchedSimulator, ABC):
+class Model(BatchedSimulator):
     """A simulator whose state is the observation, on the interface of the real system.
 
     Nothing is known of an action where the data never tried it. It acts there as the usual action does, less a penalty,
@@ -28,6 +31,7 @@ class Model(BatchedSimulator, ABC):
         unused_columns: the headers of the log's columns that were left out.
     """
 
+    kind: ClassVar[Literal["counted", "fitted"]]
     behaviour: Policy
     errors: dict[str, float]
     model_notes: tuple[str, ...]
@@ -46,6 +50,13 @@ class Model(BatchedSimulator, ABC):
             name="a learned model",
         )
         self.interface = interface
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(super().capabilities, model=self.kind, notes=self.model_notes)
+
+    def default_policy(self) -> Policy:
+        return self.behaviour
 
     @abstractmethod
     def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> Outcome:

@@ -4,9 +4,6 @@ import math
 from dataclasses import replace
 
 from surefoot import theory
-from surefoot.api.options import Settings
-from surefoot.cpi.loop import Ledger
-from surefoot.cpi.parts import Parts
 from surefoot.estimation.visitation import CutOffError
 from surefoot.optimality.headroom import headroom, mismatch_bound
 from surefoot.optimality.true_gap import Unknown, true_gap
@@ -14,36 +11,36 @@ from surefoot.policies.policy import Policy
 from surefoot.records import Optimality
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
-from surefoot.simulators.protocol import Learned, Restarts
-from surefoot.tabular.simulator import MDPSimulator
+from surefoot.simulators.protocol import Restarts
 
 
-def near_optimal(runner: Runner, policy: Policy, parts: Parts, settings: Settings, ledger: Ledger) -> Optimality:
-    if isinstance(runner.simulator, Learned):
+def near_optimal(runner: Runner, policy: Policy, restarts: Restarts, stream: Stream, delta: float | None) -> Optimality:
+    """With a `delta`, samples also bound the headroom, where no table gives it."""
+    capabilities = runner.simulator.capabilities
+    if capabilities.model:
         return Optimality("unknown, because a learned model does not show what the real system allows.")
     answer = Optimality()
-    if isinstance(runner.simulator, MDPSimulator):
+    if capabilities.table is not None:
         try:
-            answer = true_gap(runner, runner.simulator.mdp, policy, parts.restarts)
+            answer = true_gap(runner, capabilities.table, policy, restarts)
         except Unknown as unknown:
             answer = Optimality(f"unknown, because {unknown}.")
-    if not settings.headroom or answer.headroom is not None:
+    if delta is None or answer.headroom is not None:
         return answer
-    stream = Stream(*parts.seed, "headroom", ledger.attempt)
     try:
-        sampled = _from_samples(runner, policy, parts.restarts, stream, settings.delta)
+        sampled = _from_samples(runner, policy, restarts, stream, delta)
     except Unknown as unknown:
         return answer if answer.gap is not None else Optimality(f"unknown, because {unknown}.")
     if answer.gap is None:
         return sampled
-    summary = f"{answer.summary.removesuffix('.')}; {_headroom_words(sampled.headroom, settings.delta)}."
+    summary = f"{answer.summary.removesuffix('.')}; {_headroom_words(sampled.headroom, delta)}."
     return replace(sampled, summary=summary, gap=answer.gap)
 
 
 def _from_samples(runner: Runner, policy: Policy, restarts: Restarts, stream: Stream, delta: float) -> Optimality:
     """The headroom and the mismatch each risk half of a δ that is their own, not the certificate's."""
     objective = runner.objective
-    if not runner.simulator.abilities.branch:
+    if not runner.simulator.capabilities.lockstep:
         raise Unknown("headroom needs a simulator that can branch from a state")
     try:
         found = headroom(runner, policy, restarts, stream, delta / 2)

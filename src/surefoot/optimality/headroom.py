@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.confidence import betting
+from surefoot.errors import OutOfBudget
 from surefoot.estimation import visitation
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Restarts
@@ -47,7 +47,7 @@ def headroom(
         began = runner.budget.steps
         cap, range_known = _cap(runner, sampler.gains(_PILOT_STATES, 1))
         cost = max(1.0, (runner.budget.steps - began) / _PILOT_STATES)
-        rollouts = min(quanta * runner.pace(policy).quantum, runner.affordable_steps(0.8)) / cost
+        rollouts = min(quanta * runner.pace(policy).work_steps, runner.affordable_steps(0.8)) / cost
         repeats = int(np.clip(rollouts / STATES, 1, MOST_REPEATS))
         wanted, actions = int(min(STATES, max(rollouts, _PILOT_STATES))), policy.interface.actions.count
         batch = max(1, min(wanted // 8, visitation.batch_size(runner, max(sampler.mean_walk, repeats * actions))))
@@ -70,11 +70,11 @@ def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: flo
     from scipy.special import betaincinv
 
     simulator, encoding = runner.simulator, runner.simulator.interface.observations
-    if not 0 < encoding.count <= _MOST_DRAWS // 64 or not hasattr(simulator, "observe"):
+    if not 0 < encoding.count <= _MOST_DRAWS // 64 or not simulator.capabilities.lockstep:
         return math.inf
     draws = min(1_024 * encoding.count, _MOST_DRAWS)
     states = restarts.draw(simulator, draws, stream)
-    if states.shape[1] != encoding.size or not np.array_equal(states, simulator.observe(states)[0]):
+    if states.shape[1] != encoding.size or not np.array_equal(states, simulator.view(states).codes):
         return math.inf
     if encoding.invalid(states).any():
         return math.inf
@@ -86,7 +86,7 @@ def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: flo
 def _cap(runner: Runner, pilot: np.ndarray) -> tuple[float, bool]:
     """A declared return_range does not serve: it speaks of whole episodes from D, not of what follows any state."""
     objective = runner.objective
-    if hasattr(runner.simulator, "reward_range"):
+    if runner.simulator.capabilities.reward_range is not None:
         weight = 1 / (1 - objective.gamma) if objective.kind == "discounted" else objective.steps - objective.warmup
         return _reward_width(runner) * weight, True
     scale = objective.steps - objective.warmup if objective.kind == "average" else 1

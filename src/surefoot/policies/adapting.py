@@ -1,20 +1,20 @@
 """Whatever a user offers as a policy, as a `Policy` for one simulator."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.policies import kernels
-from surefoot.policies.components import Component, Table, Uniform
+from surefoot.policies.components import Table, Uniform
 from surefoot.policies.policy import Missing, Policy
-from surefoot.policies.rules import Heuristic, Rule
-from surefoot.simulators.compiled.simulator import CompiledSimulator
-from surefoot.simulators.protocol import Simulator
+from surefoot.policies.rules import Rule
 from surefoot.spaces.choices import Choice
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
+
+if TYPE_CHECKING:
+    from surefoot.simulators.protocol import Simulator
 
 
 def uniform_policy(interface: Interface) -> Policy:
@@ -76,29 +76,26 @@ def _certainties(interface: Interface, entries: np.ndarray) -> np.ndarray:
     return weights
 
 
-def as_policy(given: Any, simulator: Simulator) -> Policy:
+def as_policy(given: Any, simulator: "Simulator") -> Policy:
     """None is a model's logged behaviour, or the problem's own heuristic, or else uniform over the legal actions."""
     interface = simulator.interface
-    given = getattr(simulator, "behaviour", None) if given is None else given
+    given = simulator.default_policy() if given is None else given
     if isinstance(given, Policy):
         _require_fit(given, interface)
         return Policy(interface, given.components, given.weights)
     if isinstance(given, np.ndarray | list | tuple):
         return table_policy(interface, given)
-    if given is None:
-        given = "uniform" if getattr(simulator, "heuristic", None) is None else "heuristic"
-    return Policy(interface, [_named(given, simulator) if isinstance(given, str) else Rule.of(interface, given)])
+    return _named(given, simulator) if isinstance(given, str) else Policy(interface, [Rule.of(interface, given)])
 
 
-def _named(name: str, simulator: Simulator) -> Component:
+def _named(name: str, simulator: "Simulator") -> Policy:
     if name in ("uniform", "random"):
-        return Uniform()
+        return uniform_policy(simulator.interface)
     if name != "heuristic":
         raise SurefootError(f"Unknown policy {name!r}. The named ones are 'uniform' and 'heuristic'.")
-    if getattr(simulator, "heuristic", None) is None:
+    if (heuristic := simulator.heuristic_policy()) is None:
         raise SurefootError(f"{simulator.name} has no heuristic of its own.")
-    compiled = isinstance(simulator, CompiledSimulator)
-    return Heuristic(simulator.interface, simulator, np.array([kernels.HEURISTIC], np.float32) if compiled else None)
+    return heuristic
 
 
 def _choices(encoding: Encoding) -> list[tuple[Choice, ...]]:

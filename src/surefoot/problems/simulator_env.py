@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from surefoot.errors import SurefootError
-from surefoot.simulators.protocol import ArraySimulator
+from surefoot.simulators.arrays import ArraySimulator
 
 
 class SimulatorEnv(gym.Env):

@@ -9,8 +9,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from surefoot.native.bits import bit_count, bit_length, scratch
 from surefoot.native.jit import cached_njit
-from surefoot.problems.bits import bit_count, bit_length, scratch
 
 # Each piece's rotations, clockwise. A rotation is its rows, from the top down.
 PIECES = {

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from surefoot.records import Accepted, AnyRecord, Proposed, Refused, Staked, Started, Stopped
 from surefoot.rollouts.runner import Runner
-from surefoot.simulators.protocol import Learned
 
 
 @contextmanager
@@ -48,7 +47,7 @@ def describe(record: AnyRecord, runner: Runner) -> str | None:
     if isinstance(record, Proposed) and record.round == 1:
         return f"round 1 ({record.method}): {record.reason}"
     if isinstance(record, Accepted):
-        passed = "tested in the model" if isinstance(runner.simulator, Learned) else "certified"
+        passed = "tested in the model" if runner.simulator.capabilities.model else "certified"
         how = "untested" if record.test is None else f"{passed} on {record.test.episodes:,} pairs"
         return f"accepted a step of {record.alpha:.3g}, {how}{now(record.current_return)}"
     if isinstance(record, Refused):

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surefoot.algorithms import learning
 from surefoot.cpi.parts import Round
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import uniform_policy
+from surefoot.policies.components import Neural
 from surefoot.policies.policy import Policy
+from surefoot.policies.scorers import new_scorer
 from surefoot.restarts.cells import Grid, fit_grid
 from surefoot.restarts.distributions import Start
 from surefoot.seeding import Stream
@@ -50,7 +51,7 @@ class Archive:
         Once it has `found` what it was sent for, it goes on only a little.
         """
         simulator = round.runner.simulator
-        if not simulator.abilities.restore:
+        if not simulator.can_restore():
             raise SurefootError(
                 f"The archive must restore states, and no way to do so in {simulator.name} passed its self-check. "
                 "Pass get_state and set_state, or use restarts='start'."
@@ -111,7 +112,7 @@ def _wanderer(round: Round, codes: np.ndarray, generator: np.random.Generator) -
     """Uniform actions, or a smooth random rule. Uniform actions undo each other; a rule keeps going its way."""
     if generator.random() > RULE_SHARE:
         return uniform_policy(round.policy.interface)
-    network = learning.new_scorer(round, ())
+    network = new_scorer(round.policy.interface, round.stream.generator(), hidden=())
     network.standardise(np.pad(codes, ((0, 0), (0, round.policy.interface.timed))))
     network.weights[:] = generator.normal(0, RULE_STRENGTH / network.sizes[0] ** 0.5, len(network.weights))
-    return learning.as_neural(round, network, soft=True)
+    return Policy(round.policy.interface, [Neural(network, soft=True)])

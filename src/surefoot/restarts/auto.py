@@ -4,13 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from surefoot.algorithms.offsets import offset_of
-from surefoot.cpi.parts import PATIENCE, Round
+from surefoot.cpi.parts import Round
+from surefoot.estimation.advantages import offset_of
 from surefoot.restarts.archive import STEPS_AN_EXPEDITION, WALK_STEPS, Archive
 from surefoot.restarts.distributions import Mixture, Start, Uniform
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Restarts, Simulator
 
 
@@ -27,7 +26,7 @@ class Automatic:
 
     def current(self, simulator: Simulator) -> Restarts:
         """The distribution as it stands."""
-        if _samples_states(simulator):
+        if simulator.capabilities.sample_states:
             return Mixture((Start(), Uniform()), (1, 1))
         return Mixture((Start(), self.archive), (1, 1)) if self.archive_helps else Start()
 
@@ -36,14 +35,14 @@ class Automatic:
 
     def explore(self, round: Round) -> None:
         runner = round.runner
-        if _samples_states(runner.simulator) or runner.objective.steps == 1:
+        if runner.simulator.capabilities.sample_states or runner.objective.steps == 1:
             return
         if self._flat is None:
             self._flat = _flat(round)
         if runner.mean_length <= 1:
             return
-        lost, stalled = self._flat and not round.accepted, round.stalls in (PATIENCE - 3, PATIENCE - 1)
-        if not (lost or self.archive_helps or stalled) or not runner.simulator.abilities.restore:
+        lost = self._flat and not round.accepted
+        if not (lost or self.archive_helps or round.explore_now) or not runner.simulator.can_restore():
             return
         if self.archive_helps:
             self.archive.explore(round, STEPS_AN_EXPEDITION / 8)
@@ -62,11 +61,6 @@ class Automatic:
         # Where every step costs and episodes run to the limit, an ending is the prize.
         endless = least < 0 == greatest and runner.mean_length > 0.9 * runner.objective.steps
         return bool(prize or (endless and self.archive.found_ending))
-
-
-def _samples_states(simulator: Simulator) -> bool:
-    # Asking a Gymnasium env for its abilities would start the search for a way to restore it.
-    return not isinstance(simulator, Environment) and simulator.abilities.sample_states
 
 
 def _constant_reward(round: Round) -> float:

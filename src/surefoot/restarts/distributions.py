@@ -8,7 +8,6 @@ import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.seeding import Stream, spread_picks
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Restarts, Simulator
 
 
@@ -43,7 +42,7 @@ class Sampler:
             states = [self.sample(generator) for _ in range(count)]
         except Exception as error:
             raise SurefootError(f"The restart sampler raised {error!r}.") from error
-        return own_states(simulator, states, stream)
+        return simulator.own_states(states, stream)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ class States:
 
     def draw(self, simulator: Simulator, count: int, stream: Stream) -> np.ndarray:
         places = stream.generator().integers(len(self.states), size=count)
-        return own_states(simulator, [self.states[place] for place in places], stream)
+        return simulator.own_states([self.states[place] for place in places], stream)
 
 
 @dataclass(frozen=True)
@@ -67,17 +66,3 @@ class Mixture:
         counts = np.bincount(picked, minlength=len(self.parts))
         drawn = [part.draw(simulator, int(n), stream) for part, n in zip(self.parts, counts, strict=True) if n]
         return np.concatenate(drawn)[np.argsort(np.argsort(picked, kind="stable"))]
-
-
-def own_states(simulator: Simulator, states: list[Any], stream: Stream) -> np.ndarray:
-    """The user's states in the simulator's form."""
-    if isinstance(simulator, Environment):
-        return np.fromiter(map(simulator.snapshot_at, states), object)
-    width = simulator.start_states(stream.keys(1)).shape[1]
-    try:
-        rows = np.array(states, np.float64).reshape(len(states), width)
-    except (TypeError, ValueError):
-        raise SurefootError(f"A restart state must be {width} numbers; got {states[0]!r}.") from None
-    for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
-        raise SurefootError(f"The restart state {states[row]!r} is not finite.")
-    return rows

@@ -5,14 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from surefoot.errors import OutOfBudget
 from surefoot.simulators.episodes import Allowance
 
 # This many default budgets buy a Gymnasium env's audit 1,000 pairs of episodes that last 10,000 steps.
 MOST_STRETCH = 11
-
-
-class OutOfBudget(BaseException):
-    """Not an Exception, so that no handler around a user's code can swallow it."""
 
 
 class Budget:

@@ -4,7 +4,6 @@ A job is finished exactly when its steps fit the allowance, in whatever order it
 """
 
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from threading import Event
@@ -13,11 +12,8 @@ from typing import Any
 import numpy as np
 
 from surefoot.policies.policy import Policy
-from surefoot.simulators.batched import loop as batched
 from surefoot.simulators.compiled import loop as native
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Revocable, Unfinished
-from surefoot.simulators.gym import loop as environment
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 from surefoot.spaces.interface import Interface
 
@@ -25,20 +21,9 @@ from surefoot.spaces.interface import Interface
 _PLAIN_WIDTH = 32
 
 
-def engine(simulator: Simulator, policy: Policy) -> Callable[[Any, Policy, Job, Allowance], Episodes]:
-    if isinstance(simulator, Environment):
-        return environment.play
-    return native.play if native.can_run(simulator, policy) else batched.play
-
-
 def is_check(policy: Policy) -> bool:
     """The checks play with subclasses, which must see their episodes in this process and in one batch."""
     return type(policy) is not Policy
-
-
-def restores(simulator: Simulator, job: Job) -> bool:
-    """Whether the job saves or restores the states of a Gymnasium env."""
-    return isinstance(simulator, Environment) and job.uses_states
 
 
 def native_count(interface: Interface, episodes: int, steps: float, chunk_steps: int) -> int:
@@ -49,10 +34,10 @@ def native_count(interface: Interface, episodes: int, steps: float, chunk_steps:
     return _power_of_two(min(units, max(2 * math.sqrt(units), units / 4), most))
 
 
-def python_count(episodes: int, steps: float, grain: int, chunk_steps: int) -> int:
+def python_count(episodes: int, steps: float, min_batch: int, chunk_steps: int) -> int:
     """How many chunks suit Python code. A batch pays for each step whatever its rows, so it keeps many of them."""
-    units = episodes / (4 * grain) if grain > 1 else 1
-    return _power_of_two(max(min(2 * steps / chunk_steps, episodes // grain), min(units, 2 * math.sqrt(units))))
+    units = episodes / (4 * min_batch) if min_batch > 1 else 1
+    return _power_of_two(max(min(2 * steps / chunk_steps, episodes // min_batch), min(units, 2 * math.sqrt(units))))
 
 
 def spans(length: int, count: int) -> list[tuple[int, int]]:
@@ -70,10 +55,10 @@ def expected_steps(job: Job, mean_length: float) -> float:
 
 
 def in_order(simulator: Simulator, policy: Policy, chunks: list[Job], allowance: Allowance) -> list[Episodes]:
-    play, parts, spent = engine(simulator, policy), [], 0
+    parts, spent = [], 0
     for chunk in chunks:
         try:
-            parts.append(play(simulator, policy, chunk, allowance.less(spent)))
+            parts.append(simulator.play(policy, chunk, allowance.less(spent)))
         except Unfinished as unfinished:
             raise Unfinished(spent + unfinished.args[0]) from None
         spent += parts[-1].steps
@@ -90,7 +75,7 @@ def on_threads(
     def work(thread: int) -> None:
         try:
             for place, chunk in waiting:
-                parts[place] = native.play(simulator, policy, chunk, allowance.less(sum(spent)))
+                parts[place] = simulator.play(policy, chunk, allowance.less(sum(spent)))
                 spent[thread] += parts[place].steps
         except Unfinished as unfinished:
             spent[thread] += unfinished.args[0]

@@ -8,35 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.errors import SimulatorError
+from surefoot.errors import OutOfBudget, SimulatorError
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
-from surefoot.rollouts.budget import Budget, OutOfBudget
+from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.workers import Workers
 from surefoot.seeding import Stream
-from surefoot.simulators.compiled import loop as native
 from surefoot.simulators.episodes import Episodes, Job, Unfinished, join
-from surefoot.simulators.gym import loop as environment
-from surefoot.simulators.gym.simulator import Environment
-from surefoot.simulators.protocol import Simulator
-
-
-@dataclass(frozen=True)
-class Pace:
-    """The scale of work that suits one kind of rollout. It stands in for a clock, so that runs are repeatable."""
-
-    quantum: int  # steps that take roughly a tenth of a second
-    grain: int  # the fewest episodes worth playing at once
-    chunk_steps: int  # the scale of a chunk
-    most_pairs: int  # the longest test
-    default_steps: int  # the budget of a run that is given none
-
-
-ONE_BY_ONE = Pace(8_192, 1, 2**13, 50_000, 2_000_000)
-IN_TURN = Pace(8_192, environment.LANES, 2**16, 50_000, 2_000_000)
-BATCHED = Pace(200_000, 128, 2**20, 200_000, 100_000_000)
-NATIVE = Pace(1_000_000, 128, 2**16, 1_000_000, 500_000_000)
+from surefoot.simulators.protocol import Pace, Simulator
 
 # Starting an episode costs about as much as this many steps.
 RESET_COST = 4
@@ -44,7 +24,7 @@ RESET_COST = 4
 TRIAL_STEPS = 2_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Seen:
     """The extremes met so far: of returns under the objective, and of single rewards."""
 
@@ -60,6 +40,17 @@ class Seen:
             if self.least_return is None or self.greatest_return is None
             else self.greatest_return - self.least_return
         )
+
+    def with_rewards(self, least: float, greatest: float) -> "Seen":
+        least = min(self.least_reward, least)
+        greatest = max(self.greatest_reward, greatest)
+        return Seen(self.least_return, self.greatest_return, least, greatest)
+
+    def with_returns(self, least: float, greatest: float) -> "Seen":
+        if self.least_return is not None and self.greatest_return is not None:
+            least = min(self.least_return, least)
+            greatest = max(self.greatest_return, greatest)
+        return Seen(least, greatest, self.least_reward, self.greatest_reward)
 
 
 @dataclass(frozen=True)
@@ -88,18 +79,30 @@ class Runner:
         workers: Any = None,
     ) -> None:
         self.simulator, self.objective, self.budget, self.return_range = simulator, objective, budget, return_range
-        self.seen = Seen(None, None, *getattr(simulator, "reward_range", (0.0, 0.0)))
-        self.witness: Callable[[Policy, Job, Episodes], None] | None = None  # is shown all that is played
+        self._seen = Seen(None, None, *(simulator.capabilities.reward_range or (0.0, 0.0)))
+        self._witnesses: list[Callable[[Policy, Job, Episodes], None]] = []
         self.episodes = 0
         self.mean_length = float(objective.steps)  # of the latest episodes from the start distribution
         self._seconds_per_step = 0.0
         self.workers = Workers(workers, simulator, self._trial_job)
 
+    @property
+    def seen(self) -> Seen:
+        """It can only widen, so no user of a runner can narrow a cap."""
+        return self._seen
+
+    def recall(self, seen: Seen) -> None:
+        """Count what an earlier part of the run has seen."""
+        self._seen = self._seen.with_rewards(seen.least_reward, seen.greatest_reward)
+        if seen.least_return is not None and seen.greatest_return is not None:
+            self._seen = self._seen.with_returns(seen.least_return, seen.greatest_return)
+
+    def show_to(self, witness: Callable[[Policy, Job, Episodes], None]) -> None:
+        """From now on `witness` is shown every job, before its returns count as seen."""
+        self._witnesses.append(witness)
+
     def pace(self, *policies: Policy) -> Pace:
-        """The pace of the slowest of these policies."""
-        if isinstance(self.simulator, Environment):
-            return IN_TURN if any(map(environment.wants_batches, policies)) else ONE_BY_ONE
-        return NATIVE if all(native.can_run(self.simulator, policy) for policy in policies) else BATCHED
+        return self.simulator.pace(*policies)
 
     def affordable_steps(self, share: float) -> float:
         """The steps that `share` of the remaining budget buys, at the latest speed."""
@@ -152,7 +155,7 @@ class Runner:
         return self.run(policy, job)
 
     def run(self, policy: Policy, job: Job) -> Episodes:
-        self._prepare(policy, job)
+        self.simulator.prepare(policy, job)
         steps = chunks.expected_steps(job, self.mean_length)
         began, allowance = time.monotonic(), self.budget.allowance()
         try:
@@ -165,32 +168,23 @@ class Runner:
         self.budget.steps += episodes.steps
         self.episodes += len(job)
         self._seconds_per_step = (time.monotonic() - began) / episodes.steps
-        self.seen.least_reward = min(self.seen.least_reward, float(episodes.reward_ranges.min()))
-        self.seen.greatest_reward = max(self.seen.greatest_reward, float(episodes.reward_ranges.max()))
-        if self.witness is not None:
-            self.witness(policy, job, episodes)
+        self._seen = self._seen.with_rewards(float(episodes.reward_ranges.min()), float(episodes.reward_ranges.max()))
+        for witness in self._witnesses:
+            witness(policy, job, episodes)
         return episodes
 
     def close(self) -> None:
         self.workers.close()
-
-    def _prepare(self, policy: Policy, job: Job) -> None:
-        """Make the envs that the job needs. Their checks take steps, which must count wherever it is played."""
-        if isinstance(self.simulator, Environment):
-            if chunks.restores(self.simulator, job):
-                self.simulator.restoring  # noqa: B018
-            elif environment.wants_batches(policy):
-                self.simulator.lanes(min(environment.LANES, len(job)))
 
     def _plan(self, policy: Policy, job: Job, steps: float) -> list[Job]:
         """The job's chunks, which never depend on the workers."""
         interface, pace = self.simulator.interface, self.pace(policy)
         if chunks.is_check(policy):
             count = 1
-        elif pace is NATIVE:
+        elif pace.native:
             count = chunks.native_count(interface, len(job), steps, pace.chunk_steps)
         else:
-            count = chunks.python_count(len(job), steps, pace.grain, pace.chunk_steps)
+            count = chunks.python_count(len(job), steps, pace.min_batch, pace.chunk_steps)
         most_rows = max(1, 2**22 // (interface.actions.count + interface.width))
         return chunks.cut(job, max(count, math.ceil(len(job) / most_rows)))
 
@@ -205,7 +199,7 @@ class Runner:
 
     def note(self, values: np.ndarray) -> None:
         """Count these returns among those seen, and hold them to the known range."""
-        least, greatest, seen = float(values.min()), float(values.max()), self.seen
+        least, greatest = float(values.min()), float(values.max())
         if not math.isfinite(greatest - least):
             raise SimulatorError("An episode's rewards add up to more than a floating-point number can hold.")
         if self.return_range is not None:
@@ -217,5 +211,4 @@ class Runner:
                     f"An episode's {self.objective.unit} was {shown:.6g}, outside the return_range "
                     f"{self.objective.shown_range(low, high)}. Widen the range, or leave it out."
                 )
-        seen.least_return = least if seen.least_return is None else min(least, seen.least_return)
-        seen.greatest_return = greatest if seen.greatest_return is None else max(greatest, seen.greatest_return)
+        self._seen = self._seen.with_returns(least, greatest)

@@ -12,10 +12,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
-from surefoot.simulators.compiled import loop as native
 from surefoot.simulators.episodes import Allowance, Episodes, Job
-from surefoot.simulators.gym import loop as environment
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 if TYPE_CHECKING:
@@ -43,16 +40,16 @@ class Workers:
         self.threads: ThreadPoolExecutor | None = None
         self.remote: Remote | None = None
         # A bad address is then found at once, and processes do their imports while the checks run.
-        if self._on_cluster or (self._may_leave and isinstance(simulator, Environment)):
+        if self._on_cluster or (self._may_leave and not simulator.capabilities.lockstep):
             self._hire()
 
     def play(self, policy: Policy, job: Job, plan: list[Job], steps: float, allowance: Allowance) -> list[Episodes]:
         """The episodes of the job, in parts and in order. `plan` is its chunks, and `steps` a guess at its size."""
-        is_native = native.can_run(self._simulator, policy)
+        is_native = self._simulator.pace(policy).native
         leaves = self._may_leave and (self._on_cluster or not is_native) and not chunks.is_check(policy)
         if not leaves or not (remote := self._hire()).takes(policy, job):
             return self._here(policy, job, plan, allowance)
-        kind = (is_native, environment.wants_batches(policy))
+        kind = (is_native, self._simulator.pace(policy).batch_dependent)
         shares = remote.share_out(policy, job, plan, steps * self._seconds_a_step.get(kind, _SECONDS_A_STEP))
         began, busy = time.monotonic(), remote.traffic.busy_seconds
         if shares:
@@ -89,7 +86,7 @@ class Workers:
             self.threads.shutdown(cancel_futures=True)
 
     def _here(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> list[Episodes]:
-        threads = min(self._most_threads, len(plan)) if native.can_run(self._simulator, policy) else 1
+        threads = min(self._most_threads, len(plan)) if self._simulator.pace(policy).native else 1
         merged = self._merged(policy, job, plan, threads)
         if threads == 1:
             return chunks.in_order(self._simulator, policy, merged, allowance)
@@ -99,7 +96,7 @@ class Workers:
 
     def _merged(self, policy: Policy, job: Job, plan: list[Job], threads: int) -> list[Job]:
         """Native code plays an episode the same in any company, so each thread gets a few large chunks."""
-        if len(plan) == 1 or not native.can_run(self._simulator, policy):
+        if len(plan) == 1 or not self._simulator.pace(policy).native:
             return plan
         return chunks.cut(job, threads * math.ceil(len(plan) / threads / _MERGED))
 

@@ -1,18 +1,18 @@
 """Driving the loop to its end: each move is stored, then shown; last comes the audit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import msgspec
 import numpy as np
 
-from surefoot.api.options import Settings
 from surefoot.certify.auditor import AUDIT_SHARE, Auditor, share_to_reserve
 from surefoot.checks.guard import Guard
-from surefoot.cpi.loop import State, advance, out_of_budget
-from surefoot.cpi.parts import Parts
-from surefoot.errors import StoredRunError, SurefootError
+from surefoot.cpi.halting import out_of_budget
+from surefoot.cpi.loop import Loop, Move
+from surefoot.cpi.state import State
+from surefoot.errors import OutOfBudget, StoredRunError, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.optimality.answer import near_optimal
 from surefoot.records import (
@@ -26,8 +26,6 @@ from surefoot.records import (
     Stopped,
     StopReason,
 )
-from surefoot.rollouts.budget import OutOfBudget
-from surefoot.rollouts.runner import Runner
 from surefoot.rollouts.watchdog import Stuck
 from surefoot.runs.attachments import AuditReturns, StateSample, read_evidence, write_evidence
 from surefoot.runs.history import History
@@ -48,19 +46,20 @@ Listener = Callable[[AnyRecord], object]
 @dataclass
 class Run:
     history: History
-    settings: Settings
-    parts: Parts
-    runner: Runner
+    loop: Loop
     guard: Guard
     grant: Grant
+    measures: Sequence[str] | None = None
+    headroom: bool = False
     progress: list[Listener] = field(default_factory=list)
     callback: Listener | None = None
     writer: Writer | None = None
     evidence: list[AuditReturns | StateSample] = field(default_factory=list)  # stored once the verdict is
 
     def __post_init__(self) -> None:
-        self.sides = SideMeasures(self.runner, self.settings.measures)
-        self.certifier = self.parts.certifier
+        self.runner = self.loop.runner
+        self.certifier = self.loop.certifier
+        self.sides = SideMeasures(self.runner, self.measures)
         self._auditor: Auditor | None = None
 
     def go(self, checked: bool) -> Result:
@@ -71,7 +70,7 @@ class Run:
                 if checked:
                     self._improve()
                 if self.history.state.ledger.stop_reason is None:
-                    self._stop(out_of_budget(self.history.state.ledger))
+                    self._stop(out_of_budget(self.history.state.ledger, self.loop.schedule))
                 self._finish(checked)
             except Stuck as stuck:
                 raise stuck.as_error() from None
@@ -109,31 +108,41 @@ class Run:
 
     def checkpoint(self) -> Checkpoint:
         self.certifier.note_checks()
-        return Checkpoint(self.history.state.ledger, self.certifier.accounts, self.grant, self.settings.target)
+        target = None if self.loop.target is None else self.runner.objective.shown(self.loop.target)
+        return Checkpoint(self.history.state.ledger, self.certifier.accounts, self.grant, target)
 
     def _improve(self) -> None:
-        budget = self.runner.budget
         with suppress(OutOfBudget):
-            while (state := self.history.state).ledger.stop_reason is None:
-                with budget.holding_back(share_to_reserve(self.certifier, self.history.records)):
-                    budget.allowance()
-                    moved, records = advance(state, self.parts, self.runner)
-                    if moved.pending is not None:
-                        self.guard.examine_rules(moved.pending.candidate)
-                    elif state.pending is not None:
-                        self.guard.verify()
-                if moved.ledger.stop_reason is not None:
-                    records.append(Stopped(moved.ledger.stop_reason))
-                if any(isinstance(record, Accepted) for record in records):
-                    self.certifier.accounts.open_audit = None
-                self._commit(moved, records)
+            while self.history.state.ledger.stop_reason is None:
+                moves = self.loop.advance(self.history.state)
+                if self._make(moves, tested=False):
+                    self._make(moves, tested=True)
+
+    def _make(self, moves: Iterator[Move], tested: bool) -> bool:
+        """Make the round's next move, check it and store it. Says whether it staked a test, which then comes next."""
+        budget = self.runner.budget
+        with budget.holding_back(share_to_reserve(self.certifier, self.history.records)):
+            budget.allowance()
+            state, records = next(moves)
+            staked = any(isinstance(record, Staked) for record in records)
+            if staked and state.candidate is not None:
+                self.guard.examine_rules(state.candidate)
+            if tested:
+                self.guard.verify()
+        if state.ledger.stop_reason is not None:
+            records.append(Stopped(state.ledger.stop_reason))
+        if any(isinstance(record, Accepted) for record in records):
+            self.certifier.accounts.open_audit = None
+        self._commit(state, records)
+        return staked
 
     def _finish(self, checked: bool) -> None:
         finished = self._verdict(brief=False) if checked else self.history.standing(self._unaudited())
-        policy, ledger = self.history.policy_after(finished.kept_steps), self.history.state.ledger
+        policy = self.history.policy_after(finished.kept_steps)
+        delta = self.certifier.delta if self.headroom else None
         try:
             with suppress(OutOfBudget):
-                optimality = near_optimal(self.runner, policy, self.parts, self.settings, ledger)
+                optimality = near_optimal(self.runner, policy, self.loop.restarts, self._stream("headroom"), delta)
                 finished = msgspec.structs.replace(finished, optimality=optimality)
             if checked:
                 finished = msgspec.structs.replace(finished, certificate=self._measured(finished))
@@ -165,7 +174,7 @@ class Run:
         certificate, history = earlier.certificate, self.history
         if certificate.verdict not in ("confirmed", "uncertified") or not certificate.episodes:
             return False
-        stream = Stream(*self.parts.seed, "doubts", history.state.ledger.attempt)
+        stream = self._stream("doubts")
         return not self.certifier.doubts(
             certificate, history.policy_after(earlier.kept_steps), history.baseline, stream
         )
@@ -177,7 +186,7 @@ class Run:
             carried, accounts.open_audit = accounts.open_audit, None
             stake = self.certifier.audit_stake if carried is None else 0.0
             state = self.history.state
-            stream = Stream(*self.parts.seed, "audit", state.ledger.attempt)
+            stream = self._stream("audit")
             self._commit(state, [Staked("audit", stake)])
             self._auditor = Auditor(self.certifier, state.policy, self.history.baseline, stream, stake, carried)
         with budget.at_most(self._audit_share(brief)):
@@ -197,7 +206,7 @@ class Run:
         budget = self.runner.budget
         if brief:  # the rest is left for resuming
             return AUDIT_SHARE
-        if self.settings.max_seconds is not None and (self.writer is not None or self.sides.wanted):
+        if self.grant.max_seconds is not None and (self.writer is not None or self.sides.wanted):
             return max(budget.left - EVIDENCE_SHARE, budget.left / 2)
         return 1.0
 
@@ -206,7 +215,7 @@ class Run:
         history, budget, certificate = self.history, self.runner.budget, finished.certificate
         if any(measure.episodes for measure in certificate.measures):
             return certificate
-        stream = Stream(*self.parts.seed, "measures", history.state.ledger.attempt)
+        stream = self._stream("measures")
         policy, measures = history.described_by(finished), certificate.measures
         with budget.at_most(0.8 * budget.left):
             measures = self.sides.measure(history.baseline, None if policy is history.baseline else policy, stream)
@@ -218,10 +227,10 @@ class Run:
             return
         earlier = read_evidence(writer.folder, writer.committed, StateSample)
         if earlier is None or earlier.obstacle:
-            stream = Stream(*self.parts.seed, "sample", history.state.ledger.attempt)
+            stream = self._stream("sample")
             with suppress(Exception):  # no part of a report is worth a run
                 policies = (history.baseline, history.described_by(finished))
-                self.evidence.append(sample_states(self.guard, *policies, self.parts.restarts, stream))
+                self.evidence.append(sample_states(self.guard, *policies, self.loop.restarts, stream))
 
     def _conclude(self, finished: Finished) -> None:
         finished = msgspec.structs.replace(finished, certificate=self.guard.qualify(finished.certificate))
@@ -233,8 +242,11 @@ class Run:
                     if self.writer is not None:
                         write_evidence(self.writer.folder, self.writer.committed, evidence)
 
+    def _stream(self, purpose: str) -> Stream:
+        return Stream(*self.loop.seed, purpose, self.history.state.ledger.attempt)
+
     def _stop(self, reason: StopReason) -> None:
-        self._commit(replace(self.history.state, pending=None).counting(stop_reason=reason), [Stopped(reason)])
+        self._commit(self.history.state.counting(stop_reason=reason), [Stopped(reason)])
 
     def _commit(self, state: State, records: list[AnyRecord]) -> None:
         budget, grant = self.runner.budget, self.grant

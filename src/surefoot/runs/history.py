@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surefoot.certify.certifier import Accounts
-from surefoot.cpi.loop import State
+from surefoot.cpi.state import State
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality
@@ -26,9 +26,9 @@ class History:
         history = self
         for record in records:
             if isinstance(record, Accepted):
-                assert state.taken is not None
+                assert state.candidate is not None
                 made = (record.alpha, record.advantage, record.test, record.seconds, record.simulator_steps)
-                history = replace(history, steps=(*history.steps, Step(state.policy, state.taken.candidate, *made)))
+                history = replace(history, steps=(*history.steps, Step(state.policy, state.candidate, *made)))
             elif isinstance(record, Finished):
                 history = replace(history, verdict=record, judged_steps=len(history.steps))
                 if record.reverts:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from surefoot.certify.certifier import Accounts
-from surefoot.cpi.loop import Ledger
+from surefoot.cpi.state import Ledger
 from surefoot.objective import Objective
 from surefoot.records import AnyRecord
 from surefoot.runs.format import VERSION

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from surefoot.cpi.loop import Move, State
+from surefoot.cpi.state import State
 from surefoot.errors import StoredRunError
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Missing, Policy
@@ -107,8 +107,8 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
     for entry in entries:
         state, record = history.state, entry.record
         if isinstance(record, Accepted):
-            move = Move(policy(entry.candidate), record.alpha, record.advantage)
-            state = State(state.policy.mix(move.candidate, move.alpha), taken=move)
+            candidate = policy(entry.candidate)
+            state = State(state.policy.mix(candidate, record.alpha), candidate=candidate)
         elif isinstance(record, Finished) and record.kept_steps < 0:
             record = migration.verdict_from_1(record, len(history.steps))
         history = replace(history.after(state, [record]), records=())

@@ -1,22 +1,18 @@
 """A small sample of states for the report: where the policy departs from the baseline, and what the restarts cover."""
 
-from typing import Any
-
 import numpy as np
 
 from surefoot.checks.guard import Guard
-from surefoot.errors import SurefootError
+from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.restarts.archive import Archive
 from surefoot.restarts.auto import Automatic
 from surefoot.restarts.distributions import Mixture, Sampler, Start, States, Uniform
-from surefoot.rollouts.budget import OutOfBudget
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.attachments import StateSample
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Restarts
 
 MOST_STATES, MOST_COLUMNS, MOST_DRAWS = 2_000, 12, 256
@@ -86,14 +82,13 @@ class _Sampler:
         self.cut_at = limit if limit < runner.objective.steps and cut.any() else 0
 
     def draw(self, restarts: Restarts) -> None:
-        simulator: Any = self.runner.simulator
+        simulator = self.runner.simulator
         budget = self.runner.budget
         with budget.at_most(budget.left / 2):
             for _ in range(MOST_DRAWS // _BLOCK):
                 budget.spend()
                 states = restarts.draw(simulator, _BLOCK, self.stream)
-                is_env = isinstance(simulator, Environment)
-                self.drawn.append(self._shown_by(states) if is_env else View(*simulator.observe(states)))
+                self.drawn.append(self._with_openings(simulator.view(states)))
 
     def ask(self, *policies: Policy) -> None:
         """A component that both policies hold is asked once, lest a rule that draws at random depart from itself."""
@@ -120,14 +115,12 @@ class _Sampler:
         facts = (restarts_in_words, changed, len(self.openings), self.cut_at, obstacle)
         return StateSample(columns, *found, drawn[np.isfinite(drawn).all(axis=1)], *facts)
 
-    def _shown_by(self, snapshots: np.ndarray) -> View:
+    def _with_openings(self, view: View) -> View:
         """Where a restart is a real reset, the opening of a sampled episode stands for it."""
-        encoding = self.interface.observations
-        view = self.openings.rows(self.stream.generator().integers(len(self.openings), size=len(snapshots)))
-        for row, snapshot in enumerate(snapshots):
-            if snapshot is not None:
-                view.codes[row, : encoding.size] = encoding.flatten(snapshot.observation)
-                view.masks[row] = snapshot.mask
+        resets = np.flatnonzero(np.isnan(view.codes).all(axis=1))
+        openings = self.openings.rows(self.stream.generator().integers(len(self.openings), size=len(resets)))
+        view.codes[resets] = openings.codes[:, : view.codes.shape[1]]
+        view.masks[resets] = openings.masks
         return view
 
     def _features(self, view: View) -> np.ndarray:

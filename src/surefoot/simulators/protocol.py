@@ -1,24 +1,47 @@
-"""What every simulator declares."""
+"""What every simulator declares, and the restart distributions that draw its states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
 from surefoot.objective import Objective
+from surefoot.policies.components import View
+from surefoot.policies.policy import Policy
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.spaces.interface import Interface
 
 
 @dataclass(frozen=True)
-class Abilities:
-    restore: bool  # episodes can start from a saved state
-    branch: bool  # and that is cheap enough to try every action from each of many states
-    sample_states: bool  # states can be drawn from the whole space
+class Capabilities:
+    """Plain data, which costs nothing to read. Code outside this package asks these, and never a simulator's type."""
+
+    lockstep: bool  # many episodes advance together, so trying every action from each of many states is cheap
+    sample_states: bool = False  # states can be drawn from the whole space
+    info: bool = False  # steps report numbers beside the reward
+    reward_range: tuple[float, float] | None = None  # if it is known
+    table: Any = None  # the `MDP` that it plays, if it is one
+    model: Literal["counted", "fitted"] | None = None  # how it was learned from data; then it certifies nothing
+    notes: tuple[str, ...] = ()  # what any result from it must say
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The scale of work that suits one kind of rollout. It stands in for a clock, so that runs are repeatable."""
+
+    work_steps: int  # steps that take roughly a tenth of a second
+    min_batch: int  # the fewest episodes worth playing at once
+    chunk_steps: int  # the scale of a chunk
+    most_pairs: int  # the longest test
+    default_steps: int  # the budget of a run that is given none
+    native: bool = False  # it runs free of Python's lock, so threads can share it
+    batch_dependent: bool = False  # an episode may round differently in another batch
 
 
 class Simulator(Protocol):
-    """States are arrays with one entry for each episode: rows of numbers, or snapshots of a Gymnasium env."""
+    """It plays its own episodes. States are arrays with an entry for each episode: rows of numbers, or snapshots."""
 
     name: str
     interface: Interface
@@ -26,7 +49,27 @@ class Simulator(Protocol):
     time_limit: int | None  # where the simulator itself cuts episodes off
 
     @property
-    def abilities(self) -> Abilities: ...
+    def capabilities(self) -> Capabilities: ...
+
+    @property
+    def source(self) -> Any:
+        """The object that the user gave or named."""
+
+    @property
+    def check_rewards(self) -> Sequence[float]:
+        """The extreme rewards of the steps that it took to check itself, which no job has seen."""
+
+    def pace(self, *policies: Policy) -> Pace:
+        """That of the slowest of these policies."""
+
+    def prepare(self, policy: Policy, job: Job) -> None:
+        """Take any steps that must come before this job. They count against the budget, wherever it is then played."""
+
+    def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+        """Raises `Unfinished` if the allowance runs out."""
+
+    def can_restore(self) -> bool:
+        """Whether episodes can start from a kept state. Finding out may take steps."""
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         """A state from the start distribution D for each key."""
@@ -34,25 +77,25 @@ class Simulator(Protocol):
     def sample_states(self, keys: np.ndarray) -> np.ndarray:
         """A state from the whole space for each key, if the simulator can."""
 
+    def own_states(self, given: list[Any], stream: Stream) -> np.ndarray:
+        """The user's states, in the simulator's form."""
 
-@runtime_checkable
-class ArraySimulator(Simulator, Protocol):
-    """A simulator whose states are the rows of a float64 array, stepped all at once."""
+    def view(self, states: np.ndarray) -> View:
+        """What a policy sees in these states. The codes are NaN where that is known only after a reset."""
 
-    def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Codes (batch, observation size) and legal flags (batch, actions)."""
+    def return_range(self, objective: Objective) -> tuple[float, float] | None:
+        """What a return can be, if that is known."""
 
-    def step(
-        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Next states, rewards and endings. The noise is that of `step` under each key. `states` may be overwritten."""
+    def heuristic_policy(self) -> Policy | None:
+        """The problem's own rule."""
 
+    def default_policy(self) -> Policy:
+        """The baseline of a user who gives none."""
 
-@runtime_checkable
-class Learned(Protocol):
-    """A simulator that was fitted to data. It is not the real system, so nothing played in it is certified."""
+    def confine(self, candidate: Policy) -> Policy:
+        """The candidate, kept to the actions whose effects the simulator knows."""
 
-    model_notes: tuple[str, ...]  # what a result from it must say
+    def close(self) -> None: ...
 
 
 @runtime_checkable

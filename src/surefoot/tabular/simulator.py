@@ -1,5 +1,6 @@
 """An MDP as a compiled simulator, written as any user's would be, so that `improve` runs where the truth is known."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gymnasium import spaces
 from surefoot.native.jit import kernel
 from surefoot.objective import Objective
 from surefoot.simulators.compiled.simulator import CompiledSimulator
+from surefoot.simulators.protocol import Capabilities
 from surefoot.tabular.return_bounds import return_bounds
 
 if TYPE_CHECKING:
@@ -40,8 +42,11 @@ class MDPSimulator(CompiledSimulator):
             name=repr(mdp),
         )
         self.mdp = mdp
-        self.input_notes = mdp.notes
         self.reward_range = (min(0.0, float(rewards.min())), max(0.0, float(rewards.max())))
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(super().capabilities, table=self.mdp, notes=tuple(self.mdp.notes))
 
     def return_range(self, objective: Objective) -> tuple[float, float]:
         """What the table says that a return can be."""

@@ -14,7 +14,6 @@ from surefoot.models.transitions import Transitions
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import RESET_COST
 from surefoot.simulators.episodes import Episodes
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.spaces.interface import Interface
 
 # The steps of a round before any stall, unless the table is large.
@@ -44,9 +43,9 @@ def transitions_of(interface: Interface, episodes: Episodes) -> Transitions:
 
 def round_steps(round: Round) -> float:
     """Enough to try each pair of a large table several times, where steps come that cheap."""
-    interface, quantum = round.policy.interface, round.runner.pace(round.policy).quantum
+    interface, work_steps = round.policy.interface, round.runner.pace(round.policy).work_steps
     pairs = interface.observations.count * interface.actions.count
-    return min(max(ROUND_STEPS, min(64 * pairs, quantum)) * round.effort, round.affordable_steps())
+    return min(max(ROUND_STEPS, min(64 * pairs, work_steps)) * round.effort, round.affordable_steps())
 
 
 @dataclass
@@ -62,7 +61,7 @@ class Gathering:
         self.spent = 0  # steps, with each reset counted as a few
         self._length = self.round.runner.mean_length
         # A batch must outweigh the planning before it, and an array simulator is slow on a few rows.
-        in_lockstep = not isinstance(self.round.runner.simulator, Environment)
+        in_lockstep = self.round.runner.simulator.capabilities.lockstep
         self._least = self._batch = max(self.counts.offered.size / 16, self.steps / 16 if in_lockstep else 64)
 
     @property

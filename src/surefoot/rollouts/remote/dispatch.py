@@ -23,12 +23,10 @@ from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
 from surefoot.policies.tabulating import PLAIN
-from surefoot.rollouts.chunks import cut, restores, spans
+from surefoot.rollouts.chunks import cut, spans
 from surefoot.rollouts.remote.executors import Crew
 from surefoot.rollouts.remote.shipping import Parcel, Trial, pack
 from surefoot.rollouts.remote.worker import SIMULATOR, Reply, Task, changed
-from surefoot.simulators.batched.simulator import BatchedSimulator
-from surefoot.simulators.compiled import loop as native
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Unfinished
 from surefoot.simulators.gym import loop as environment
 from surefoot.simulators.gym.simulator import Environment
@@ -62,7 +60,7 @@ class Remote:
 
     def takes(self, policy: Policy, job: Job) -> bool:
         """Whether workers may play this. A snapshot is tied to the objects of the env that it was taken from."""
-        if restores(self.simulator, job):
+        if job.uses_states and not self.simulator.capabilities.lockstep:
             return False
         if getattr(self.simulator, "read_by_policy", False) and any(isinstance(c, Rule) for c in policy.components):
             warn("the baseline holds the live environment")
@@ -76,10 +74,10 @@ class Remote:
         turns = max(1, int(min(_MOST_TURNS, math.sqrt(seconds / seats / latency / 4))))
         count = max(1, int(min(seats * turns, seconds / latency / 2)))
         # Only a batched simulator or a regressor can round a row differently in another batch.
-        if isinstance(self.simulator, BatchedSimulator) or environment.wants_batches(policy):
+        if self.simulator.pace(policy).batch_dependent or environment.wants_batches(policy):
             tasks = [chunks[start:stop] for start, stop in spans(len(chunks), count)]
         else:
-            count = count if isinstance(self.simulator, Environment) else min(count, max(seats, len(chunks)))
+            count = min(count, max(seats, len(chunks))) if self.simulator.capabilities.lockstep else count
             tasks = [[chunk] for chunk in cut(job, count)]
         return tasks if len(tasks) > 1 or self._untried else []
 
@@ -120,7 +118,7 @@ class Remote:
 
     def _seats(self, policy: Policy) -> list[Any]:
         """A worker for each task that can run at once. Python code runs one at a time in a process."""
-        threads, free_of_lock = self.crew.threads(), native.can_run(self.simulator, policy)
+        threads, free_of_lock = self.crew.threads(), self.simulator.pace(policy).native
         return [worker for worker in threads for _ in range(threads[worker] if free_of_lock else 1)]
 
     def _parcel(self, thing: Any) -> Parcel | None:

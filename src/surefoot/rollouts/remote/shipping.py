@@ -19,7 +19,6 @@ from surefoot.introspection.generators import borrowed, reseed
 from surefoot.introspection.variables import generators_in, variables
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.chunks import engine
 from surefoot.simulators.episodes import UNLIMITED, Job
 from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
@@ -105,7 +104,7 @@ def _outcome(simulator: Simulator, component: Component, job: Job) -> np.ndarray
     with borrowed(generators):
         for generator in generators:  # all alike, since a copy may list them in another order
             reseed([generator], 0)
-        trace = engine(simulator, policy)(simulator, policy, job, UNLIMITED).recorded
+        trace = simulator.play(policy, job, UNLIMITED).recorded
     # Unequal weights, or a one-hot observation would always give the same sum.
     return np.concatenate([trace.actions, trace.rewards, trace.codes @ np.linspace(1, 2, trace.codes.shape[1])])
 

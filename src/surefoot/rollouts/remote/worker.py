@@ -16,7 +16,6 @@ from surefoot.policies.components import Uniform
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.chunks import in_order
 from surefoot.rollouts.remote.shipping import Parcel, generators_of, unpack
-from surefoot.simulators.compiled import loop as native
 from surefoot.simulators.episodes import Episodes, Job, Revocable, Unfinished, join
 from surefoot.simulators.gym import loop as environment
 from surefoot.simulators.gym.simulator import Environment
@@ -121,7 +120,7 @@ def serve(message: bytes) -> Reply:
             if (policy := replica.policy(task)) is None:
                 return Reply(None)
             simulator = replica.things[SIMULATOR]
-            if not native.can_run(simulator, policy):
+            if not simulator.pace(policy).native:
                 # Every worker was sent the same generators. Left as they came, all would replay the same noise.
                 reseed(replica.generators, task.entropy)
                 with replica.libraries.limit(limits=1):

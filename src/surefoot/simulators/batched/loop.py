@@ -1,6 +1,7 @@
 """Episodes of an array simulator, in lockstep, under any policy."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError
 from surefoot.seeding import DRAW, PICK, uniforms
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
-from surefoot.simulators.protocol import ArraySimulator
+
+if TYPE_CHECKING:
+    from surefoot.simulators.arrays import ArraySimulator
 
 
-def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
     count, spent, discount = len(job), 0, 1.0
     totals, lengths, ended = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool)
     final_codes, least, greatest = np.zeros((count, simulator.interface.width)), np.inf, -np.inf
@@ -48,7 +51,7 @@ def play(simulator: ArraySimulator, policy: Policy, job: Job, allowance: Allowan
     return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace)
 
 
-def first_states(simulator: ArraySimulator, job: Job) -> np.ndarray:
+def first_states(simulator: "ArraySimulator", job: Job) -> np.ndarray:
     if job.starts is not None:
         return job.starts.copy()
     try:
@@ -59,7 +62,7 @@ def first_states(simulator: ArraySimulator, job: Job) -> np.ndarray:
 
 
 def look(
-    simulator: ArraySimulator,
+    simulator: "ArraySimulator",
     job: Job,
     live: np.ndarray,
     states: np.ndarray,
@@ -102,7 +105,7 @@ def _choose(policy: Policy, job: Job, live: np.ndarray, view: View, keys: np.nda
 
 
 def _step(
-    simulator: ArraySimulator,
+    simulator: "ArraySimulator",
     job: Job,
     live: np.ndarray,
     states: np.ndarray,

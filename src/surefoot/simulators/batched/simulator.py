@@ -9,8 +9,8 @@ from gymnasium import Space, spaces
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.objective import Objective
 from surefoot.seeding import BEFORE_START
+from surefoot.simulators.arrays import ArraySimulator
 from surefoot.simulators.batched.noise import Noise
-from surefoot.simulators.protocol import Abilities
 from surefoot.spaces.faults import codes_fault
 from surefoot.spaces.interface import Interface
 
@@ -27,7 +27,7 @@ def unbounded(shape: int | tuple[int, ...]) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, shape if isinstance(shape, tuple) else (shape,), np.float64)
 
 
-class BatchedSimulator:
+class BatchedSimulator(ArraySimulator):
     """States are a (batch, state size) array of floats, and `noise` is a `Noise` with a stream for each row.
 
     - `start(noise)` gives states from the start distribution.
@@ -40,8 +40,6 @@ class BatchedSimulator:
     `observation_space` marks observations as finite (Discrete or MultiDiscrete). With `per_action`, an observation is
     (actions, features) and one function scores each action from its own row.
     """
-
-    time_limit: int | None = None
 
     def __init__(
         self,
@@ -61,7 +59,7 @@ class BatchedSimulator:
         self._start, self._step, self._mask, self._sample = start, step, mask, sample_states
         self._observe = observe or np.asarray
         self.heuristic, self.name, self.objective = heuristic, name, objective or Objective()
-        self.abilities = Abilities(restore=True, branch=True, sample_states=sample_states is not None)
+        self.samples_states = sample_states is not None
         if observation_space is None:
             example = self._call("observe", self._observe, self.start_states(np.arange(2, dtype=np.uint64)))
             observation_space = unbounded(np.shape(example)[1:] or 1)

@@ -5,7 +5,7 @@ It takes the same actions as the batched rollout, and leaves explaining a failur
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,14 +16,15 @@ from surefoot.native.pointers import at, uncounted
 from surefoot.policies import kernels
 from surefoot.policies.kernels import ACTION, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
 from surefoot.policies.policy import Policy
-from surefoot.policies.rules import Heuristic
 from surefoot.seeding import DRAW
 from surefoot.simulators.batched import loop as batched
 from surefoot.simulators.compiled.action_cache import key_of, new_memo, note, recall
 from surefoot.simulators.compiled.kernels import new_noise, reseed
-from surefoot.simulators.compiled.simulator import CompiledSimulator
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished
 from surefoot.spaces.validity import is_valid
+
+if TYPE_CHECKING:
+    from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 # Episodes stepped together: enough to fill the network's tiles, few enough to stay in the cache.
 LANES = 64
@@ -35,14 +36,7 @@ _LOGGED = 4
 _EPISODE, _KEY = SLOTS, SLOTS + 1
 
 
-def can_run(simulator: object, policy: Policy) -> bool:
-    return isinstance(simulator, CompiledSimulator) and all(
-        component.program is not None and (not isinstance(component, Heuristic) or component.simulator is simulator)
-        for component in policy.components
-    )
-
-
-def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
     interface, count, actions = simulator.interface, len(job), simulator.interface.actions.count
     programs = [component.program for component in policy.components if component.program is not None]
     memo = new_memo(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
@@ -81,7 +75,7 @@ def play(simulator: CompiledSimulator, policy: Policy, job: Job, allowance: Allo
     return replace(episodes, trace=_trace(simulator, job, pages, states, episodes)) if job.record else episodes
 
 
-def _trace(simulator: CompiledSimulator, job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
+def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
     numbers, masks = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
     order = np.empty(len(numbers), np.int64)
     firsts = np.cumsum(episodes.lengths) - episodes.lengths

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +15,23 @@ from numba.extending import is_jitted
 
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.objective import Objective
+from surefoot.policies.kernels import HEURISTIC
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic
+from surefoot.simulators.arrays import BATCHED, ArraySimulator
 from surefoot.simulators.batched.simulator import array_interface, unbounded
 from surefoot.simulators.compiled import (
     kernels,
+    loop,
 )
-from surefoot.simulators.protocol import Abilities
+from surefoot.simulators.episodes import Allowance, Episodes, Job
+from surefoot.simulators.protocol import Pace
+
+NATIVE = Pace(
+    work_steps=1_000_000, min_batch=128, chunk_steps=2**16, most_pairs=1_000_000, default_steps=500_000_000, native=True
+)
+# Under a policy that only Python can run, each row is still stepped on its own.
+_UNDER_PYTHON = replace(BATCHED, batch_dependent=False)
 
 _FORMS = {
     "start": "start(state, noise), which fills state and returns nothing",
@@ -30,7 +43,7 @@ _FORMS = {
 }
 
 
-class CompiledSimulator:
+class CompiledSimulator(ArraySimulator):
     """A state is an array of `state_size` floats, and `noise` is a NumPy Generator that pairs and branches share.
 
     `noise` has the methods that Numba supports, and `choice`.
@@ -46,8 +59,6 @@ class CompiledSimulator:
     or an `observation_space` for a shape or for finite observations. With `per_action`, an observation is
     (actions, features) and one function scores each action from its own row.
     """
-
-    time_limit: int | None = None
 
     def __init__(
         self,
@@ -75,7 +86,7 @@ class CompiledSimulator:
             raise SurefootError("An observation of another size than the state needs an observe function.")
         self.name, self.objective, self.state_size = name, objective or Objective(), int(state_size)
         self.parameters = np.ascontiguousarray(parameters, np.float64).ravel()
-        self.abilities = Abilities(restore=True, branch=True, sample_states=sample_state is not None)
+        self.samples_states = sample_state is not None
         self.observes = observe is not None
         self.heuristic = None if heuristic is None else self._heuristic_actions
         self._sources = {
@@ -99,6 +110,18 @@ class CompiledSimulator:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("functions", "_compiled")}
 
+    def pace(self, *policies: Policy) -> Pace:
+        return NATIVE if all(map(self._runs_natively, policies)) else _UNDER_PYTHON
+
+    def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+        if self._runs_natively(policy):
+            return loop.play(self, policy, job, allowance)
+        return super().play(policy, job, allowance)
+
+    def heuristic_policy(self) -> Policy | None:
+        program = np.array([HEURISTIC], np.float32)
+        return None if self.heuristic is None else Policy(self.interface, [Heuristic(self.interface, self, program)])
+
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         return self._fill(keys, anywhere=False)
 
@@ -117,6 +140,13 @@ class CompiledSimulator:
         outcome = np.empty((2, len(states)))
         kernels.step_rows(self.functions, self.parameters, *kernels.new_noise(), keys, step, states, actions, outcome)
         return states, outcome[0], outcome[1] != 0
+
+    def _runs_natively(self, policy: Policy) -> bool:
+        """Native code runs only this simulator's own heuristic."""
+        return all(
+            component.program is not None and (not isinstance(component, Heuristic) or component.simulator is self)
+            for component in policy.components
+        )
 
     def _heuristic_actions(self, observations: np.ndarray) -> np.ndarray:
         codes = np.ascontiguousarray(observations, np.float64).reshape(len(observations), -1)

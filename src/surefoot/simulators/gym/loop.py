@@ -9,7 +9,7 @@ import time
 from collections.abc import Generator
 from copy import deepcopy
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,12 @@ from surefoot.policies.rules import ActionError, Rule
 from surefoot.seeding import DRAW, PICK, reset_seed
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
 from surefoot.simulators.gym.actor import BLOCK, Actor
-from surefoot.simulators.gym.simulator import Environment, Snapshot
+from surefoot.simulators.gym.snapshots import Snapshot
 from surefoot.spaces.faults import UnusableValue, codes_fault, observation_fault, read_reward, what_happened
 from surefoot.spaces.validity import first_invalid
+
+if TYPE_CHECKING:
+    from surefoot.simulators.gym.simulator import Environment
 
 LANES = 32
 # Observations are checked a block at a time, which costs far less than a check at every step. Many episodes are short.
@@ -47,7 +50,7 @@ def wants_batches(policy: Policy) -> bool:
     return any(component.program is None and not isinstance(component, Rule) for component in policy.components)
 
 
-def play(simulator: Environment, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+def play(simulator: "Environment", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
     meter, restores = _Meter(allowance), job.uses_states
     if restores:
         envs: list[Any] = [simulator.restoring.env]
@@ -64,7 +67,7 @@ def play(simulator: Environment, policy: Policy, job: Job, allowance: Allowance)
     return _collect(simulator, job, outcomes)
 
 
-def _in_turn(simulator: Environment, envs: list[Any], policy: Policy, job: Job, meter: "_Meter") -> list[_Outcome]:
+def _in_turn(simulator: "Environment", envs: list[Any], policy: Policy, job: Job, meter: "_Meter") -> list[_Outcome]:
     outcomes: dict[int, _Outcome] = {}
     waiting, free = iter(range(len(job))), list(envs)
     actors = {id(env): Actor(simulator.interface) for env in envs}
@@ -96,7 +99,9 @@ class _Meter:
         self.allowance, self.steps = allowance, 0
 
 
-def _begin(simulator: Environment, env: Any, job: Job, episode: int, meter: _Meter) -> tuple[Any, dict[str, Any], int]:
+def _begin(
+    simulator: "Environment", env: Any, job: Job, episode: int, meter: _Meter
+) -> tuple[Any, dict[str, Any], int]:
     """Reset or restore. Gives the observation, the info, and the steps that were replayed to get there."""
     start, seed = None if job.starts is None else job.starts[episode], reset_seed(int(job.keys[episode]))
     replayed = 0 if start is None else env.cost(start.saved)
@@ -116,7 +121,7 @@ def _begin(simulator: Environment, env: Any, job: Job, episode: int, meter: _Met
 
 
 def _walk(
-    simulator: Environment, env: Any, restores: bool, job: Job, episode: int, meter: _Meter, actor: Actor
+    simulator: "Environment", env: Any, restores: bool, job: Job, episode: int, meter: _Meter, actor: Actor
 ) -> _Walk:
     # The inner loop is all that we add to an env's step, so whatever it needs is looked up beforehand.
     interface, (most_steps, deadline) = simulator.interface, meter.allowance
@@ -197,7 +202,7 @@ def _walk(
 
 
 def _check(
-    simulator: Environment,
+    simulator: "Environment",
     job: Job,
     episode: int,
     first: int,
@@ -239,7 +244,7 @@ def _check(
         raise SimulatorError(f"The environment {what_happened(failure)} ({place(len(actions) - 1)}).") from failure
 
 
-def _final_codes(simulator: Environment, codes: list[np.ndarray], lengths: np.ndarray) -> np.ndarray:
+def _final_codes(simulator: "Environment", codes: list[np.ndarray], lengths: np.ndarray) -> np.ndarray:
     """Where the observation after an episode's last step is unusable, the one before it stands in."""
     encoding = simulator.interface.observations
     final = np.array([rows[min(length, len(rows) - 1)] for rows, length in zip(codes, lengths, strict=True)])
@@ -248,7 +253,7 @@ def _final_codes(simulator: Environment, codes: list[np.ndarray], lengths: np.nd
     return final
 
 
-def _collect(simulator: Environment, job: Job, outcomes: list[_Outcome]) -> Episodes:
+def _collect(simulator: "Environment", job: Job, outcomes: list[_Outcome]) -> Episodes:
     lengths = np.array([len(outcome.rewards) for outcome in outcomes])
     rewards = np.fromiter(chain.from_iterable(outcome.rewards for outcome in outcomes), np.float64)
     firsts = np.cumsum(lengths) - lengths

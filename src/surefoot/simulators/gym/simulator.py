@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,27 +13,26 @@ import numpy as np
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.introspection.variables import Variable
 from surefoot.objective import Objective
+from surefoot.policies.components import Uniform, View
+from surefoot.policies.policy import Policy
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Allowance, Episodes, Job
+from surefoot.simulators.gym import loop
 from surefoot.simulators.gym.adapter import Adapter, as_given, attach, close, detach, layers, name_of
 from surefoot.simulators.gym.digests import digests
 from surefoot.simulators.gym.lanes import interleaves
 from surefoot.simulators.gym.replay import Tally
 from surefoot.simulators.gym.restoring import Restoring, faithful_copy, find_restorer
+from surefoot.simulators.gym.snapshots import Snapshot
 from surefoot.simulators.gym.twins import Fitting, Twins
-from surefoot.simulators.protocol import Abilities
+from surefoot.simulators.protocol import Capabilities, Pace
 from surefoot.spaces.faults import UnusableValue, brief, observation_fault, read_reward
 from surefoot.spaces.forms import Form
 from surefoot.spaces.interface import Interface
 from surefoot.spaces.masks import MaskInInfo, gives_mask, mask_at, path_in_observation
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Snapshot:
-    """A state to restart from, with what the env showed there, since restoring shows nothing."""
-
-    saved: Any
-    observation: Any
-    mask: np.ndarray
+ONE_BY_ONE = Pace(work_steps=8_192, min_batch=1, chunk_steps=2**13, most_pairs=50_000, default_steps=2_000_000)
+IN_TURN = replace(ONE_BY_ONE, min_batch=loop.LANES, chunk_steps=2**16, batch_dependent=True)
 
 
 class Environment:
@@ -43,6 +42,7 @@ class Environment:
     """
 
     objective = Objective()
+    capabilities = Capabilities(lockstep=False, info=True)
 
     def __init__(
         self,
@@ -111,8 +111,8 @@ class Environment:
         return [] if self.twins is None else self.twins.differences
 
     @property
-    def abilities(self) -> Abilities:
-        return Abilities(restore=self.restoring.env is not None, branch=False, sample_states=False)
+    def source(self) -> Any:
+        return self.env
 
     @property
     def envs(self) -> list[gym.Env]:
@@ -145,6 +145,45 @@ class Environment:
     def is_among(self, found: list[Variable]) -> bool:
         innermost = layers(self.env)[-1]
         return any(inner is innermost for variable in found for inner in variable.contents.unopened)
+
+    def pace(self, *policies: Policy) -> Pace:
+        return IN_TURN if any(map(loop.wants_batches, policies)) else ONE_BY_ONE
+
+    def prepare(self, policy: Policy, job: Job) -> None:
+        if job.uses_states:
+            self.can_restore()
+        elif loop.wants_batches(policy):
+            self.lanes(min(loop.LANES, len(job)))
+
+    def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+        return loop.play(self, policy, job, allowance)
+
+    def can_restore(self) -> bool:
+        return self.restoring.env is not None
+
+    def own_states(self, given: list[Any], stream: Stream) -> np.ndarray:
+        return np.fromiter(map(self.snapshot_at, given), object)
+
+    def view(self, states: np.ndarray) -> View:
+        encoding = self.interface.observations
+        view = View(np.full((len(states), encoding.size), np.nan), np.tile(self._all_legal, (len(states), 1)))
+        for row, snapshot in enumerate(states):
+            if snapshot is not None:
+                view.codes[row] = encoding.flatten(snapshot.observation)
+                view.masks[row] = snapshot.mask
+        return view
+
+    def return_range(self, objective: Objective) -> None:
+        return None
+
+    def heuristic_policy(self) -> None:
+        return None
+
+    def default_policy(self) -> Policy:
+        return Policy(self.interface, [Uniform()])
+
+    def confine(self, candidate: Policy) -> Policy:
+        return candidate
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         """None stands for a real reset."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import gymnasium as gym
+import numpy as np
 
 from surefoot.introspection.generators import reseed
 from surefoot.introspection.object_state import Contents, capture
@@ -199,3 +200,12 @@ def _refresh(env: gym.Env, generators: list[Any], seed: int) -> None:
     for layer in _layers(env):
         if any(kind.__name__ == "TimeLimit" for kind in type(layer).__mro__):  # the old gym package's too
             layer._elapsed_steps = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Snapshot:
+    """A state to restart from, with what the env showed there, since restoring shows nothing."""
+
+    saved: Any
+    observation: Any
+    mask: np.ndarray

@@ -1,0 +1,60 @@
+"""When a run stops, and why."""
+
+import math
+
+import numpy as np
+
+from surefoot.cpi.parts import Decision, Round
+from surefoot.cpi.schedule import Schedule
+from surefoot.cpi.state import Ledger, State
+from surefoot.records import StopReason
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+
+
+def after_no_step(state: State, round: Round, progress: bool, decision: Decision) -> State:
+    if decision.halt:
+        return state.counting(stop_reason="no_gain_found")
+    return after_round(state, round, progress, decision.doubtful)
+
+
+def after_round(state: State, round: Round, gained: bool, doubtful: bool = False) -> State:
+    """Count a round towards halting."""
+    ledger, schedule, budget = state.ledger, round.schedule, round.runner.budget
+    if gained:
+        return state.counting(stalls=max(0, ledger.stalls - schedule.forgiven_stalls), doubts=0)
+    state = state.counting(stalls=ledger.stalls + 1, doubts=ledger.doubts + 1 if doubtful else 0)
+    if state.ledger.stalls < schedule.patience:
+        return state
+    if budget.left < schedule.spent_share * budget.ceiling:
+        return state.counting(stop_reason=out_of_budget(state.ledger, schedule))
+    if round.starved:
+        return state.counting(stalls=schedule.patience - 1)
+    return state.counting(stop_reason="too_noisy" if doubtful else "no_gain_found")
+
+
+def out_of_budget(ledger: Ledger, schedule: Schedule) -> StopReason:
+    """Why a run stops when its budget is gone: was it still finding gains, or only failing to prove one?"""
+    return "too_noisy" if ledger.doubts >= schedule.noisy_doubts else "out_of_budget"
+
+
+def check_target(state: State, runner: Runner, target: float, stream: Stream, schedule: Schedule) -> State:
+    """Stop if fresh episodes put the held policy clearly above the target."""
+    estimate = state.ledger.current_return
+    if estimate is not None and estimate < target:
+        return state
+    work_steps = runner.pace(state.policy).work_steps
+    steps = min(schedule.target_work * work_steps, runner.affordable_steps(schedule.round_share))
+    values = runner.returns(state.policy, stream.keys(2)).values
+
+    def can_double() -> bool:
+        return bool(2 * len(values) * runner.mean_length <= steps)
+
+    while can_double() and len(values) < schedule.most_target_episodes:
+        values = np.concatenate([values, runner.returns(state.policy, stream.keys(len(values))).values])
+        margin = schedule.target_errors * values.std(ddof=1) / math.sqrt(len(values))
+        if values.mean() + margin < target:
+            break
+        if values.mean() - margin >= target and (len(values) >= schedule.least_target_episodes or not can_double()):
+            return state.counting(current_return=float(values.mean()), stop_reason="target_reached")
+    return state.counting(current_return=float(values.mean()))

@@ -1,0 +1,44 @@
+"""Every threshold that steers a run: its effort, when it tests a step, and when it halts.
+
+None of them bears on whether a certificate is true. They decide only what is tried, and for how long.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Schedule:
+    # Halting. A round without a gain is a stall, and each stall doubles the next round's data.
+    patience: int = 5  # the stalls that end a run
+    forgiven_stalls: int = 2  # by a gain, so that the last rounds always double their data
+    resumed_stalls: int = 2  # the most that a run keeps when it is given more budget
+    noisy_doubts: int = 2  # doubtful stalls in a row, after which a spent budget means `too_noisy`
+    epsilon_share: float = 0.0005  # the default ε, as a share of the span of the returns seen
+
+    # Shares of the budget for learning.
+    round_share: float = 0.3  # of what is left, for one round's chooser
+    least_round_share: float = 0.02  # of the whole
+    spent_share: float = 0.1  # with less left, finding nothing says nothing
+    last_call_share: float = 0.35  # with less left, no candidate waits for a better one
+
+    # The pilot, which searches α.
+    most_halvings: int = 10
+    ruinous_halvings: int = 4  # more of them, where the full step clearly loses and pilots are cheap
+    pilot_share: float = 0.25  # of what is left of the budget
+    most_sharpenings: int = 6  # times that the pilot's pairs may double
+    clear_errors: float = 3.0  # standard errors by which a gain or a loss is beyond doubt
+    test_errors: float = 2.0  # standard errors by which a gain is worth a test
+    late_test_errors: float = 1.25  # the same, for a full step near the end
+
+    # When to test.
+    early_episodes: int = 1_000  # it is early until learning has played this many since the last test,
+    early_work: int = 10  # or this many times the pace's `work_steps`
+    best_yet_share: float = 0.001  # of the span: a return this near the best seen is as good
+    test_slack: float = 4.0  # a test may run this many times the pairs that it should need
+    least_test_pairs: int = 64
+
+    # The check that the target is reached.
+    target_work: int = 8  # times the pace's `work_steps`
+    target_errors: float = 2.0
+    least_target_episodes: int = 64
+    most_target_episodes: int = 2**14

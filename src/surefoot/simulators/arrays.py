@@ -1,0 +1,105 @@
+"""What all simulators share whose states are the rows of an array."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import SurefootError
+from surefoot.objective import Objective
+from surefoot.policies.components import Uniform, View
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic
+from surefoot.seeding import Stream
+from surefoot.simulators.batched import loop
+from surefoot.simulators.episodes import Allowance, Episodes, Job
+from surefoot.simulators.protocol import Capabilities, Pace
+from surefoot.spaces.interface import Interface
+
+BATCHED = Pace(
+    work_steps=200_000,
+    min_batch=128,
+    chunk_steps=2**20,
+    most_pairs=200_000,
+    default_steps=100_000_000,
+    batch_dependent=True,
+)
+
+
+class ArraySimulator(ABC):
+    """A `Simulator` whose states are the rows of a float64 array. A subclass says how to start, observe and step."""
+
+    name: str
+    interface: Interface
+    objective: Objective
+    heuristic: Callable[[np.ndarray], Any] | None
+    samples_states: bool
+    time_limit: int | None = None
+    check_rewards = ()
+
+    @abstractmethod
+    def start_states(self, keys: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def sample_states(self, keys: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Codes (batch, observation size) and legal flags (batch, actions)."""
+
+    @abstractmethod
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Next states, rewards and endings. The noise is that of `step` under each key. `states` may be overwritten."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        # A user may declare the bounds of a reward by setting this attribute.
+        declared = getattr(self, "reward_range", None)
+        return Capabilities(lockstep=True, sample_states=self.samples_states, reward_range=declared)
+
+    @property
+    def source(self) -> Any:
+        return self
+
+    def pace(self, *policies: Policy) -> Pace:
+        return BATCHED
+
+    def prepare(self, policy: Policy, job: Job) -> None:  # noqa: B027  (most need nothing)
+        pass
+
+    def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+        return loop.play(self, policy, job, allowance)
+
+    def can_restore(self) -> bool:
+        return True
+
+    def own_states(self, given: list[Any], stream: Stream) -> np.ndarray:
+        width = self.start_states(stream.keys(1)).shape[1]
+        try:
+            rows = np.array(given, np.float64).reshape(len(given), width)
+        except (TypeError, ValueError):
+            raise SurefootError(f"A restart state must be {width} numbers; got {given[0]!r}.") from None
+        for row in np.flatnonzero(~np.isfinite(rows).all(axis=1)):
+            raise SurefootError(f"The restart state {given[row]!r} is not finite.")
+        return rows
+
+    def view(self, states: np.ndarray) -> View:
+        return View(*self.observe(states))
+
+    def return_range(self, objective: Objective) -> tuple[float, float] | None:
+        return None
+
+    def heuristic_policy(self) -> Policy | None:
+        return None if self.heuristic is None else Policy(self.interface, [Heuristic(self.interface, self, None)])
+
+    def default_policy(self) -> Policy:
+        return self.heuristic_policy() or Policy(self.interface, [Uniform()])
+
+    def confine(self, candidate: Policy) -> Policy:
+        return candidate
+
+    def close(self) -> None:  # noqa: B027  (most hold nothing)
+        pass
