@@ -46,9 +46,7 @@ class Regression:
 
     def propose(self, round: Round) -> Proposal:
         simulator, work_steps = round.runner.simulator, round.runner.pace(round.policy).work_steps
-        if self.labels == "episodes" or (
-            self.labels == "auto" and not (simulator.can_restore() and simulator.capabilities.lockstep)
-        ):
+        if self.labels == "episodes" or (self.labels == "auto" and not simulator.capabilities.lockstep):
             return self._along_episodes(round, self.steps or min(2 * work_steps, 32_768) * round.effort)
         if not simulator.can_restore():
             raise SurefootError(
