@@ -15,7 +15,9 @@ _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
 
 # Channels of one step. A simulator's draws count up from NOISE.
-PICK, DRAW, NOISE = 0, 1, 2
+PICK = 0
+DRAW = 1
+NOISE = 2
 # The step number of whatever happens before an episode's first action.
 BEFORE_START = 2**40
 

@@ -83,7 +83,8 @@ def safe_progress_bound(alpha: float, advantage: float, advantage_span: float, d
 
 def safe_step(advantage: float, advantage_span: float, distance: float, gamma: float) -> float:
     """The α in [0, 1] that maximises `safe_progress_bound`."""
-    slope, curvature = _complement(gamma) * advantage, 2 * gamma * advantage_span * distance
+    slope = _complement(gamma) * advantage
+    curvature = 2 * gamma * advantage_span * distance
     if slope <= 0:
         return 0.0
     return 1.0 if slope >= curvature else slope / curvature

@@ -32,7 +32,8 @@ def _is_wild(round: Round, candidate: Policy) -> bool:
     Such a candidate is withheld. Once offered, its returns would widen the cap of every later test in the run. The
     returns of any other candidate count towards the cap as usual.
     """
-    runner, objective = round.runner, round.runner.objective
+    runner = round.runner
+    objective = round.runner.objective
     count = int(min(64, runner.affordable_steps(0.02) / (2 * runner.mean_length)))
     if count < 16 or runner.return_range is not None:
         return False
@@ -46,7 +47,8 @@ def _is_wild(round: Round, candidate: Policy) -> bool:
 
 def _steps_are_noisy(round: Round) -> bool:
     """Whether one action from one state can have two outcomes."""
-    runner, count = round.runner, int(np.clip(round.affordable_steps() / 50, 2, 64))
+    runner = round.runner
+    count = int(np.clip(round.affordable_steps() / 50, 2, 64))
     limit = min(runner.objective.steps, count)
     episodes = runner.play(round.policy, round.stream.keys(2), limits=limit, keep_states=True)
     visits = draw_visits(runner, episodes, count, round.stream.generator())

@@ -21,14 +21,17 @@ from surefoot.networks.network import Network
 from surefoot.simulators.episodes import join
 
 # The network's favourites are tried from every state, and one other action from this share of the states.
-FAVOURITES, OUTSIDER_SHARE = 3, 0.25
+FAVOURITES = 3
+OUTSIDER_SHARE = 0.25
 MOST_REPEATS = 8
 # Noise hides a small late effect from the search for a lookahead, but not from a round of labels.
 LEAST_NOISY_LOOKAHEAD = 16
-QUANTA_A_ROUND, MOST_DOUBLINGS = 4.0, 5
+QUANTA_A_ROUND = 4.0
+MOST_DOUBLINGS = 5
 # The entropy bonus, as a share of a typical advantage. With much less, a wrong favourite can no longer be unlearned.
 # One function of each action's features has no such favourites, and too few weights to fit more than the close calls.
-TEMPERATURE, PER_ACTION_TEMPERATURE = 0.3, 0.05
+TEMPERATURE = 0.3
+PER_ACTION_TEMPERATURE = 0.05
 RATE = 0.005
 
 
@@ -83,7 +86,8 @@ def _heats(contenders: int) -> list[int]:
 def _contenders(round: Round, scorer: Network, count: int, visits: Visits) -> np.ndarray:
     if not scorer.updates:
         return visits.masks
-    favourites, generator = _top(scorer.outputs(visits.codes), visits.masks, count), round.stream.generator()
+    favourites = _top(scorer.outputs(visits.codes), visits.masks, count)
+    generator = round.stream.generator()
     rows = np.flatnonzero(generator.random(len(visits)) < OUTSIDER_SHARE)
     others = visits.masks[rows] & ~favourites[rows]
     favourites[rows] |= _top(generator.random(others.shape), others, 1)
@@ -99,7 +103,9 @@ def _fit(round: Round, scorer: Network, labels: Labels, last: bool) -> None:
     """The `last` fit of a round is gentle, since no heat follows to catch an action that it raises by mistake."""
     telling = labels.advantages.any(axis=1)
     if telling.any():
-        codes, known, advantages = labels.codes[telling], labels.known[telling], labels.advantages[telling]
+        codes = labels.codes[telling]
+        known = labels.known[telling]
+        advantages = labels.advantages[telling]
         scorer.standardise(codes)
         per_action = round.policy.interface.per_action
         temperature = PER_ACTION_TEMPERATURE if per_action else TEMPERATURE
@@ -113,6 +119,7 @@ def _top(scores: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
     """Flags for the `count` allowed actions with the highest scores in each row."""
     if count >= scores.shape[1]:
         return allowed.copy()
-    flags, ranked = np.zeros_like(allowed), np.argpartition(np.where(allowed, -scores, np.inf), count, axis=1)
+    flags = np.zeros_like(allowed)
+    ranked = np.argpartition(np.where(allowed, -scores, np.inf), count, axis=1)
     np.put_along_axis(flags, ranked[:, :count], True, axis=1)
     return np.asarray(flags & allowed)

@@ -14,7 +14,8 @@ from surefoot.simulators.episodes import Episodes
 
 # Rewards are discounted by at least this much, which biases only the search. Where episodes run a fixed time, a short
 # view keeps noise out. Where play decides their end, it would make putting off a risky ending look best.
-FIXED_LENGTH_DISCOUNT, ENDING_DISCOUNT = 0.985, 0.996
+FIXED_LENGTH_DISCOUNT = 0.985
+ENDING_DISCOUNT = 0.996
 TRACE_DECAY = 0.96
 
 
@@ -53,7 +54,8 @@ class Critic:
         self.network.standardise(codes)
         # A new critic has no values to lean on, so it is first fitted to the plain returns.
         for decay in (TRACE_DECAY,) if self.network.updates else (1.0, TRACE_DECAY):
-            values, final_values = self._values(codes), self._values(final_codes) * (objective.kind != "total")
+            values = self._values(codes)
+            final_values = self._values(final_codes) * (objective.kind != "total")
             returns = lambda_returns(episodes, values, final_values, min(objective.gamma, self.discount), decay)
             self._rescale(returns)
             targets = ((returns - self.centre) / self.scale).astype(np.float32)[:, None]
@@ -75,10 +77,12 @@ class Critic:
 
     def _rescale(self, returns: np.ndarray) -> None:
         """Follow the returns, and move the last layer against that: the values do not change."""
-        centre, scale = float(returns.mean()), float(returns.std())
+        centre = float(returns.mean())
+        scale = float(returns.std())
         if self.network.updates:
             centre, scale = blend(self.centre, self.scale, centre, scale)
             matrix, bias = self.network.layers()[-1]
             matrix *= self.scale / scale
             bias[:] = (bias.astype(np.float64) * self.scale + self.centre - centre) / scale
-        self.centre, self.scale = centre, scale or abs(centre) or 1.0
+        self.centre = centre
+        self.scale = scale or abs(centre) or 1.0

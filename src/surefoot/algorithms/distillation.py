@@ -16,7 +16,8 @@ from surefoot.policies.tabulating import PLAIN, all_states, table_obstacle
 from surefoot.simulators.episodes import join
 
 # Shares of the whole budget. The rest is the certificate's.
-LEARNING_SHARE, PILOT_SHARE = 0.2, 0.2
+LEARNING_SHARE = 0.2
+PILOT_SHARE = 0.2
 HEAVIEST = 2
 LESSONS = 3
 STEPS_A_LESSON = 16_384
@@ -48,7 +49,9 @@ def pick(round: Round, field: list[Candidate], baseline: Policy) -> Candidate:
 
     Only the winner's returns count towards the cap, since no other candidate is ever handed over.
     """
-    runner, returns, left = round.runner, np.zeros((len(field) + 1, 0)), np.arange(len(field))
+    runner = round.runner
+    returns = np.zeros((len(field) + 1, 0))
+    left = np.arange(len(field))
 
     def play(policy: Policy, keys: np.ndarray) -> np.ndarray:
         return runner.scores(runner.play(policy, keys, warmup=runner.objective.warmup))
@@ -60,7 +63,8 @@ def pick(round: Round, field: list[Candidate], baseline: Policy) -> Candidate:
             old = runner.returns(baseline, keys).values
             returns = np.hstack([returns, [*(play(field[index].policy, keys) for index in left), old]])
             keep = _in_contention(returns[:-1])
-            returns, left = returns[np.append(keep, True)], left[keep]
+            returns = returns[np.append(keep, True)]
+            left = left[keep]
     if not returns.size:
         return field[-1]
     best = int(returns[:-1].mean(axis=1).argmax())
@@ -70,7 +74,8 @@ def pick(round: Round, field: list[Candidate], baseline: Policy) -> Candidate:
 
 def _in_contention(returns: np.ndarray) -> np.ndarray:
     """Which rows are within three standard errors of the best."""
-    behind, count = returns[returns.mean(axis=1).argmax()] - returns, returns.shape[1]
+    behind = returns[returns.mean(axis=1).argmax()] - returns
+    count = returns.shape[1]
     return np.asarray((count < 16) | (behind.mean(axis=1) <= 3 * behind.std(axis=1) / np.sqrt(count)))
 
 
@@ -80,18 +85,22 @@ def _heaviest(mixture: Policy) -> Iterator[Candidate]:
     own = [(weight, part) for weight, part in shares if isinstance(part, Neural | Table | Ranking)]
     for weight, part in sorted(own, key=lambda share: -share[0])[:HEAVIEST]:
         if isinstance(part, Neural):
-            kind, policy = "network", Policy(mixture.interface, [Neural(part.network)])
+            kind = "network"
+            policy = Policy(mixture.interface, [Neural(part.network)])
         else:
-            kind, policy = "table", _table(mixture, part.weights if isinstance(part, Table) else part.ranks)
+            kind = "table"
+            policy = _table(mixture, part.weights if isinstance(part, Table) else part.ranks)
         yield Candidate(f"the {kind} that has {weight:.0%} of the run's mixture, made greedy", policy)
 
 
 def _imitations(round: Round) -> Iterator[Candidate]:
     """DAgger (Ross, Gordon and Bagnell, 2011): the mixture labels its own states, and then each pupil's."""
-    runner, mixture = round.runner, round.policy
+    runner = round.runner
+    mixture = round.policy
     steps = min(STEPS_A_LESSON, runner.affordable_steps(0.6) / LESSONS)
     learner = _NetworkPupil(round) if table_obstacle(mixture.interface) else _TablePupil(round)
-    pupil, lessons = mixture, []
+    pupil = mixture
+    lessons = []
     for lesson in range(1, LESSONS + 1):
         view = collect(round, soften(pupil, SLIPS), steps, length=runner.mean_length).recorded.view
         if len(view) > 2 * STEPS_A_LESSON:
@@ -106,7 +115,8 @@ class _NetworkPupil:
     kind = "network"
 
     def __init__(self, round: Round) -> None:
-        self.round, self.network = round, new_scorer(round)
+        self.round = round
+        self.network = new_scorer(round)
 
     def learn(self, view: View, chances: np.ndarray) -> Policy:
         likeliest = chances >= chances.max(axis=1, keepdims=True) - 1e-9
@@ -123,14 +133,16 @@ class _TablePupil:
     kind = "table"
 
     def __init__(self, round: Round) -> None:
-        self.mixture, everywhere = round.policy, all_states(round.policy.interface)
+        self.mixture = round.policy
+        everywhere = all_states(round.policy.interface)
         self.guess = np.zeros(everywhere.masks.shape)
         for part, weight in zip(self.mixture.components, self.mixture.weights, strict=True):
             if isinstance(part, PLAIN):
                 self.guess += weight * part.probabilities(everywhere)
 
     def learn(self, view: View, chances: np.ndarray) -> Policy:
-        states, totals = self.mixture.interface.observations.indices(view.codes), np.zeros_like(self.guess)
+        states = self.mixture.interface.observations.indices(view.codes)
+        totals = np.zeros_like(self.guess)
         np.add.at(totals, states, chances)
         return _table(self.mixture, totals + 1e-6 * self.guess)
 

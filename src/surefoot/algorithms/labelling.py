@@ -15,7 +15,8 @@ from surefoot.simulators.episodes import join
 
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024
-STATES_A_ROUND, STATES_AN_OBSERVATION = 8_192, 256
+STATES_A_ROUND = 8_192
+STATES_AN_OBSERVATION = 256
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,17 @@ def visit(round: Round, count: int) -> Visits:
         () if runner.objective.kind == "discounted" or count < 8 else (8, 32, 128) if _ends_rarely(round) else (4,)
     )
     each = count // 8 if len(openings) == 1 else count * 7 // 24
-    rest, pace, length = count - each * len(openings), runner.pace(round.policy), runner.mean_length
+    rest = count - each * len(openings)
+    pace = runner.pace(round.policy)
+    length = runner.mean_length
     steps = min(max(3 * rest, min(pace.min_batch * length, pace.work_steps / 8)), max(round.affordable_steps() / 4, 1))
     steps = min(steps, 3 * rest) if len(openings) > 1 else steps
     episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
     parts = [draw_visits(runner, episodes, rest, round.stream.generator())]
     for limit in openings:
         walks = math.ceil(4 * each / limit)
-        keys, starts = round.stream.keys(walks), round.starts(walks)
+        keys = round.stream.keys(walks)
+        starts = round.starts(walks)
         limits = min(limit, runner.objective.steps)
         episodes = runner.play(round.policy, keys, starts=starts, limits=limits, keep_states=True)
         parts.append(draw_visits(runner, episodes, each, round.stream.generator()))
@@ -86,9 +90,13 @@ def by_branching(
     round: Round, steps: float, horizon: int, repeats: int, contenders: Callable[[Visits], np.ndarray] | None = None
 ) -> Labels:
     """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
-    runner, interface, most = round.runner, round.policy.interface, most_states(round)
+    runner = round.runner
+    interface = round.policy.interface
+    most = most_states(round)
     last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
-    cost, parts, states = float(horizon * repeats * interface.actions.count), list[Labels](), 0
+    cost = float(horizon * repeats * interface.actions.count)
+    parts = list[Labels]()
+    states = 0
     at_once = max(1, min(2**16 / repeats, learning.MOST_NUMBERS / 8 / (interface.width + interface.actions.count)))
     until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
     while not parts or (last_step - runner.budget.steps > cost and states < most and runner.budget.used < until):
@@ -100,7 +108,8 @@ def by_branching(
         returns = branch_returns(runner, round.policy, visits, tried, repeats, horizon, round.stream).mean(axis=2)
         advantages = (returns - returns[_taken(visits)][:, None]) * tried
         parts.append(Labels(visits.codes, tried, advantages.astype(np.float32)))
-        cost, states = (runner.budget.steps - began) / len(visits), states + len(visits)
+        cost = (runner.budget.steps - began) / len(visits)
+        states = states + len(visits)
     labels: Labels = join(parts)
     return labels
 

@@ -24,12 +24,16 @@ def collect(
 
     Each run of `siblings` episodes of a Gymnasium env has one start and one seed, but the policy's draws differ.
     """
-    runner, interface, objective = round.runner, round.policy.interface, round.runner.objective
+    runner = round.runner
+    interface = round.policy.interface
+    objective = round.runner.objective
     room = MOST_NUMBERS // (interface.width + interface.actions.count)
     steps = min(steps, room)
     # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
     limit = int(min(objective.steps, room if objective.kind == "total" else max(steps / 2, 200)))
-    warmup, parts, spent = objective.warmup if limit == objective.steps else 0, list[Episodes](), 0
+    warmup = objective.warmup if limit == objective.steps else 0
+    parts = list[Episodes]()
+    spent = 0
     while spent < 0.75 * steps or not parts:
         # Episodes may be far longer than expected, so where each costs, the first few price the rest.
         planned = steps - spent if parts or runner.pace(policy).min_batch > 1 else steps / 3
@@ -41,7 +45,8 @@ def collect(
         parts.append(
             runner.play(policy, keys, starts=starts, limits=limit, warmup=warmup, record=True, keep_states=keep_states)
         )
-        spent, length = spent + parts[-1].steps + RESET_COST * count, parts[-1].steps / count
+        spent = spent + parts[-1].steps + RESET_COST * count
+        length = parts[-1].steps / count
     episodes: Episodes = join(parts)
     return episodes
 
@@ -70,7 +75,8 @@ def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> list[f
 
 def imitate(round: Round, softening: float) -> Network:
     """A network whose softmax is the held policy, with `softening` of its weight spread over all legal actions."""
-    network, held = new_scorer(round), round.policy
+    network = new_scorer(round)
+    held = round.policy
     if held.components == (Uniform(),):
         return network
     steps = min(4_096, round.affordable_steps() / 4)
@@ -94,7 +100,8 @@ def with_clock(round: Round, episodes: Episodes, gamma: float) -> tuple[np.ndarr
 
     The value of a total depends on the time left even when the policy cannot see it. Other objectives have no clock.
     """
-    objective, size = round.runner.objective, round.policy.interface.observations.size
+    objective = round.runner.objective
+    size = round.policy.interface.observations.size
 
     def timed(codes: np.ndarray, times: np.ndarray) -> np.ndarray:
         left = (objective.steps - times) * (objective.kind == "total")

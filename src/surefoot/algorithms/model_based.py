@@ -35,12 +35,14 @@ from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 
 # The real steps of a round, before any stall. Counts do not generalise, so they need more.
-CONTINUOUS_STEPS, FINITE_STEPS = 1_024, 4_096
+CONTINUOUS_STEPS = 1_024
+FINITE_STEPS = 4_096
 SOFTENING = 0.3
 # The transitions kept are held to about this many numbers.
 MOST_NUMBERS = 2**21
 # Planning ends at this many stalls, a few more if the real run has stalled, or at this many steps of the model.
-PLANNING_PATIENCE, PLANNING_STEPS = 2, 1_500_000
+PLANNING_PATIENCE = 2
+PLANNING_STEPS = 1_500_000
 # A gain below this share of the span of the model's returns is more likely its error than a real one.
 PLANNING_EPSILON = 0.01
 PLANNING_HORIZON = 200
@@ -65,7 +67,8 @@ class ModelBased:
         return Proposal(candidate, advantage, "model", walker.memory(gathering.counts), gathering.discovered)
 
     def _continuous(self, round: Round) -> Proposal:
-        steps, generator = _explore(round), round.stream.generator()
+        steps = _explore(round)
+        generator = round.stream.generator()
         fitter = Fitter(steps.interface, self.regressor, generator, round.runner.budget.spend)
         model = ContinuousModel(transitions_less_offset(round, steps), _shortened(round), fitter)
         candidate, advantage = _plan(round, model, Scout())
@@ -99,7 +102,8 @@ class _Greedy:
 
 def _explore(round: Round) -> Transitions:
     """The steps so far, and some more where the last plan leads: a model is wrong most of all where it misled one."""
-    interface, guide = round.policy.interface, round.policy
+    interface = round.policy.interface
+    guide = round.policy
     if "guide.weights" in round.memory:
         guide = learning.as_neural(round, Network.from_arrays(round.memory, "guide."))
     wanted = max(32, min(CONTINUOUS_STEPS * round.effort, round.affordable_steps()))

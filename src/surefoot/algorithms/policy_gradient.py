@@ -20,7 +20,8 @@ from surefoot.policies.components import Table, one_hot
 from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import Episodes
 
-TABLE_RATE, NETWORK_RATE = 10.0, 0.005
+TABLE_RATE = 10.0
+NETWORK_RATE = 0.005
 # A softmax cannot learn an action that it never takes, so every action starts with about this chance or more.
 LEAST_CHANCE = 0.02
 # The baseline of one episode comes from the others, so a batch needs several.
@@ -51,7 +52,8 @@ class PolicyGradient:
         for _ in range(self.updates * round.effort):
             steps = min(max(self.steps, FEWEST_EPISODES * length), round.affordable_steps())
             episodes = learning.collect(round, learner.policy(), steps, length=length)
-            length, weights = float(episodes.lengths.mean()), step_weights(episodes, round.runner.objective.gamma)
+            length = float(episodes.lengths.mean())
+            weights = step_weights(episodes, round.runner.objective.gamma)
             if spread := np.abs(weights).sum():
                 learner.ascend(episodes, weights / spread, self.learning_rate)
             if round.overdue:
@@ -72,7 +74,9 @@ def step_weights(episodes: Episodes, gamma: float) -> np.ndarray:
 
 def table_gradient(policy: Policy, episodes: Episodes, weights: np.ndarray) -> np.ndarray:
     """(states, actions) Σ weight · ∇ log π(a|s), in the logits of the policy that played the episodes."""
-    trace, encoding, actions = episodes.recorded, policy.interface.observations, policy.interface.actions.count
+    trace = episodes.recorded
+    encoding = policy.interface.observations
+    actions = policy.interface.actions.count
     scores = one_hot(trace.actions, actions) - policy.distribution(trace.view)
     gradient = np.zeros((encoding.count, actions))
     np.add.at(gradient, encoding.indices(trace.codes), weights[:, None] * scores)
@@ -97,7 +101,8 @@ class _Logits:
 
 def _first_logits(round: Round) -> np.ndarray:
     """The held policy's. A user's rule is asked only about states that episodes reach."""
-    table, steps = held_table(round.policy), min(4_096, round.affordable_steps() / 4)
+    table = held_table(round.policy)
+    steps = min(4_096, round.affordable_steps() / 4)
     view = learning.collect(round, round.policy, steps, length=round.runner.mean_length).recorded.view
     table[round.policy.interface.observations.indices(view.codes)] = round.policy.distribution(view)
     return np.log(np.maximum(table.astype(np.float64), min(LEAST_CHANCE, 0.2 / table.shape[1])))

@@ -45,7 +45,8 @@ class Regression:
     lookahead: int | None = None
 
     def propose(self, round: Round) -> Proposal:
-        simulator, work_steps = round.runner.simulator, round.runner.pace(round.policy).work_steps
+        simulator = round.runner.simulator
+        work_steps = round.runner.pace(round.policy).work_steps
         if self.labels == "episodes" or (self.labels == "auto" and not simulator.capabilities.lockstep):
             return self._along_episodes(round, self.steps or min(2 * work_steps, 32_768) * round.effort)
         if not simulator.can_restore():
@@ -58,11 +59,13 @@ class Regression:
         return Proposal(candidate, labelling.branched_advantage(round, candidate, horizon, steps / 10), "regression")
 
     def _along_episodes(self, round: Round, steps: float) -> Proposal:
-        objective, explorer = round.runner.objective, learning.soften(round.policy, EXPLORATION)
+        objective = round.runner.objective
+        explorer = learning.soften(round.policy, EXPLORATION)
         steps = min(steps, round.affordable_steps() * 0.8)
         episodes = learning.collect(round, explorer, steps, length=round.runner.mean_length)
         episodes = episodes_less_offset(objective, episodes)
-        trace, gamma = episodes.recorded, min(objective.gamma, INNER_GAMMA)
+        trace = episodes.recorded
+        gamma = min(objective.gamma, INNER_GAMMA)
         codes, final_codes = learning.with_clock(round, episodes, INNER_GAMMA)
         plain = lambda_returns(episodes, np.zeros(len(codes)), np.zeros(len(episodes)), gamma, 1.0)
         values, final_values = np.split(self._values(round, codes, plain, final_codes), [len(codes)])
@@ -71,7 +74,8 @@ class Regression:
         known = action_flags(trace.actions, trace.masks.shape[1])
         candidate = self._fit(round, Labels(trace.codes, known, (known * advantages[:, None]).astype(np.float32)))
         rows = np.unique(np.linspace(0, len(codes) - 1, 8_192).astype(np.int64))
-        view, taken = trace.view.rows(rows), known[rows]
+        view = trace.view.rows(rows)
+        taken = known[rows]
         weights = candidate.distribution(view)[taken] / np.maximum(explorer.distribution(view)[taken], 1e-9)
         return Proposal(candidate, float(((weights - 1) * advantages[rows]).mean()), "regression")
 
@@ -83,7 +87,8 @@ class Regression:
             model = regressors.fit_copy(self.regressor, inputs[: len(codes)], returns, round.stream.seed())
             return regressors.predict(model, inputs)
         critic = learning.new_value_network(round)
-        centre, scale = returns.mean(), returns.std() or 1.0
+        centre = returns.mean()
+        scale = returns.std() or 1.0
         _regress(round, critic, codes, (returns[:, None] - centre) / scale, np.ones((len(codes), 1), bool))
         return np.asarray(centre + scale * critic.outputs(everywhere)[:, 0])
 
@@ -110,7 +115,8 @@ def _regress(round: Round, network: Network, codes: np.ndarray, targets: np.ndar
 
 def _table_of_means(round: Round, labels: Labels) -> Table:
     """Greedy on each state's mean labels. A state without any keeps what the held policy does, if that is a table."""
-    encoding, actions = round.policy.interface.observations, labels.known.shape[1]
+    encoding = round.policy.interface.observations
+    actions = labels.known.shape[1]
     states, places = np.unique(encoding.indices(labels.codes), return_inverse=True)
     pairs = (places[:, None] * actions + np.arange(actions)).ravel()
     totals, counts = (np.bincount(pairs, x.ravel()).reshape(-1, actions) for x in (labels.advantages, labels.known))
@@ -122,7 +128,8 @@ def _table_of_means(round: Round, labels: Labels) -> Table:
 
 def held_table(policy: Policy) -> np.ndarray:
     """(states, actions) weights for a finite problem. Only our own components are asked about states never met."""
-    encoding, actions = policy.interface.observations, policy.interface.actions.count
+    encoding = policy.interface.observations
+    actions = policy.interface.actions.count
     weights = np.zeros((encoding.count, actions), np.float32)
     for component, weight in zip(policy.components, policy.weights, strict=True):
         if isinstance(component, Table):

@@ -21,16 +21,23 @@ from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import Episodes, join
 
 # Small batches learn most from each step while the way up is plain. A stall doubles them, up to the largest.
-BATCH_STEPS, LARGEST_BATCH = 512.0, 4_096.0
+BATCH_STEPS = 512.0
+LARGEST_BATCH = 4_096.0
 # A round also grows with the steps played so far, so that pilots and tests stay a small share of a long climb.
-ROUND_STEPS, ROUND_GROWTH, LONGEST_ROUND = 10_240.0, 0.2, 40_960.0
+ROUND_STEPS = 10_240.0
+ROUND_GROWTH = 0.2
+LONGEST_ROUND = 40_960.0
 # An update also trains on the batches just before its own, so that one odd episode cannot make it forget the rest.
 BATCHES_KEPT = 8
 # Each batch is trained on about this many times, over the updates that keep it.
 PASSES = 8
-RATE, KL_TARGET, ENTROPY, SOFTENING = 0.003, 0.02, 0.02, 0.2
+RATE = 0.003
+KL_TARGET = 0.02
+ENTROPY = 0.02
+SOFTENING = 0.2
 # What is left to learn gets finer. So with each of these many steps, batches grow, and the rate and entropy bonus fall.
-CALMING_STEPS, CALMEST = 30_000, 4.0
+CALMING_STEPS = 30_000
+CALMEST = 4.0
 MOST_SIBLINGS = 4
 
 
@@ -46,7 +53,8 @@ class Scout:
         self._recent: list[_Batch] = []  # not stored: a resumed run soon has as many again
 
     def propose(self, round: Round) -> Proposal:
-        learner, returns = _Learner.recall(round), list[np.ndarray]()
+        learner = _Learner.recall(round)
+        returns = list[np.ndarray]()
         self._recent = self._recent if round.memory else []
         wanted = max(ROUND_STEPS * round.effort, min(ROUND_GROWTH * learner.played, LONGEST_ROUND))
         steps = min(
@@ -81,7 +89,8 @@ class _Learner:
 
     @classmethod
     def recall(cls, round: Round) -> "_Learner":
-        memory, critic = round.memory, Critic.recall(round)
+        memory = round.memory
+        critic = Critic.recall(round)
         if "actor.weights" not in memory:
             return cls(critic, learning.imitate(round, SOFTENING), {}, round.accepted, round.runner.mean_length)
         numbers = {name: memory[name].item() for name in cls._NUMBERS if name in memory} | {"accepted": round.accepted}
@@ -102,14 +111,17 @@ class _Learner:
         siblings = int(np.clip(steps / self.length / 2, 1, MOST_SIBLINGS)) if shares_seeds else 1
         soft = learning.as_neural(round, self.actor, soft=True)
         episodes = learning.collect(round, soft, steps, length=self.length, siblings=siblings)
-        trace, self.length = episodes.recorded, (self.length + float(episodes.lengths.mean())) / 2
+        trace = episodes.recorded
+        self.length = (self.length + float(episodes.lengths.mean())) / 2
         self.played += episodes.steps
         chances = soft.distribution(trace.view)[np.arange(len(trace.actions)), trace.actions]
         return _Batch(episodes, chances.astype(np.float32), siblings)
 
     def update(self, round: Round, batches: list[_Batch]) -> None:
-        everything, passes = join(batches), PASSES // len(batches)
-        episodes, rates = everything.episodes, [RATE * (1 - done / passes) for done in range(passes)]
+        everything = join(batches)
+        passes = PASSES // len(batches)
+        episodes = everything.episodes
+        rates = [RATE * (1 - done / passes) for done in range(passes)]
         trace = episodes.recorded
         self.actor.standardise(trace.codes)
         advantages = _centred(self.critic.advantages(round, episodes, rates), batches)
@@ -120,17 +132,20 @@ class _Learner:
         # the scout follow noise.
         if (len(episodes) > 1 and np.ptp(episodes.totals) == 0 and np.ptp(trace.rewards) == 0) or not advantages.std():
             return
-        old, scaled = softmax(self.actor.outputs(trace.codes), trace.masks), advantages / advantages.std()
+        old = softmax(self.actor.outputs(trace.codes), trace.masks)
+        scaled = advantages / advantages.std()
         entropy = ENTROPY / self.calm
         loss = proximal_advantage(trace.actions, everything.chances, scaled, old, trace.masks, self.closeness, entropy)
         learning.train(round, self.actor, trace.codes, loss, rates)
-        old, new = old[::4], softmax(self.actor.outputs(trace.codes[::4]), trace.masks[::4])
+        old = old[::4]
+        new = softmax(self.actor.outputs(trace.codes[::4]), trace.masks[::4])
         divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
         self.closeness = float(np.clip(self.closeness * np.clip(divergence / KL_TARGET, 0.25, 4) ** 0.5, 0.1, 100))
 
     def note_progress(self, round: Round, first: np.ndarray, latest: np.ndarray) -> bool:
         """Whether the `latest` returns on μ are clearly the best yet, and may soon pass those of the held policy."""
-        mean, error = float(latest.mean()), float(latest.std() / math.sqrt(len(latest)))
+        mean = float(latest.mean())
+        error = float(latest.std() / math.sqrt(len(latest)))
         if self.best == -math.inf:
             # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
             self.best = mean if round.accepted else float(first.mean())
@@ -142,7 +157,8 @@ class _Learner:
 
     def offer(self, round: Round, soft_returns: np.ndarray, steps: float) -> Policy:
         """The scout made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
-        greedy, steps = learning.as_neural(round, self.actor), min(steps, round.runner.affordable_steps(0.05))
+        greedy = learning.as_neural(round, self.actor)
+        steps = min(steps, round.runner.affordable_steps(0.05))
         returns = round.runner.scores(learning.collect(round, greedy, steps, length=self.length))
         margin = 1.5 * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
         return learning.as_neural(round, self.actor, soft=bool(returns.mean() < soft_returns.mean() - margin))
@@ -164,6 +180,7 @@ def _centred(advantages: np.ndarray, batches: list[_Batch]) -> np.ndarray:
 
 def _anchor(batch: _Batch, advantages: np.ndarray) -> dict[str, np.ndarray]:
     """States with an estimate of each action's advantage: the drawn one's over its chance, and 0 for the rest."""
-    trace, gains = batch.episodes.recorded, np.zeros(batch.episodes.recorded.masks.shape, np.float32)
+    trace = batch.episodes.recorded
+    gains = np.zeros(batch.episodes.recorded.masks.shape, np.float32)
     gains[np.arange(len(gains)), trace.actions] = (advantages - advantages.mean()) / np.maximum(batch.chances, 1e-3)
     return {"anchor.codes": trace.codes, "anchor.masks": trace.masks, "anchor.gains": gains}

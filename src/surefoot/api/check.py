@@ -14,7 +14,8 @@ from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget
 
-ENVIRONMENT_STEPS, ARRAY_STEPS = 60_000, 2_000_000
+ENVIRONMENT_STEPS = 60_000
+ARRAY_STEPS = 2_000_000
 
 # In the order in which they are examined and shown.
 TOPICS: dict[str, Callable[[Examination], Finding]] = {

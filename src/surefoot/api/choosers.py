@@ -28,7 +28,8 @@ def as_chooser(settings: Settings, simulator: Simulator) -> Chooser:
 
 
 def _named_chooser(settings: Settings, simulator: Simulator) -> Chooser:
-    name, regressor = settings.chooser, settings.regressor
+    name = settings.chooser
+    regressor = settings.regressor
     named: dict[str, Callable[[], Chooser]] = {
         "auto": lambda: _default_chooser(simulator) if regressor is None else Regression(regressor, trace_decay=0.95),
         "regression": lambda: Regression(regressor),

@@ -97,7 +97,8 @@ def export(
 
     result, legend = _legend_for(past, policy, problem, env_kwargs, masks)
     if result is not None:
-        held, policy = result, result.policy
+        held = result
+        policy = result.policy
         if deterministic:
             again = {"problem": problem, "baseline": baseline, "regressor": regressor, "env_kwargs": env_kwargs}
             held = distill(result, **again, **distilling)
@@ -105,7 +106,9 @@ def export(
                 raise SurefootError(f"Nothing was written. {held}")
     certificate = None if isinstance(held, Policy) else held.certificate
     if format == "npz":
-        data, fixed, notes = held.to_bytes(), True, ["surefoot.Distilled.load reads it back."]
+        data = held.to_bytes()
+        fixed = True
+        notes = ["surefoot.Distilled.load reads it back."]
     else:
         writer = _as_csv if format == "csv" else _as_onnx
         data, fixed, notes = writer(_plain(held, policy, legend, path), legend, certificate)
@@ -211,7 +214,8 @@ def _legend_for(
     past: Past | None, policy: Policy, problem: Any, env_kwargs: dict[str, Any] | None, masks: Any
 ) -> tuple[Result | None, Legend]:
     """Also gives the run's result, with the user's code back in it. The problem is built only if it may help."""
-    interface, settings = policy.interface, Settings(env_kwargs=env_kwargs, use_time=policy.interface.timed, workers=1)
+    interface = policy.interface
+    settings = Settings(env_kwargs=env_kwargs, use_time=policy.interface.timed, workers=1)
     finite = not table_obstacle(interface)
     if masks is not None and not (finite and interface.masked):
         raise SurefootError("masks are for the table of a finite problem whose policy was trained with masks.")

@@ -132,7 +132,8 @@ def improve(
         printing = stack.enter_context(shown(runner, progress))
         steps, seconds = (None if math.isinf(x) else float(x) for x in (budget.max_steps, budget.max_seconds))
         grant = Grant(steps, seconds, elastic=budget.elastic)
-        history, guard = History(policy, State(policy)), Guard(runner)
+        history = History(policy, State(policy))
+        guard = Guard(runner)
         loop = loop_for(settings, Certifier(runner, settings.delta), policy)
         run = Run(history, loop, guard, grant, measures, headroom, printing, callback)
         try:
@@ -159,7 +160,8 @@ def regressor_in(settings: Settings) -> Any:
 
 
 def _manifest(problem: Any, baseline: Any, settings: Settings, run: Run) -> Manifest:
-    runner, probes = run.runner, []
+    runner = run.runner
+    probes = []
     with runner.budget.at_most(0.2):
         probes = run.guard.fingerprint()
     libraries = {"python": platform.python_version()}

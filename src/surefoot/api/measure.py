@@ -100,7 +100,8 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, C
     use_time = any(isinstance(policy, Policy) and policy.interface.timed for policy in given)
     settings = Settings.among(arguments, use_time=use_time)
     with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
-        policies, guard = [as_policy(policy, runner.simulator) for policy in given], Guard(runner, learning=False)
+        policies = [as_policy(policy, runner.simulator) for policy in given]
+        guard = Guard(runner, learning=False)
         default_budget(runner, settings, *policies)
         certifier = Certifier(runner, settings.delta)
         sides = SideMeasures(runner, settings.measures)

@@ -16,7 +16,8 @@ def loop_for(settings: Settings, certifier: Certifier, baseline: Policy) -> Loop
     target = None if settings.target is None else runner.objective.shown(settings.target)
     # The baseline is in the address, so a run that starts from an earlier result never meets that run's episodes.
     seed = (int(settings.seed), *lineage(baseline))
-    chooser, step_rule = as_chooser(settings, runner.simulator), as_step_rule(settings)
+    chooser = as_chooser(settings, runner.simulator)
+    step_rule = as_step_rule(settings)
     return Loop(
         runner, chooser, step_rule, restarts, certifier, seed, tuple(explorers_in(restarts)), settings.epsilon, target
     )

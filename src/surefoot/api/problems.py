@@ -20,7 +20,8 @@ from surefoot.simulators.protocol import Simulator
 
 
 def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None]) -> Simulator:
-    arguments, make = settings.env_kwargs or {}, None
+    arguments = settings.env_kwargs or {}
+    make = None
     if isinstance(problem, str):
         make = partial(_build, bundled(problem) or partial(_make_registered, problem), problem, arguments)
     elif callable(problem) and not is_env(problem):

@@ -17,7 +17,8 @@ SHOWN_EPISODES = 3
 
 def show_episodes(problem: Any, settings: Settings, runner: Runner, policy: Policy, episodes: int) -> None:
     """They play in an env of their own, so the episodes that are measured do not wait for the screen."""
-    simulator, budget = runner.simulator, runner.budget
+    simulator = runner.simulator
+    budget = runner.budget
     if not simulator.capabilities.info:
         raise SurefootError(f"Only a Gymnasium environment can be rendered, and {simulator.name} is not one.")
     if is_env(problem):
@@ -34,6 +35,7 @@ def show_episodes(problem: Any, settings: Settings, runner: Runner, policy: Poli
     with closing(shown), budget.at_most(budget.left / 2):
         if shown.source.render_mode != "human":
             raise SurefootError(f"{simulator.name} cannot be rendered: the function that makes it ignores render_mode.")
-        player, stream = Runner(shown, runner.objective, budget, workers=1), Stream(int(settings.seed), "render")
+        player = Runner(shown, runner.objective, budget, workers=1)
+        stream = Stream(int(settings.seed), "render")
         for _ in range(min(episodes, SHOWN_EPISODES)):
             player.play(policy, stream.keys(1))

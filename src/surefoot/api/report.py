@@ -28,7 +28,8 @@ def report(run: str | os.PathLike[str] | Result, out: str | os.PathLike[str] | N
     if isinstance(run, Result) and own_manifest(run) is None:
         raise StoredRunError(f"{source} no longer holds this result's run, and a report is made from a stored run.")
     folder = Path(source).expanduser().absolute()
-    text, path = page(folder), folder if out is None else Path(out).expanduser().absolute()
+    text = page(folder)
+    path = folder if out is None else Path(out).expanduser().absolute()
     try:
         path = path / REPORT if path.is_dir() else path
         if path.exists() and not is_report(path):

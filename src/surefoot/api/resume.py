@@ -90,7 +90,8 @@ def resume(
             if max_seconds is None:  # the clock is the stored run's, which the session did not know
                 stack.enter_context(watchdog(runner.budget))
             checked = run_checks(run.guard, run.history) and is_same_problem(manifest, run.guard)
-            run.progress, run.callback = stack.enter_context(shown(runner, progress)), callback
+            run.progress = stack.enter_context(shown(runner, progress))
+            run.callback = callback
             stack.callback(leave_report, folder)
             withdraw_report(folder)
             return run.go(checked)
@@ -103,7 +104,9 @@ def resume(
 
 def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: Writer) -> Run:
     """The run where it left off, under the budget and target that `settings` grant, or else under its own."""
-    history, checkpoint, budget = stored.history, stored.checkpoint, runner.budget
+    history = stored.history
+    checkpoint = stored.checkpoint
+    budget = runner.budget
     steps, seconds = (history.records[-1].simulator_steps, history.records[-1].seconds) if history.records else (0, 0.0)
     granted = (settings.max_steps, settings.max_seconds) != (None, None)
     grant = Grant(settings.max_steps, settings.max_seconds, steps, seconds) if granted else checkpoint.grant
@@ -119,7 +122,8 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
         state = state.counting(stop_reason=None)
 
     settings = replace(settings, target=checkpoint.target if settings.target is None else settings.target)
-    writer.committed, writer.files = stored.committed, stored.files
+    writer.committed = stored.committed
+    writer.files = stored.files
     loop = loop_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
     return Run(
         replace(history, state=state), loop, Guard(runner), grant, settings.measures, settings.headroom, writer=writer
@@ -178,7 +182,8 @@ def is_same_problem(manifest: Manifest, guard: Guard) -> bool:
             "A run cannot move between a learned model and a real simulator. Start a new run with this run's policy "
             "as its baseline."
         )
-    before, same = manifest.problem.probes, False
+    before = manifest.problem.probes
+    same = False
     with guard.runner.budget.at_most(1):
         now = guard.fingerprint() if before else []
         if not (same := len(now) == len(before) and bool(np.allclose(now, before, rtol=1e-5, atol=1e-8))):

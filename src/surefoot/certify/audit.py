@@ -17,7 +17,8 @@ from surefoot.rollouts.runner import Returns, Runner, Seen
 from surefoot.simulators.episodes import join
 
 # An audit plays the usual number of pairs where that is cheap, and the fewest wherever the budget allows it.
-USUAL_PAIRS, FEWEST_PAIRS = 3_000, 1_000
+USUAL_PAIRS = 3_000
+FEWEST_PAIRS = 1_000
 
 
 @dataclass
@@ -56,8 +57,10 @@ class Audit:
     def missing_pairs(self, seen: Seen, errors: float = 0.0) -> float:
         """About how many more pairs would confirm the gain, if it is `errors` standard errors above their mean."""
         assert self.pairs is not None
-        least, (cap, share) = self.pairs.least(seen), self.rung
-        reach, stake = cap + self.unseen, self.risk * share / 2
+        least = self.pairs.least(seen)
+        (cap, share) = self.rung
+        reach = cap + self.unseen
+        stake = self.risk * share / 2
         if self.exact:
             return 0.0 if least[0] > 0 else math.inf
         if reach > 0 and betting.log_wealth(least, reach) >= -math.log(stake):
@@ -67,10 +70,14 @@ class Audit:
 
     def certificate(self, runner: Runner, delta: float) -> Certificate:
         assert self.pairs is not None
-        pairs, objective, (cap, share) = self.pairs, runner.objective, self.rung
-        least, greatest = pairs.least(runner.seen), pairs.greatest(runner.seen)
+        pairs = self.pairs
+        objective = runner.objective
+        (cap, share) = self.rung
+        least = pairs.least(runner.seen)
+        greatest = pairs.greatest(runner.seen)
         if self.exact:
-            lower, upper = float(least[0]), float(greatest[0])
+            lower = float(least[0])
+            upper = float(greatest[0])
         else:
             # The cap spans only what was simulated. Clipping to it alone would cut the allowance for the tails away.
             lower = betting.lower_bound(least, cap + self.unseen, self.risk * share / 2)
@@ -105,7 +112,9 @@ class Audit:
 
 def in_blocks(runner: Runner, evidence: Evidence, played: int, wanted: float, keep: Callable[[Pairs], bool]) -> None:
     """Hand `keep` one block after another, until there are `wanted`, or it says that it has enough."""
-    first, began, affordable = played, runner.budget.steps, 2.0
+    first = played
+    began = runner.budget.steps
+    affordable = 2.0
     with suppress(OutOfBudget):
         while played < wanted:
             # Many small blocks let the keys follow the returns closely; see `FreshKeys`.
@@ -120,7 +129,8 @@ def in_blocks(runner: Runner, evidence: Evidence, played: int, wanted: float, ke
 
 def largest_tail(runner: Runner, pilot: Pairs | None) -> float:
     """The most that discounted rewards after a cut-off can add to a difference."""
-    objective, seen = runner.objective, runner.seen
+    objective = runner.objective
+    seen = runner.seen
     if objective.kind != "discounted":
         return 0.0
     weight = objective.gamma**objective.steps / (1 - objective.gamma)
@@ -130,7 +140,8 @@ def largest_tail(runner: Runner, pilot: Pairs | None) -> float:
 
 
 def cut_off_notes(runner: Runner, returns: Returns) -> list[str]:
-    objective, seen = runner.objective, runner.seen
+    objective = runner.objective
+    seen = runner.seen
     bias = float(returns.tails.mean()) * (seen.greatest_reward - seen.least_reward)
     if bias > 1e-3 * seen.span:
         return [f"cut-off episodes leave up to {bias:.3g} of the discounted sum unseen, which widens the interval."]

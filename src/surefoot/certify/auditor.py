@@ -24,7 +24,8 @@ PILOT_PAIRS = 32
 
 def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
     """The share of the whole budget to keep from learning, so that the audit can confirm what the steps gained."""
-    runner, audit = certifier.runner, certifier.accounts.open_audit
+    runner = certifier.runner
+    audit = certifier.accounts.open_audit
     # What each test that passed would have cost under today's cap.
     tests = [
         (record.simulator_steps - staked.simulator_steps) * max(1.0, certifier.cap / record.test.cap)
@@ -62,7 +63,8 @@ class Auditor:
 
     def _open(self, pilot_pairs: int) -> Audit:
         """A pilot comes first, to widen the lowest cap. Its pairs are not part of the interval."""
-        runner, pilot = self.runner, list[Pairs]()
+        runner = self.runner
+        pilot = list[Pairs]()
 
         def keep(pairs: Pairs) -> bool:
             pilot.append(pairs)
@@ -78,7 +80,8 @@ class Auditor:
 
     def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool) -> None:
         """Play `pairs` pairs if they are cheap. With `until_settled`, go on while more may yet confirm a gain."""
-        runner, budget = self.runner, self.runner.budget
+        runner = self.runner
+        budget = self.runner.budget
         usual_steps = (AUDIT_SHARE if until_settled else 1) * budget.max_steps
         usual_seconds = (AUDIT_SHARE if until_settled else 1) * budget.max_seconds
         with budget.stretched():
@@ -99,7 +102,8 @@ class Auditor:
                     self._settle(audit, 4 * usual_steps / steps)
             if self._is_cut_off and audit.missing_pairs(runner.seen) == 0:
                 new, old = self.policies
-                stream, most_steps = self.stream.child("long run"), 2 * len(audit) * steps
+                stream = self.stream.child("long run")
+                most_steps = 2 * len(audit) * steps
                 self.long_run = long_run.check_long_run(runner, new, old, stream, audit.risk / 2, most_steps)
             self._answer_outliers(1.0)
 
@@ -132,7 +136,8 @@ class Auditor:
 
     def _answer_outliers(self, share: float) -> None:
         """Spend at most this share of the budget left on clearing outliers. The cap covers all the others."""
-        audit, budget = self.audit, self.runner.budget
+        audit = self.audit
+        budget = self.runner.budget
         assert audit is not None
         with budget.at_most(share * budget.left):
             audit.hazard = self.certifier.hazard(audit.base, self.policies, self.stream.child("hazards"))

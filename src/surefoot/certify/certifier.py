@@ -83,7 +83,8 @@ class Certifier:
 
     def audit_base(self, policies: list[Policy], stream: Stream) -> float:
         """The lowest cap of a new audit: w, unless only a disaster that cancels in a pair has widened it."""
-        outliers, earlier = self.accounts.outliers, self.accounts.tested_cap
+        outliers = self.accounts.outliers
+        earlier = self.accounts.tested_cap
         outliers.reopen()
         if not 0 < 8 * earlier < self.cap or self.hazard(earlier, policies, stream):
             return self.cap

@@ -25,8 +25,10 @@ FEWEST_EPISODES = 20
 
 def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted: int) -> Evaluation | None:
     """None if the budget does not buy a single episode."""
-    runner, objective = certifier.runner, certifier.runner.objective
-    keys, known = FreshKeys(stream, policy), runner.return_range
+    runner = certifier.runner
+    objective = certifier.runner.objective
+    keys = FreshKeys(stream, policy)
+    known = runner.return_range
     pilot = None
     if known is None and wanted >= FEWEST_EPISODES:
         with runner.budget.at_most(0.15 * runner.budget.left):
@@ -47,9 +49,11 @@ def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted
     greatest = returns.values + returns.tails * runner.seen.greatest_reward
     reach = float(max(middle - least.min(), greatest.max() - middle))
     if exact:
-        lower, upper = least[0], greatest[0]
+        lower = least[0]
+        upper = greatest[0]
     elif known is None and (pilot is None or len(returns) < FEWEST_EPISODES):
-        lower, upper = -math.inf, math.inf
+        lower = -math.inf
+        upper = math.inf
     else:
         half = (high - low) / 2
         cap, share = Rung(max(half, reach), 1.0)
@@ -76,7 +80,8 @@ def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted
 
 def _play(runner: Runner, policy: Policy, keys: FreshKeys, wanted: int) -> Returns | None:
     """`wanted` episodes, or as many as the budget lasts for."""
-    parts, played = list[Returns](), 0
+    parts = list[Returns]()
+    played = 0
     with suppress(OutOfBudget):
         while played < wanted:
             parts.append(

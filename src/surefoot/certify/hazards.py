@@ -24,7 +24,8 @@ from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
 
 # An outcome is common if this many of so many tries meet it.
-COMMON, TRIES = 3, 16
+COMMON = 3
+TRIES = 16
 # The most episodes that are searched for steps like the outlier's.
 MOST_EPISODES = 512
 # An outcome that follows from the actions comes again within this many steps of where it came before.
@@ -150,7 +151,8 @@ class _Inquiry:
 
     def _strikes_every_policy(self) -> bool:
         """On its own noise, both policies and random ones all meet it alike, so it cancels in a pair."""
-        outlier, runner = self.outlier, self.runner
+        outlier = self.outlier
+        runner = self.runner
         if outlier.kind != "reward" or not outlier.actions or len(self.policies) == 1:
             return False
         key = np.array([outlier.key], np.uint64)
@@ -158,7 +160,8 @@ class _Inquiry:
         if not (self._met(new)[0] and self._met(old)[0]):
             return False
         apart = abs(new.totals[0] - old.totals[0]) * step_weight(runner)
-        generator, actions = self.stream.generator(), runner.simulator.interface.actions.count
+        generator = self.stream.generator()
+        actions = runner.simulator.interface.actions.count
         scripts = generator.integers(actions, size=(TRIES // 2, len(outlier.actions))).tolist()
         return bool(apart < outlier.size / 64) and all(
             self._met(self._replay(script, key, restart=False))[0] for script in scripts
@@ -183,7 +186,9 @@ class _Inquiry:
 
     def _replay(self, actions: list[int], keys: np.ndarray, restart: bool = True) -> Episodes:
         """One episode for each key that takes these actions in turn. With no actions it plays at random."""
-        runner, outlier, parts = self.runner, self.outlier, []
+        runner = self.runner
+        outlier = self.outlier
+        parts = []
         # A script counts the steps, so it needs its episodes in lockstep, or else one at a time.
         together = runner.pace().min_batch
         for first in range(0, len(keys), together):

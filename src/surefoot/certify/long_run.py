@@ -13,7 +13,8 @@ from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 
 # The long run is this many horizons, or on a small budget no fewer than that many.
-MOST_HORIZONS, FEWEST_HORIZONS = 50, 10
+MOST_HORIZONS = 50
+FEWEST_HORIZONS = 10
 FEWEST_PAIRS = 4
 
 
@@ -29,12 +30,15 @@ def check_long_run(runner: Runner, new: Policy, old: Policy, stream: Stream, ris
     """
     from scipy.special import stdtrit
 
-    objective, budget = runner.objective, runner.budget
+    objective = runner.objective
+    budget = runner.budget
     affordable = runner.affordable_steps(0.9) / (2 * FEWEST_PAIRS)
     horizon = int(min(MOST_HORIZONS * objective.steps, MAX_HORIZON, max(affordable, FEWEST_HORIZONS * objective.steps)))
     scale = 1 / (horizon - objective.warmup) if objective.kind == "average" else 1.0
-    keys, last_step = FreshKeys(stream, new, old), budget.steps + steps
-    differences, long_pairs = np.zeros(0), 0
+    keys = FreshKeys(stream, new, old)
+    last_step = budget.steps + steps
+    differences = np.zeros(0)
+    long_pairs = 0
     found = LongRun(horizon, 0, 0.0, 0.0, holds=False)
     with suppress(OutOfBudget):
         while len(differences) < FEWEST_PAIRS or budget.steps < last_step:

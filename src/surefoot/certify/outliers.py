@@ -90,7 +90,8 @@ class Outliers:
             first = self.add(outlier)
             # One whose episode is not known gives way to one that can be played again.
             if first is outlier or not (first.actions or first.group in self.sources):
-                first.threshold, outlier = outlier.threshold, first
+                first.threshold = outlier.threshold
+                outlier = first
                 source = job.part(episode, episode + 1)
                 self.sources[outlier.group] = policy, source
                 _locate_job(outlier, source)
@@ -105,7 +106,8 @@ class Outliers:
 
     def locate(self, outlier: Outlier, episodes: Episodes, episode: int, weight: float) -> None:
         """Take the outlier's actions from a recorded episode, if that episode holds it."""
-        trace, first = episodes.recorded, int(episodes.lengths[:episode].sum())
+        trace = episodes.recorded
+        first = int(episodes.lengths[:episode].sum())
         rewards = trace.rewards[first : first + episodes.lengths[episode]]
         excess = outlier.side * (rewards - (self.typical_reward or 0.0)) * weight
         last = int(excess.argmax()) if outlier.kind == "reward" else len(rewards) - 1
@@ -158,12 +160,15 @@ def _locate_job(outlier: Outlier, job: Job) -> None:
 
 
 def _odd_returns(runner: Runner, job: Job, episodes: Episodes, weight: float, far: float) -> list[Any]:
-    seen, steps = runner.seen, runner.objective.steps
+    seen = runner.seen
+    steps = runner.objective.steps
     if seen.least_return is None or seen.greatest_return is None or job.limits.max() > steps:
         return []
-    low, high = seen.least_return, seen.greatest_return
+    low = seen.least_return
+    high = seen.greatest_return
     if job.limits.min() < steps:  # a part of an episode ordinarily earns between nothing and a whole return
-        low, high = min(low, 0.0), max(high, 0.0)
+        low = min(low, 0.0)
+        high = max(high, 0.0)
     scores = episodes.totals * weight
     odd = _largest_of_each_octave(scores - scores.clip(low, high), far)
     return [("return", side, size, episodes.totals[at], at) for side, size, at in odd]

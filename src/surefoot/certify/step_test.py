@@ -20,7 +20,8 @@ def certify_step(evidence: Evidence, stake: float, cap: float, most_pairs: int) 
         return StepTest(False, stake, cap, 0, 0.0, 0.0), 0.0
     fortunes = np.zeros(len(betting.BETS))
     goal = -math.log(stake)
-    gains, returns = _Moments(), _Moments()
+    gains = _Moments()
+    returns = _Moments()
     while True:
         pairs = evidence.draw(min(evidence.block(gains.count), most_pairs - gains.count))
         differences = pairs.least(evidence.seen)
@@ -43,7 +44,8 @@ class _Moments:
     _squares = 0.0  # of the distances from the mean
 
     def add(self, values: np.ndarray) -> None:
-        shift, count = float(values.mean()) - self.mean, self.count + len(values)
+        shift = float(values.mean()) - self.mean
+        count = self.count + len(values)
         self._squares += float(values.var()) * len(values) + shift**2 * self.count * len(values) / count
         self.mean += shift * len(values) / count
         self.count = count

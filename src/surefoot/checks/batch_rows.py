@@ -18,7 +18,8 @@ from surefoot.seeding import Stream
 
 _ROWS = 8
 _LONGEST = 1_000
-_NOISY_ROWS, _NOISY_RUNS = 48, 8
+_NOISY_ROWS = 48
+_NOISY_RUNS = 8
 
 
 class _Lockstep(Policy):
@@ -34,16 +35,20 @@ class _Lockstep(Policy):
 
 def probe_rows(runner: Runner, steps: float) -> tuple[Probe, Callable[[], bool]]:
     """What about `steps` steps show, and a cheap way to ask later whether the simulator still plays the same."""
-    keys, limit = Stream("rows").keys(_ROWS), _length(runner, steps / (4 * _ROWS))
-    before, globals_before = variables(runner.simulator), positions(global_generators())
+    keys = Stream("rows").keys(_ROWS)
+    limit = _length(runner, steps / (4 * _ROWS))
+    before = variables(runner.simulator)
+    globals_before = positions(global_generators())
     first = _summaries(runner, keys, limit)
 
     def again(places: list[int]) -> bool:
         return _same(first[places], _summaries(runner, keys[places], limit))
 
-    everyone, regrouped = list(range(_ROWS)), [5, 2, 7]
+    everyone = list(range(_ROWS))
+    regrouped = [5, 2, 7]
     whole = again(everyone)
-    repeats, memory = whole and again(regrouped), None
+    repeats = whole and again(regrouped)
+    memory = None
     global_noise = positions(global_generators()) != globals_before
     # Rare noise from outside can spoil one comparison, but not the same one every time.
     by_place = whole and not repeats and all(again(everyone) and not again(regrouped) for _ in range(3))
@@ -56,7 +61,8 @@ def probe_rows(runner: Runner, steps: float) -> tuple[Probe, Callable[[], bool]]
 
 def _share_noise(runner: Runner, steps: float) -> bool:
     """Whether the rows of a batch move together from one playing of the same keys to the next."""
-    keys, limit = Stream("rows").keys(_NOISY_ROWS), _length(runner, max(2, steps / (_NOISY_ROWS * _NOISY_RUNS)))
+    keys = Stream("rows").keys(_NOISY_ROWS)
+    limit = _length(runner, max(2, steps / (_NOISY_ROWS * _NOISY_RUNS)))
     return move_together(np.array([_summaries(runner, keys, limit) for _ in range(_NOISY_RUNS)]))
 
 
@@ -75,7 +81,8 @@ def _length(runner: Runner, wanted: float) -> int:
 def _summaries(runner: Runner, keys: np.ndarray, limit: int) -> np.ndarray:
     """(episodes, 3) the length of each episode, and the sums of its rewards and of its observations."""
     episodes = runner.play(_Lockstep(runner), keys, limits=limit, gamma=1.0, record=True)
-    trace, size = episodes.recorded, runner.simulator.interface.observations.size
+    trace = episodes.recorded
+    size = runner.simulator.interface.observations.size
     # Unequal weights, or a one-hot observation would always give the same sum.
     weights = np.linspace(1, 2, size)
     seen = np.add.reduceat((trace.codes[:, :size] * weights).sum(axis=1), np.flatnonzero(episodes.times == 0))

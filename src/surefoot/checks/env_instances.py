@@ -37,7 +37,8 @@ def require_one_instance(
     twin = twins.survey()
     if twins.is_first(twin):
         return
-    first, second = watch(twins.first), watch(twin)
+    first = watch(twins.first)
+    second = watch(twin)
     suspect = bool(twins.differences)
     length = steps[1] if suspect else steps[0]
     try:

@@ -187,7 +187,8 @@ class _Search:
         for _ in range(6):
             self.player.record(self.env, self.steps // 12)
             history.append(self._numbers())
-        trends, latest = _trends(history), [variable.place.now() for variable in before]
+        trends = _trends(history)
+        latest = [variable.place.now() for variable in before]
         late = []
         for _ in range(RUNS):
             rewind(latest)

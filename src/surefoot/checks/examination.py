@@ -47,7 +47,8 @@ class Examination:
 
     def spaces(self) -> Finding:
         interface = self.runner.simulator.interface
-        actions, size = interface.actions.count, interface.observations.size
+        actions = interface.actions.count
+        size = interface.observations.size
         found = f"Actions: {actions:,}. Numbers in an observation: {size:,}."
         figures = {"actions": actions, "observation_size": size}
         if actions == 1:
@@ -93,7 +94,8 @@ class Examination:
         return Finding("ok", "Nothing is seen to pass from one episode to another.")
 
     def seeding(self) -> Finding:
-        probe, is_env = self.guard.probe, isinstance(self.runner.simulator, Environment)
+        probe = self.guard.probe
+        is_env = isinstance(self.runner.simulator, Environment)
         if probe is None or probe.memory is not None:
             return UNCHECKED
         figures = {"repeats": probe.repeats, "varies": probe.varies, "global_noise": probe.global_noise}
@@ -138,7 +140,8 @@ class Examination:
             return Finding("ok", "States are arrays.", meaning, remedy, {"way": "arrays"})
         if self.broken:
             return UNCHECKED
-        restorable, rejected = simulator.restoring.env, simulator.restoring.rejected
+        restorable = simulator.restoring.env
+        rejected = simulator.restoring.rejected
         figures = {"way": restorable and restorable.way, "rejected": rejected}
         remedy = "Pass get_state and set_state, or keep the whole state in the env's attributes."
         if restorable is None:
@@ -156,7 +159,8 @@ class Examination:
             return Finding("ok", "None: every action is always legal.", figures={"masked": False})
         if self.broken:
             return UNCHECKED
-        keys, limit = Stream(self.seed, "check", "masks").keys(4), min(64, self.runner.objective.steps)
+        keys = Stream(self.seed, "check", "masks").keys(4)
+        limit = min(64, self.runner.objective.steps)
         legal = self.runner.play(uniform_policy(interface), keys, limits=limit, record=True).recorded.masks.sum(axis=1)
         found = f"From {legal.min():,} to {legal.max():,} of {interface.actions.count:,} actions are legal."
         figures = {"masked": True, "fewest_legal": int(legal.min()), "most_legal": int(legal.max())}
@@ -166,7 +170,8 @@ class Examination:
         return Finding("ok", found, meaning, figures=figures)
 
     def time_limit(self) -> Finding:
-        objective, limit = self.runner.objective, self.runner.simulator.time_limit
+        objective = self.runner.objective
+        limit = self.runner.simulator.time_limit
         figures = {"time_limit": limit, "horizon": objective.horizon}
         found = "The simulator has no time limit." if limit is None else f"Episodes stop at {limit:,} steps."
         meaning = f"The objective is the {objective}."
@@ -177,7 +182,8 @@ class Examination:
         return Finding("ok", found, meaning, figures=figures)
 
     def reward_range(self) -> Finding:
-        seen, objective = self.runner.seen, self.runner.objective
+        seen = self.runner.seen
+        objective = self.runner.objective
         if self.old is None or seen.least_return is None or seen.greatest_return is None:
             return UNCHECKED
         low, high = objective.shown_range(seen.least_return, seen.greatest_return)
@@ -198,7 +204,8 @@ class Examination:
         # The best block, since the first ones also pay for compiling.
         rate = float(max(self.old.lengths[self.old.seconds == s].mean() / s for s in np.unique(self.old.seconds)))
         audit = 6_000 * float(self.old.lengths.mean()) / rate
-        found, figures = f"About {rate:,.0f} steps a second under the baseline.", {"steps_per_second": rate}
+        found = f"About {rate:,.0f} steps a second under the baseline."
+        figures = {"steps_per_second": rate}
         meaning = f"A full audit of 3,000 pairs takes about {audit:,.1f} s."
         if rate < SLOW:
             remedy = "Set max_seconds, or write it as a BatchedSimulator or a CompiledSimulator."
@@ -206,10 +213,13 @@ class Examination:
         return Finding("ok", found, meaning, figures=figures)
 
     def _play_pairs(self) -> None:
-        stream, near, played = Stream(self.seed, "check"), _near(self.policy), 0
+        stream = Stream(self.seed, "check")
+        near = _near(self.policy)
+        played = 0
         while played < PAIRS:
             keys = stream.keys(max(1, min(played, PAIRS - played)))
-            old, new = self.runner.returns(self.policy, keys), self.runner.returns(near, keys)
+            old = self.runner.returns(self.policy, keys)
+            new = self.runner.returns(near, keys)
             self.old = old if self.old is None else join([self.old, old])
             self.new = new if self.new is None else join([self.new, new])
             played += len(keys)
@@ -217,6 +227,7 @@ class Examination:
 
 def _near(policy: Policy) -> Policy:
     """The policy with one action in ten changed: half to the first legal one, so that a uniform policy changes too."""
-    interface, column = policy.interface, np.zeros(1, np.int64)
+    interface = policy.interface
+    column = np.zeros(1, np.int64)
     blank = Network.new(column, column, (1, interface.actions.count), np.random.default_rng(0))
     return policy.mix(uniform_policy(interface).mix(Policy(interface, [Neural(blank)]), 0.5), 0.1)

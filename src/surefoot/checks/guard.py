@@ -58,7 +58,8 @@ class Guard:
     """`learning` says that rules will also be asked about states that the simulator has left."""
 
     def __init__(self, runner: Runner, learning: bool = True) -> None:
-        self.runner, self.learning = runner, learning
+        self.runner = runner
+        self.learning = learning
         self.probe: Probe | None = None
         self.rules: dict[Any, RuleProbes] = {}
         self.conduct: dict[Rule | Heuristic, Conduct] = {}
@@ -66,7 +67,8 @@ class Guard:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        simulator, found = self.runner.simulator, self.probe
+        simulator = self.runner.simulator
+        found = self.probe
         applies = {
             SAME_EVERY_TIME: found is not None and not found.varies,
             PAIRING_LOST: found is not None and not found.repeats,
@@ -123,7 +125,8 @@ class Guard:
         runner = self.runner
 
         def numbers() -> list[float]:
-            keys, limit = Stream("fingerprint").keys(4), min(32, runner.objective.steps)
+            keys = Stream("fingerprint").keys(4)
+            limit = min(32, runner.objective.steps)
             trace = runner.play(uniform_policy(runner.simulator.interface), keys, limits=limit, record=True).recorded
             return [*trace.rewards.tolist(), *trace.codes.sum(axis=1).tolist()]
 
@@ -132,14 +135,17 @@ class Guard:
         return [float(np.sum(getattr(runner.simulator, "parameters", 0))), *first] if repeats else []
 
     def _examine_environment(self, simulator: Environment) -> None:
-        budget, pick, seeds = self.runner.budget, simulator.pick, simulator.checks
+        budget = self.runner.budget
+        pick = simulator.pick
+        seeds = simulator.checks
         objective = self.runner.objective
         watch = partial(watched, simulator, horizon=math.inf if objective.open_ended else objective.steps)
         env = watch(simulator.env)
         spend = simulator.spend
         twins = None if simulator.read_by_policy else simulator.twins
         fresh = None if twins is None else lambda: watch(twins.unused())
-        steps, began = int(min(PROBE_STEPS, budget.max_steps / 20)), budget.seconds
+        steps = int(min(PROBE_STEPS, budget.max_steps / 20))
+        began = budget.seconds
         self.probe = probe(env, pick, make=fresh, seed=seeds.seed(), spend=spend, steps=steps)
         _refuse_memory(self.probe)
         # Noise and memory may show only at an episode's end, so these look as far as a small share of the budget buys.

@@ -27,7 +27,8 @@ def fit_horizon(runner: Runner, policies: list[Policy]) -> None:
         _outlast_offset(runner, policies[0])
     if not objective.open_ended or objective.kind != "total":
         return
-    lengths, stream = list[int](), Stream("horizon")
+    lengths = list[int]()
+    stream = Stream("horizon")
     with runner.budget.at_most(0.06):
         limit = int(min(LONGEST_SEARCH, runner.affordable_steps(0.9) / len(policies)))
         for policy in 2 * policies if limit > objective.steps else ():
@@ -44,7 +45,8 @@ def fit_horizon(runner: Runner, policies: list[Policy]) -> None:
 
 def _outlast_offset(runner: Runner, policy: Policy) -> None:
     """A large constant in every reward makes the unseen tail of a discounted sum dwarf any gain, so cut it later."""
-    objective, simulator = runner.objective, runner.simulator
+    objective = runner.objective
+    simulator = runner.simulator
     if not objective.gamma or objective != replace(objective, horizon=None).within(None):
         return
     with runner.budget.at_most(0.01):

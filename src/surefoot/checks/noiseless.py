@@ -54,7 +54,8 @@ def plays_without_noise(runner: Runner, policy: Policy) -> bool:
     found += of_rule
     if not compiled and capture([variable.value for variable in found]).handles:
         return False
-    generators, watch = generators_in(found), _Watch()
+    generators = generators_in(found)
+    watch = _Watch()
     before = positions(generators), _numba_positions()
     with suppress(SurefootError):
         unseeded = _play_unseeded(runner, policy, watch)
@@ -87,7 +88,8 @@ class _Watch:
     suspicious = False
 
     def run(self, work: Callable[[], Episodes]) -> Episodes:
-        earlier, collecting = sys.getprofile(), gc.isenabled()
+        earlier = sys.getprofile()
+        collecting = gc.isenabled()
         gc.disable()  # a collection runs other libraries' callbacks
         sys.setprofile(self._on_call)
         try:

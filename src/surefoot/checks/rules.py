@@ -37,7 +37,8 @@ class Conduct:
 
 def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> Conduct:
     """Raise if the rule has memory. A learner also asks the rule about states that the env has left."""
-    simulator, count = runner.simulator, int(np.clip(runner.budget.max_steps / 20, 4, PROBE_OBSERVATIONS))
+    simulator = runner.simulator
+    count = int(np.clip(runner.budget.max_steps / 20, 4, PROBE_OBSERVATIONS))
     untouched = variables(rule.owner)
     if isinstance(simulator, Environment) and simulator.is_among(untouched):
         return _examine_insider(runner, simulator, rule, count, learning)
@@ -77,7 +78,8 @@ def _examine_insider(
                 f"{error}, when asked about an earlier observation: it reads the live environment. To be improved, "
                 "it must work from the observation alone, and take the legal actions from a parameter named mask."
             ) from error.__cause__
-        random, reads_env = False, True
+        random = False
+        reads_env = True
     if reads_env and not repeatable:
         raise refusal(rule.owner, "its own variables or the environment's")
     if reads_env:
@@ -99,7 +101,10 @@ class _Noting(Policy):
 
 def _watch(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, np.ndarray]:
     """`count` states from at least two of the rule's own episodes, and what it did in each."""
-    policy, stream, traces, left = _Noting(runner, rule), Stream("rules"), [], count
+    policy = _Noting(runner, rule)
+    stream = Stream("rules")
+    traces = []
+    left = count
     while left > 0:
         limit = min(left, runner.objective.steps, count // 2)
         traces.append(runner.play(policy, stream.keys(1), limits=limit, record=True).recorded)
@@ -152,7 +157,8 @@ def _by_answers(rule: Rule | Heuristic, view: View) -> Callable[[], bool]:
 
 def _by_episode(runner: Runner, rule: Rule | Heuristic, limit: int) -> Callable[[], bool]:
     """Whether the rule still begins an episode as it does now."""
-    policy, keys = Policy(runner.simulator.interface, [rule]), Stream("rules", "opening").keys(1)
+    policy = Policy(runner.simulator.interface, [rule])
+    keys = Stream("rules", "opening").keys(1)
     opening = _pinned(rule, lambda: runner.play(policy, keys, limits=limit, record=True).recorded.actions)
     expected = opening()
     return lambda: np.array_equal(opening(), expected)

@@ -38,7 +38,8 @@ class _Watch:
         self.episode = self.steps = 0
 
     def reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
-        self.episode, self.steps = self.episode + 1, 0
+        self.episode = self.episode + 1
+        self.steps = 0
         try:
             observation, info = self.simulator.reset(env, seed)
         except SimulatorError as error:

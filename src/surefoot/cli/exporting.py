@@ -84,7 +84,8 @@ def _distilling(run: Path, typed: dict[str, Any]) -> str:
     """The command that was typed, with what distilling needs besides. Names that were never typed are left open."""
     from surefoot.api.reopening import Past, missing
 
-    past, needed = Past.of(run, None, None, names.instance(typed["regressor"])), {}
+    past = Past.of(run, None, None, names.instance(typed["regressor"]))
+    needed = {}
     if past.problem is None:
         needed["problem"] = "FILE.py:PROBLEM"
     if (absent := missing(past.result.baseline)) is not None and absent.name.startswith("the rule "):

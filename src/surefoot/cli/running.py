@@ -139,7 +139,8 @@ def _words(arguments: dict[str, Any]) -> list[str]:
     """The command that repeats an `improve`, without the options that have no bearing on its result."""
     options: list[str] = []
     for name, parameter in inspect.signature(improve).parameters.items():
-        value, option = arguments[name], f"--{name.replace('_', '-')}"
+        value = arguments[name]
+        option = f"--{name.replace('_', '-')}"
         if name in ("problem", "out", "workers", "cluster", "as_json", "quiet") or value == parameter.default:
             continue
         for item in value if isinstance(value, list) else [value]:

@@ -31,7 +31,8 @@ def log_wealth(differences: np.ndarray, cap: float) -> float:
 def lower_bound(samples: np.ndarray, cap: float, risk: float) -> float:
     """A bound that the mean of the samples, clipped to ±cap, is above with probability 1 − risk."""
     values, counts = np.unique(np.clip(samples, -cap, cap), return_counts=True)
-    rejected, standing = -cap, cap
+    rejected = -cap
+    standing = cap
     for _ in range(40 if cap > 0 else 0):
         mean = (rejected + standing) / 2
         # A sample can fall cap + mean short of this mean. Bets scale to that, so no factor is negative and the game

@@ -20,7 +20,9 @@ def after_no_step(state: State, round: Round, progress: bool, decision: Decision
 
 def after_round(state: State, round: Round, gained: bool, doubtful: bool = False) -> State:
     """Count a round towards halting."""
-    ledger, schedule, budget = state.ledger, round.schedule, round.runner.budget
+    ledger = state.ledger
+    schedule = round.schedule
+    budget = round.runner.budget
     if gained:
         return state.counting(stalls=max(0, ledger.stalls - schedule.forgiven_stalls), doubts=0)
     state = state.counting(stalls=ledger.stalls + 1, doubts=ledger.doubts + 1 if doubtful else 0)

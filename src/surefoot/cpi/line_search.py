@@ -89,7 +89,8 @@ def _without_gain(round: Round, refusal: Decision, full: Pairs) -> Decision:
 def _weigh_test(round: Round, pilot: Pilot, step: Decision, pairs: Pairs, last_call: bool) -> Decision:
     """Ask for a test of a step that seems to gain, unless that test is out of reach or a better step may soon come."""
     assert round.pairs_needed is not None and step.alpha is not None
-    runner, schedule = round.runner, round.schedule
+    runner = round.runner
+    schedule = round.schedule
     needed = round.pairs_needed(pairs.mean - pairs.error / 2, pairs.deviation)
     evidence = PairedRollouts(runner, round.policy.mix(pilot.candidate, step.alpha), round.policy, round.stream)
     if needed > schedule.least_test_pairs and evidence.is_exact(pairs):

@@ -86,7 +86,8 @@ class Loop:
 
     def _propose(self, state: State) -> tuple[State, Round, Proposal]:
         """Also gives the round as the step rule is to see it."""
-        budget, round = self.runner.budget, self._round(state)
+        budget = self.runner.budget
+        round = self._round(state)
         pairs = zip(self.explorers, state.explorer_memories or [{}] * len(self.explorers), strict=True)
         explored = tuple(explorer.explore(replace(round, memory=memory)) or {} for explorer, memory in pairs)
         began = budget.used
@@ -106,7 +107,9 @@ class Loop:
         return state, round, proposal
 
     def _round(self, state: State) -> Round:
-        ledger, budget, schedule = state.ledger, self.runner.budget, self.schedule
+        ledger = state.ledger
+        budget = self.runner.budget
+        schedule = self.schedule
         return Round(
             runner=self.runner,
             policy=state.policy,

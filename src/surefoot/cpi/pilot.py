@@ -54,21 +54,24 @@ class Pilot:
 
         Past `depth` halvings it goes on only while the pilot's steps last.
         """
-        alpha, best = 1.0, self.full
+        alpha = 1.0
+        best = self.full
         for halvings in range(1, self.round.schedule.most_halvings + 1):
             if not self._can_play(len(self.full) * self.length, self._last_step) and halvings > depth:
                 break
             pairs = self.trial(0.5**halvings)
             # A larger step is kept unless this one is clearly ahead of it.
             if pairs.mean > max(0.0, best.mean + Pairs(pairs.new, best.new).error):
-                alpha, best = 0.5**halvings, pairs
+                alpha = 0.5**halvings
+                best = pairs
             elif best.mean > 0 or not pairs.differences.any():
                 break
         return alpha, best
 
     def sharpen(self, alpha: float, pairs: Pairs) -> Pairs:
         """Double the pairs while it is unclear whether the step gains more than ε."""
-        round, schedule = self.round, self.round.schedule
+        round = self.round
+        schedule = self.round.schedule
         mixture = round.policy.mix(self.candidate, alpha)
         steps = max(self._steps, 3 * len(pairs) * pairs.cost[0], round.untested_steps / 4)
         last_step = self.runner.budget.steps + steps

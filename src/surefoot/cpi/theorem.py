@@ -107,7 +107,8 @@ class Theorem:
 
 def estimate_advantage(round: Round, candidate: Policy, plan: Plan) -> float:
     """𝔸 in plain sums, as the mean of `plan.samples` independent samples that each lie within ±R/(1−γ)."""
-    runner, batch = round.runner, visitation.batch_size(round.runner, 1 / (1 - plan.gamma))
+    runner = round.runner
+    batch = visitation.batch_size(round.runner, 1 / (1 - plan.gamma))
     if (runner.simulator.time_limit or math.inf) < 2 * plan.horizon:
         raise SurefootError(
             f"The theorem's estimate needs episodes of {2 * plan.horizon:,} steps, and {runner.simulator.name} cuts "
@@ -124,7 +125,8 @@ def _sum_of_samples(round: Round, candidate: Policy, plan: Plan, count: int) -> 
 
     It is 0 where the walk has ended or the two actions agree, and counts as 0 where the walk would pass the horizon.
     """
-    runner, stream = round.runner, round.stream
+    runner = round.runner
+    stream = round.stream
     times = visitation.discounted_times(plan.gamma, plan.horizon, count, stream)
     if not len(times):
         return 0.0
@@ -135,7 +137,8 @@ def _sum_of_samples(round: Round, candidate: Policy, plan: Plan, count: int) -> 
     differ = theirs != visits.actions
     if not differ.any():
         return 0.0
-    visits, keys = visits[differ], stream.keys(int(differ.sum()))
+    visits = visits[differ]
+    keys = stream.keys(int(differ.sum()))
     new, old = (
         visitation.action_returns(runner, round.policy, visits, actions, plan.horizon, keys)
         for actions in (theirs[differ], visits.actions)
@@ -157,8 +160,10 @@ def _require_suitable(runner: Runner) -> None:
 
 def _require_affordable(round: Round, candidate: Policy, plan: Plan, pilot: int) -> None:
     """Episodes may end long before the horizon, so a pilot prices a sample. It is no part of the estimate."""
-    runner, began = round.runner, round.runner.budget.steps
-    pilot, steps = int(min(pilot, plan.samples, runner.affordable_steps(0.1) / (3 * plan.horizon))), plan.samples
+    runner = round.runner
+    began = round.runner.budget.steps
+    pilot = int(min(pilot, plan.samples, runner.affordable_steps(0.1) / (3 * plan.horizon)))
+    steps = plan.samples
     if pilot:
         _sum_of_samples(round, candidate, plan, pilot)
         steps = plan.samples * (runner.budget.steps - began) // pilot

@@ -28,7 +28,8 @@ def lambda_returns(
 
 @kernel
 def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: float, trace_decay: float) -> Any:
-    returns, step = np.empty(len(rewards)), len(rewards)
+    returns = np.empty(len(rewards))
+    step = len(rewards)
     for episode in range(len(lengths) - 1, -1, -1):
         future = after[episode]
         for _ in range(lengths[episode]):
@@ -74,7 +75,9 @@ class Visits:
 
 def draw_visits(runner: Runner, episodes: Episodes, count: int, generator: np.random.Generator) -> Visits:
     """`count` of the states that `episodes` kept, weighted by their discount."""
-    trace, times, objective = episodes.recorded, episodes.times, runner.objective
+    trace = episodes.recorded
+    times = episodes.times
+    objective = runner.objective
     assert trace.states is not None
     rows = spread_picks(objective.gamma**times, count, generator)
     time_left = objective.steps - times[rows] * (objective.kind == "total")
@@ -124,7 +127,8 @@ def lookahead(
         returns -= returns[np.arange(len(visits)), visits.actions][:, None]
         return np.asarray((returns * tried[:, :, None]).reshape(*tried.shape, 2, 2).mean(axis=3))
 
-    whole, horizon = effects(longest), 4
+    whole = effects(longest)
+    horizon = 4
     size = agreement(whole).mean()
     while horizon < longest:
         missed = agreement(whole - effects(horizon))

@@ -15,9 +15,12 @@ from surefoot.records import PER_EPISODE, SideMeasure
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 
-MOST_EPISODES, ENOUGH_EPISODES, CHECK_EPISODES = 500, 32, 20
+MOST_EPISODES = 500
+ENOUGH_EPISODES = 32
+CHECK_EPISODES = 20
 # Once there are enough episodes, they may take this share of the steps spent before them, or this many.
-_SHARE, _FEW_STEPS = 0.15, 8_192
+_SHARE = 0.15
+_FEW_STEPS = 8_192
 # This share of the budget is charged for the check only at the end, out of what the audit leaves.
 _DEFERRED = 0.005
 
@@ -33,7 +36,9 @@ class SideMeasures:
     """Plays episodes of its own, so nothing that it sees reaches a cap or a certificate."""
 
     def __init__(self, runner: Runner, given: Any) -> None:
-        self.runner, self.wanted, self._owed = runner, [_parse(name) for name in measure_names(given)], 0
+        self.runner = runner
+        self.wanted = [_parse(name) for name in measure_names(given)]
+        self._owed = 0
         if self.wanted and not runner.simulator.capabilities.info:
             raise SurefootError(
                 f"Side measures come from the info of a Gymnasium environment, and {runner.simulator.name} has no "
@@ -44,8 +49,11 @@ class SideMeasures:
         """Raise for a name that a few episodes never give as a number. It stops as soon as it has seen them all."""
         if not self.wanted:
             return
-        budget, stream, began = self.runner.budget, Stream("measures", "check"), self.runner.budget.steps
-        tap, finished = _Tap(self.runner, self.wanted), 0
+        budget = self.runner.budget
+        stream = Stream("measures", "check")
+        began = self.runner.budget.steps
+        tap = _Tap(self.runner, self.wanted)
+        finished = 0
         with budget.at_most(0.1):
             tap.play(policies[0], stream.keys(1), min(4, self.runner.objective.steps))
             while tap.unseen and not tap.faults and finished < CHECK_EPISODES:
@@ -71,19 +79,26 @@ class SideMeasures:
         self, baseline: Policy | None, policy: Policy | None, stream: Stream, episodes: int = MOST_EPISODES
     ) -> tuple[SideMeasure, ...]:
         """Both policies on the same starts and noise, with what is left of the budget. A failure becomes a note."""
-        self.runner.budget.steps, self._owed = self.runner.budget.steps + self._owed, 0
+        self.runner.budget.steps = self.runner.budget.steps + self._owed
+        self._owed = 0
         if not self.wanted:
             return ()
-        budget, tap = self.runner.budget, _Tap(self.runner, self.wanted)
-        last_step, rows, failure = budget.steps + max(_SHARE * budget.steps, _FEW_STEPS), list[Any](), ""
+        budget = self.runner.budget
+        tap = _Tap(self.runner, self.wanted)
+        last_step = budget.steps + max(_SHARE * budget.steps, _FEW_STEPS)
+        rows = list[Any]()
+        failure = ""
         try:
             with suppress(OutOfBudget):
                 while len(rows) < min(episodes, MOST_EPISODES if budget.steps < last_step else ENOUGH_EPISODES):
-                    keys, nothing = stream.keys(1), [math.nan] * len(self.wanted)
+                    keys = stream.keys(1)
+                    nothing = [math.nan] * len(self.wanted)
                     rows.append([nothing if held is None else tap.play(held, keys) for held in (baseline, policy)])
         except SurefootError as error:
-            rows, failure = [], f"its episodes failed: {str(error).removesuffix('.')}"
-        values, measures = np.reshape(rows, (len(rows), 2, len(self.wanted))), []
+            rows = []
+            failure = f"its episodes failed: {str(error).removesuffix('.')}"
+        values = np.reshape(rows, (len(rows), 2, len(self.wanted)))
+        measures = []
         for place, (name, per_episode) in enumerate(self.wanted):
             column = values[:0, :, place] if name in tap.faults else values[:, :, place]
             absent = "no step reported it" if rows else "the budget left did not buy an episode"
@@ -100,7 +115,8 @@ class _Tap(gym.Wrapper):
         simulator: Any = copy.copy(runner.simulator)
         super().__init__(simulator.env)
         simulator.env, simulator.read_by_policy = self, True  # so that no copy of the env stands in for it
-        self.runner, self.wanted = Runner(simulator, runner.objective, runner.budget, workers=1), wanted
+        self.runner = Runner(simulator, runner.objective, runner.budget, workers=1)
+        self.wanted = wanted
         self.unseen = list(dict.fromkeys(name for name, _ in wanted))
         self.values: dict[str, list[float]] = {name: [] for name in self.unseen}
         self.faults: dict[str, str] = {}

@@ -35,7 +35,8 @@ def states_at(
     starts = restarts.draw(runner.simulator, len(times), stream)
     episodes = runner.play(policy, stream.keys(len(times)), starts=starts, limits=times + 1, keep_states=True)
     _require_uncut(runner, episodes, times + 1)
-    lasted, trace = episodes.lengths > times, episodes.recorded
+    lasted = episodes.lengths > times
+    trace = episodes.recorded
     rows = (np.cumsum(episodes.lengths) - 1)[lasted]
     assert trace.states is not None
     time_left = runner.objective.steps - times[lasted]

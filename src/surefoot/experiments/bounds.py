@@ -34,7 +34,8 @@ def compute(
 
 def _halt(share: float, epsilon: float, states: int) -> Halt:
     mdp = combination_lock(states, GAMMA)
-    restarts, reward_range = (1 - share) * mdp.start + share / states, exact.reward_range(mdp)
+    restarts = (1 - share) * mdp.start + share / states
+    reward_range = exact.reward_range(mdp)
 
     def step(direction: Direction) -> float:
         return theory.theorem_step((1 - GAMMA) * direction.advantage, epsilon, reward_range, GAMMA)
@@ -46,7 +47,8 @@ def _halt(share: float, epsilon: float, states: int) -> Halt:
 
 
 def finding(data: list[Halt]) -> str:
-    first, last = data[0], data[-1]
+    first = data[0]
+    last = data[-1]
     return (
         f"No run uses more than {max(halt.updates for halt in data):,} of the {last.most_updates:,} updates allowed; "
         f"as μ goes to uniform the gap falls from {first.gap:.2g} to {last.gap:.2g}, and its tighter bound from "
@@ -55,7 +57,8 @@ def finding(data: list[Halt]) -> str:
 
 
 def draw(data: list[Halt]) -> Figure:
-    across, shares = "share of μ that is uniform (the rest is D)", [halt.uniform_share for halt in data]
+    across = "share of μ that is uniform (the rest is D)"
+    shares = [halt.uniform_share for halt in data]
     figure, (left, right) = drawing.panels(
         ("Updates until the halt", across, "updates"), ("Distance from optimal at the halt", across, "value from D")
     )

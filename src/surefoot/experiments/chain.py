@@ -22,8 +22,11 @@ from surefoot.tabular.examples import thrun_chain
 from surefoot.tabular.policy_gradient import softmax_gradient
 from surefoot.tabular.solve import solve
 
-GAMMA, HORIZON, TRIALS = 0.9, 60, 9
-SIZE_TOLERANCE, LEAST_COSINE = 0.002, 0.7
+GAMMA = 0.9
+HORIZON = 60
+TRIALS = 9
+SIZE_TOLERANCE = 0.002
+LEAST_COSINE = 0.7
 UPDATES = 30
 
 
@@ -53,15 +56,19 @@ def compute(gradient_sizes: Sequence[int] = range(4, 13), cpi_sizes: Sequence[in
 
 def _episodes_needed(size: int) -> tuple[int, int]:
     """The first count, doubling from 2, at which most trials get the gradient's length right, and its direction."""
-    mdp, needed, count = thrun_chain(size, GAMMA), dict[str, int](), 2
-    truth, stream = softmax_gradient(mdp, exact.uniform_policy(mdp)).ravel(), Stream("chain", size)
+    mdp = thrun_chain(size, GAMMA)
+    needed = dict[str, int]()
+    count = 2
+    truth = softmax_gradient(mdp, exact.uniform_policy(mdp)).ravel()
+    stream = Stream("chain", size)
     with session(mdp, Settings(workers=1), Budget()) as runner:
         policy = uniform_policy(runner.simulator.interface)
         while len(needed) < 2:
             trials = (runner.play(policy, stream.keys(count), limits=HORIZON, record=True) for _ in range(TRIALS))
             sums = [table_gradient(policy, trial, step_weights(trial, GAMMA)).ravel() for trial in trials]
             estimates = (1 - GAMMA) * np.array(sums) / count
-            lengths, length = np.linalg.norm(estimates, axis=1), np.linalg.norm(truth)
+            lengths = np.linalg.norm(estimates, axis=1)
+            length = np.linalg.norm(truth)
             if np.mean(np.abs(lengths - length) <= SIZE_TOLERANCE) > 0.5:
                 needed.setdefault("magnitude", count)
             if np.mean(estimates @ truth > LEAST_COSINE * lengths * length) > 0.5:
@@ -71,7 +78,8 @@ def _episodes_needed(size: int) -> tuple[int, int]:
 
 
 def _share_of_optimum(size: int, restarts: str) -> float:
-    mdp, chooser = thrun_chain(size, GAMMA), Regression(steps=60_000, lookahead=HORIZON)
+    mdp = thrun_chain(size, GAMMA)
+    chooser = Regression(steps=60_000, lookahead=HORIZON)
     curve = learning_curve(mdp, chooser=chooser, step=_HalfSteps(), restarts=restarts, horizon=HORIZON)
     return curve.y[-1] / solve(mdp).value
 

@@ -48,7 +48,8 @@ def finding(data: Solving) -> str:
 
 def draw(data: Solving) -> Figure:
     figure, (axes,) = drawing.panels(("Solving Thrun's chain", "states in the chain", "steps, tests included"))
-    sizes, colours = np.array(data.sizes), (drawing.RED, drawing.GREEN, drawing.BLUE, drawing.ORANGE)
+    sizes = np.array(data.sizes)
+    colours = (drawing.RED, drawing.GREEN, drawing.BLUE, drawing.ORANGE)
     top = 2 * data.max_steps
     for (method, steps), colour in zip(data.steps.items(), colours, strict=True):
         found = np.array(steps, float)

@@ -26,13 +26,15 @@ class Plateau:
 
 
 def compute(points: int = 200) -> Plateau:
-    example, times = plateau(), np.geomspace(0.1, 1e8, points)
+    example = plateau()
+    times = np.geomspace(0.1, 1e8, points)
     flow = gradient_flow(example.mdp, example.policy, times=times, average=True)
     return Plateau(Curve(times.tolist(), [step.value for step in flow.iterates]), _cpi(safe_step), _cpi(line_search))
 
 
 def _cpi(rule: ExactRule) -> Curve:
-    example, rewards = plateau(), []
+    example = plateau()
+    rewards = []
 
     def noting(direction: Direction) -> float:
         rewards.append(average_reward(example.mdp, direction.policy))

@@ -49,7 +49,8 @@ def chosen(names: Sequence[str]) -> list[str]:
 
 def reproduce(name: str, folder: Path) -> Reproduced:
     experiment = cast(Experiment, import_module(f"surefoot.experiments.{EXPERIMENTS[name]}"))
-    began, figure = time.process_time(), folder / f"{name}.png"
+    began = time.process_time()
+    figure = folder / f"{name}.png"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         data = experiment.compute()

@@ -41,7 +41,8 @@ class Costs:
 
 
 def compute(problems: int = 3, share: float = 0.25, theorem_steps: float = 3e7) -> Costs:
-    mdps, costs = [garnet(10, 3, 2, gamma=GAMMA, seed=seed) for seed in range(problems)], Costs(share, {}, {}, {})
+    mdps = [garnet(10, 3, 2, gamma=GAMMA, seed=seed) for seed in range(problems)]
+    costs = Costs(share, {}, {}, {})
     for name, step in _EXACT.items():
         values = [[each.value for each in exact_cpi(mdp, step=step, max_updates=60).iterates] for mdp in mdps]
         curves = [Curve([0.0] * len(each), each) for each in values]

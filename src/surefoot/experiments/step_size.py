@@ -32,7 +32,10 @@ def compute(points: int = 120) -> list[Line]:
 
 
 def _line(name: str, example: Example, points: int) -> Line:
-    mdp, policy, candidate, restarts = example.mdp, example.policy, example.candidate, example.restarts
+    mdp = example.mdp
+    policy = example.policy
+    candidate = example.candidate
+    restarts = example.restarts
     before = exact.performance(mdp, policy, restarts, normalised=True)
 
     def gain(alpha: float) -> float:

@@ -35,14 +35,16 @@ def _env_masks(runner: Runner) -> np.ndarray | None:
 
 def _agree(runner: Runner, masks: np.ndarray) -> bool:
     """Whether random episodes show the same masks."""
-    interface, limit = runner.simulator.interface, min(64, runner.objective.steps)
+    interface = runner.simulator.interface
+    limit = min(64, runner.objective.steps)
     trace = runner.play(uniform_policy(interface), Stream("masks").keys(32), limits=limit, record=True).recorded
     return bool(np.array_equal(masks[interface.observations.indices(trace.codes)], trace.masks))
 
 
 def every_mask(interface: Interface, masks: Any) -> np.ndarray:
     """(states, actions). A state that allows nothing is one where no action is ever asked for, so it gets them all."""
-    encoding, everything = interface.observations, all_states(interface)
+    encoding = interface.observations
+    everything = all_states(interface)
     try:
         rows = [masks(interface.observation(codes)) for codes in everything.codes] if callable(masks) else list(masks)
         if len(rows) != encoding.count:

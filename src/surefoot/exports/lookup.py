@@ -35,14 +35,17 @@ def lookup(policy: Policy, legend: Legend) -> Lookup:
     actions = _cells(interface.actions, legend.action_names)
     if interface.masked and legend.masks is None:
         header, body = _preferences(policy, actions)
-        deterministic, use = True, "Take the first action in the state's row that is legal."
+        deterministic = True
+        use = "Take the first action in the state's row that is legal."
     else:
         chances = policy.distribution(all_states(interface, legend.masks))
         if deterministic := bool((np.count_nonzero(chances, axis=1) == 1).all()):
-            header, body = _columns("action", interface.actions), (actions[best] for best in chances.argmax(axis=1))
+            header = _columns("action", interface.actions)
+            body = (actions[best] for best in chances.argmax(axis=1))
             use = "Take the action in the state's row."
         else:
-            header, body = [f"P({_joined(action)})" for action in actions], (row.tolist() for row in chances)
+            header = [f"P({_joined(action)})" for action in actions]
+            body = (row.tolist() for row in chances)
             use = "At every step, draw an action with the probabilities in the state's row."
     states = _cells(interface.observations, legend.state_names)
     rows = (state + row for state, row in zip(states, body, strict=True))

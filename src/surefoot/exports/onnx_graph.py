@@ -8,8 +8,10 @@ import numpy as np
 from surefoot.errors import SurefootError
 
 # Those of ONNX 1.8, so that runtimes of that age load the model too.
-OPSET, IR_VERSION = 13, 7
-ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
+OPSET = 13
+IR_VERSION = 7
+ML_DOMAIN = "ai.onnx.ml"
+ML_OPSET = 2
 
 
 def require_onnx() -> Any:

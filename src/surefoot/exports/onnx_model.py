@@ -16,13 +16,16 @@ from surefoot.policies.ranking import Ranking, is_deterministic
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
 
-_ZERO, _LOWEST, _NEVER = np.float32(0), np.finfo(np.float32).min, np.float32(-np.inf)
+_ZERO = np.float32(0)
+_LOWEST = np.finfo(np.float32).min
+_NEVER = np.float32(-np.inf)
 _BELOW_ONE = np.nextafter(np.float32(1), _ZERO)
 
 
 def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) -> bytes:
     """docs/deploying.md lists the inputs and outputs."""
-    graph, interface = Graph(), policy.interface
+    graph = Graph()
+    interface = policy.interface
     batch = _read(graph, interface)
     shares = [
         graph("Mul", batch.probabilities(component), np.float32(weight))
@@ -82,14 +85,16 @@ class _Batch:
 
     def _state(self) -> str:
         """(batch,) each observation's row in a table. One that is not valid gets the first."""
-        graph, encoding = self.graph, self.interface.observations
+        graph = self.graph
+        encoding = self.interface.observations
         strides = encoding.count // np.cumprod(encoding.categories)
         digits = graph("Sub", graph.cast(self._first(encoding.size), np.int64), encoding.lows)
         state = graph.row_sums(graph("Mul", digits, strides))
         return graph.reshape(graph("Mul", state, graph.cast(self.valid, np.int64)), -1)
 
     def _scores(self, network: Network) -> str:
-        graph, width = self.graph, len(network.centre)
+        graph = self.graph
+        width = len(network.centre)
         columns = graph.reshape(self._first(int(network.repeats) * width), -1, width)
         origins, remainders = network.split_centre()
         centred = graph("Sub", graph("Sub", columns, origins.astype(self.dtype)), remainders.astype(self.dtype))
@@ -106,7 +111,8 @@ class _Batch:
 
 
 def _read(graph: Graph, interface: Interface) -> _Batch:
-    encoding, actions = interface.observations, interface.actions.count
+    encoding = interface.observations
+    actions = interface.actions.count
     dtype = np.float32 if _fits_float32(encoding) else np.float64
     parts = [
         graph.reshape(graph.cast(_input_codes(graph, name, leaf), dtype), -1, leaf.size)
@@ -179,7 +185,8 @@ def _is_unit(graph: Graph, draw: str) -> str:
 
 
 def _give_action(graph: Graph, actions: Encoding, index: str) -> None:
-    codes, start = actions.codes_at(np.arange(actions.count)), 0
+    codes = actions.codes_at(np.arange(actions.count))
+    start = 0
     for name, leaf in named_leaves("action", actions):
         values = codes[:, start : start + leaf.size].astype(leaf.dtype).reshape(-1, *leaf.shape)
         if leaf.values:

@@ -49,7 +49,9 @@ def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: boo
 
     Without `open_objects` only containers and modest arrays are saved, and the rest is listed as unopened.
     """
-    contents, seen, queue = Contents(), set(skip), list(roots)
+    contents = Contents()
+    seen = set(skip)
+    queue = list(roots)
     for value in queue:
         if id(value) in seen:
             continue

@@ -170,7 +170,8 @@ def _class_places(kind: type) -> Iterator[Place]:
 
 
 def _function_places(function: FunctionType) -> Iterator[Place]:
-    title, code = function.__name__, function.__code__
+    title = function.__name__
+    code = function.__code__
     for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # a cell that has no value yet
             read = partial(getattr, cell, "cell_contents")

@@ -39,10 +39,8 @@ class ContinuousModel(Model):
         self._habits = self._restricted(fitter.habits(steps.codes, steps.actions, self._tried))
         self.behaviour = Policy(self.interface, [Neural(self._habits, soft=True)])
 
-        self._code_range, self._outcome_range = (
-            _range(np.vstack([steps.codes, steps.next_codes])),
-            _range(_outcomes(steps)),
-        )
+        self._code_range = _range(np.vstack([steps.codes, steps.next_codes]))
+        self._outcome_range = _range(_outcomes(steps))
         self._penalty = stray_penalty(steps.rewards)
         residuals = _outcomes(held_out) - self._predict(held_out.codes, held_out.actions)
         residuals[held_out.ended, :-1] = 0

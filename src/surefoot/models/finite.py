@@ -18,7 +18,8 @@ class FiniteModel(Model):
     kind = "counted"
 
     def __init__(self, interface: Interface, counts: Counts, objective: Objective) -> None:
-        encoding, self.counts = interface.observations, counts
+        encoding = interface.observations
+        self.counts = counts
         self._known = np.asarray(counts.tries.any(axis=1))
         starts = np.repeat(np.arange(counts.states), counts.starts.astype(np.int64))
         super().__init__(
@@ -27,9 +28,12 @@ class FiniteModel(Model):
         # In a state that the data never met, all that is known is which actions were taken elsewhere.
         self._habits = np.where(self._known[:, None], counts.tries, counts.tries.sum(axis=0))
         self.behaviour = self._table(self._habits)
-        self._usual, self._rewards = counts.tries.argmax(axis=1), counts.paid / counts.visits
-        self._penalty, self._totals = stray_penalty(self._rewards), np.append(0, np.cumsum(counts.visits))
-        self.errors, self.model_notes = {}, ()
+        self._usual = counts.tries.argmax(axis=1)
+        self._rewards = counts.paid / counts.visits
+        self._penalty = stray_penalty(self._rewards)
+        self._totals = np.append(0, np.cumsum(counts.visits))
+        self.errors = {}
+        self.model_notes = ()
 
     @classmethod
     def fit(cls, steps: Transitions, objective: Objective, generator: np.random.Generator) -> "FiniteModel":
@@ -47,9 +51,11 @@ class FiniteModel(Model):
         return model
 
     def advance(self, codes: np.ndarray, actions: np.ndarray, noise: Noise) -> Outcome:
-        counts, encoding = self.counts, self.interface.observations
+        counts = self.counts
+        encoding = self.interface.observations
         states = encoding.indices(codes)
-        strays, known = counts.tries[states, actions] == 0, self._known[states]
+        strays = counts.tries[states, actions] == 0
+        known = self._known[states]
         pairs = states * self.interface.actions.count + np.where(strays, self._usual[states], actions)
         picks = self._totals[counts.transitions.indptr[pairs]] + noise.integers(counts.tries.ravel()[pairs])
         outcomes = np.where(known, np.searchsorted(self._totals, picks, side="right") - 1, 0)
@@ -59,7 +65,8 @@ class FiniteModel(Model):
         return encoding.codes_at(following), rewards, ended
 
     def confine(self, candidate: Policy) -> Policy:
-        states, weights = np.flatnonzero(self._known), self._habits.copy()
+        states = np.flatnonzero(self._known)
+        weights = self._habits.copy()
         codes = self.interface.observations.codes_at(states)
         codes = np.pad(codes, ((0, 0), (0, int(candidate.interface.timed))), constant_values=self.objective.steps)
         wanted = candidate.distribution(View(codes, np.ones_like(weights[states], bool))) * (weights[states] > 0)
@@ -74,7 +81,8 @@ class FiniteModel(Model):
 def _held_out_errors(fitted: Transitions, held_out: Transitions) -> dict[str, float]:
     counts = Counts.of(fitted)
     pairs, successors = np.divmod(counts.keys_of(held_out), counts.states + 1)
-    chances, squares = counts.transitions[pairs, successors], counts.transitions.power(2).sum(axis=1)[pairs]
+    chances = counts.transitions[pairs, successors]
+    squares = counts.transitions.power(2).sum(axis=1)[pairs]
     return {
         "unseen": float(np.mean(chances == 0)),
         "next_state": float(np.mean(1 - 2 * chances + squares)),

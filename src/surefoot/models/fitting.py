@@ -15,7 +15,8 @@ from surefoot.spaces.interface import Interface
 HIDDEN = (64, 64)
 BATCH = 128
 RATE = 0.005
-LEAST_UPDATES, MOST_UPDATES = 2_000, 20_000
+LEAST_UPDATES = 2_000
+MOST_UPDATES = 20_000
 
 # From codes (batch, observation size) and actions (batch,) to (batch, outputs).
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -30,7 +31,8 @@ class Fitter:
 
     def means(self, codes: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> Predictor:
         """The mean of `targets` (batch, outputs)."""
-        centre, scale = targets.mean(axis=0), targets.std(axis=0)
+        centre = targets.mean(axis=0)
+        scale = targets.std(axis=0)
         if not scale.any():
             return lambda codes, actions: np.tile(centre, (len(codes), 1))
         if self.regressor is not None:
@@ -57,8 +59,10 @@ class Fitter:
         )
 
     def _network(self, inputs: np.ndarray, loss: LossGradient, outputs: int, effort: float = 1.0) -> Network:
-        encoding, columns = self.interface.observations, inputs.shape[1]
-        lows, categories = np.append(encoding.lows, 0), np.append(encoding.categories, self.interface.actions.count)
+        encoding = self.interface.observations
+        columns = inputs.shape[1]
+        lows = np.append(encoding.lows, 0)
+        categories = np.append(encoding.categories, self.interface.actions.count)
         network = Network.new(lows[:columns], categories[:columns], (*HIDDEN, outputs), self.generator)
         network.standardise(inputs)
         updates = effort * np.clip(len(inputs) / 4, LEAST_UPDATES, MOST_UPDATES)
@@ -74,7 +78,8 @@ class Fitter:
                 [regressors.features(self.interface, codes), one_hot(actions, self.interface.actions.count)]
             )
 
-        models, inputs = [], features(codes, actions)
+        models = []
+        inputs = features(codes, actions)
         for column in targets.T:
             models.append(regressors.fit_copy(self.regressor, inputs, column, int(self.generator.integers(2**31))))
             self.check_clock()

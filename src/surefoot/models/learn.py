@@ -47,7 +47,8 @@ def learn_model(
         raise SurefootError(f"objective must be a surefoot.Objective; got {objective!r}.")
     if not isinstance(seed, Integral):
         raise SurefootError(f"seed must be a whole number; got {seed!r}.")
-    objective, generator = objective or Objective.total(_time_limit(steps)), Stream(int(seed), "model").generator()
+    objective = objective or Objective.total(_time_limit(steps))
+    generator = Stream(int(seed), "model").generator()
     if countable(steps.interface):
         require_no_regressor(regressor)
         return FiniteModel.fit(steps, objective, generator)

@@ -39,7 +39,8 @@ class Model(BatchedSimulator):
 
     def __init__(self, interface: Interface, starts: np.ndarray, seen: np.ndarray, objective: Objective) -> None:
         """`starts` and `seen` are codes: to begin episodes from, and for uniform restarts."""
-        self._starts, self._seen = starts, seen
+        self._starts = starts
+        self._seen = seen
         super().__init__(
             start=self._draw_start,
             step=self.advance,

@@ -35,7 +35,8 @@ def observed_columns(sheet: Sheet, taken: Collection[Column | None]) -> tuple[li
     pairs = _pairs(sheet, free, _NEXT)
     if "state" in sheet.layout.chosen or "next_state" in sheet.layout.chosen:
         return _as_chosen(sheet, pairs or _pairs(sheet, free, _LESS_CLEAR))
-    state, next_state = sheet.column("state"), sheet.column("next_state")
+    state = sheet.column("state")
+    next_state = sheet.column("next_state")
     if not pairs and state is not None and next_state is not None:
         pairs = {state: next_state}
     pairs = pairs or _pairs(sheet, free, _LESS_CLEAR)

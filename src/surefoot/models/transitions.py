@@ -131,5 +131,6 @@ class Transitions:
 
     def split(self, generator: np.random.Generator) -> tuple["Transitions", "Transitions"]:
         """Nine tenths to fit, and a tenth to hold out."""
-        order, held_out = generator.permutation(len(self)), max(1, len(self) // 10)
+        order = generator.permutation(len(self))
+        held_out = max(1, len(self) // 10)
         return self[order[held_out:]], self[order[:held_out]]

@@ -23,8 +23,10 @@ def uniform(key: Any, step: int, channel: int) -> float:
 @inner_kernel
 def picked_component(edges: Any, count: int, key: Any, step: int) -> int:
     """How many of a mixture's `count` rising `edges` lie at or below this step's pick."""
-    pick, passed = uniform(key, step, np.int64(seeding.PICK)) if count else 0.0, 0
+    pick = uniform(key, step, np.int64(seeding.PICK)) if count else 0.0
+    passed = 0
     while count:
         half = count >> 1
-        passed, count = passed + (count - half if edges[passed + half] <= pick else 0), half
+        passed = passed + (count - half if edges[passed + half] <= pick else 0)
+        count = half
     return passed

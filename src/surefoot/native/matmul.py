@@ -15,8 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-ROWS, COLUMNS = 4, 16
-_FLOATS, _WHOLE, _LANE = types.CPointer(types.float32), types.int64, ir.IntType(32)
+ROWS = 4
+COLUMNS = 16
+_FLOATS = types.CPointer(types.float32)
+_WHOLE = types.int64
+_LANE = ir.IntType(32)
 
 
 @register_jitable
@@ -38,7 +41,8 @@ def multiply(typing: Any, out: Any, start: Any, left: Any, right: Any, shape: An
     Rows of `out` and `right` are `padded(columns)` apart. `start` is a pointer with the step between its rows, and
     `left` is a pointer with the steps between its rows and between its columns.
     """
-    start, left = types.Tuple((_FLOATS, _WHOLE)), types.Tuple((_FLOATS, _WHOLE, _WHOLE))
+    start = types.Tuple((_FLOATS, _WHOLE))
+    left = types.Tuple((_FLOATS, _WHOLE, _WHOLE))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
@@ -72,7 +76,8 @@ def _write_product(builder: Any, out: Any, start: Any, left: Any, right: Any, sh
         firsts = [_load(builder, place(start, row, start_step, column), width) for row in rows]
         sums = [cgutils.alloca_once_value(builder, first) for first in firsts]
         with cgutils.for_range(builder, depth) as loop:
-            line, inward = _load(builder, place(right, loop.index, stride, column), width), loop.index
+            line = _load(builder, place(right, loop.index, stride, column), width)
+            inward = loop.index
             for row, total in zip(rows, sums, strict=True):
                 factor = builder.load(place(left, row, row_step, builder.mul(inward, depth_step)))
                 terms = [_spread(builder, factor, width), line, builder.load(total)]
@@ -84,13 +89,15 @@ def _write_product(builder: Any, out: Any, start: Any, left: Any, right: Any, sh
     def cover(first: Any, last: Any, height: int, ends: dict[int, Any]) -> None:
         """These rows, with tiles of each width in turn up to that width's end."""
         with cgutils.for_range_slice(builder, first, last, number(height)) as (top, _):
-            group, begin = [builder.add(top, number(row)) for row in range(height)], number(0)
+            group = [builder.add(top, number(row)) for row in range(height)]
+            begin = number(0)
             for width, end in ends.items():
                 with cgutils.for_range_slice(builder, begin, end, number(width)) as (column, _):
                     tile(group, column, width)
                 begin = end
 
-    stride, grouped = rounded(columns, COLUMNS - 1, COLUMNS), rounded(rows, 0, ROWS)
+    stride = rounded(columns, COLUMNS - 1, COLUMNS)
+    grouped = rounded(rows, 0, ROWS)
     cover(number(0), grouped, ROWS, {16: rounded(columns, 7, 16), 8: columns})
     # A row on its own needs wider tiles to keep as many sums in flight.
     cover(grouped, rows, 1, {64: rounded(stride, 0, 64), 32: rounded(stride, 0, 32), 16: stride})
@@ -115,7 +122,8 @@ def first_greatest(typing: Any, values: Any, count: Any) -> Any:
     """The place of the first greatest of `count` values, or −1. It reads on to the next multiple of 8."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (values, count), bits = arguments, ir.IntType(8)
+        (values, count) = arguments
+        bits = ir.IntType(8)
         number = count.type
 
         def load(column: Any) -> Any:
@@ -128,10 +136,8 @@ def first_greatest(typing: Any, values: Any, count: Any) -> Any:
         for distance in (4, 2, 1):  # after these swaps every lane holds the greatest
             partners = ir.VectorType(_LANE, 8)([_LANE(place ^ distance) for place in range(8)])
             top = _greater(builder, top, builder.shuffle_vector(top, top, partners))
-        found, last = (
-            cgutils.alloca_once_value(builder, number(-1)),
-            builder.and_(builder.sub(count, number(1)), number(-8)),
-        )
+        found = cgutils.alloca_once_value(builder, number(-1))
+        last = builder.and_(builder.sub(count, number(1)), number(-8))
         with cgutils.for_range_slice(builder, last, number(-1), number(-8), inc=False) as (column, _):
             matches = builder.bitcast(builder.fcmp_ordered("==", load(column), top), bits)
             place = builder.add(column, builder.zext(builder.cttz(matches, ir.IntType(1)(0)), number))

@@ -31,7 +31,9 @@ def room(sizes: np.ndarray, columns: int, repeats: int, rows: int = UNITS) -> in
 def enter(network: Any, layers: int, columns: int, codes: Any, inputs: Any) -> None:
     """Write the `inputs` of the unit that has these `codes`."""
     origins = at(network, layers + 1)
-    categories, centre, scale = at(origins, columns), at(origins, 2 * columns), at(origins, 3 * columns)
+    categories = at(origins, columns)
+    centre = at(origins, 2 * columns)
+    scale = at(origins, 3 * columns)
     for column in range(columns):
         inputs[column] = (np.float64(codes[column]) - origins[column] - centre[column]) * scale[column]
     if network[0] > columns:
@@ -45,12 +47,18 @@ def enter(network: Any, layers: int, columns: int, codes: Any, inputs: Any) -> N
 @inner_kernel
 def forward(network: Any, layers: int, columns: int, units: int, space: Any) -> Any:
     """Take the `units` that have entered through every layer. Returns a pointer to their outputs."""
-    matrix, source, target = at(network, layers + 1 + 4 * columns), space, at(space, padded(2 * columns * units))
-    depth, step = columns, 2 * columns
+    matrix = at(network, layers + 1 + 4 * columns)
+    source = space
+    target = at(space, padded(2 * columns * units))
+    depth = columns
+    step = 2 * columns
     for layer in range(layers):
-        inputs, outputs = int(network[layer]), int(network[layer + 1])
-        stride, floor = padded(outputs), np.float32(0.0 if layer < layers - 1 else -math.inf)
-        bias, one_hot = at(matrix, inputs * stride), inputs > depth
+        inputs = int(network[layer])
+        outputs = int(network[layer + 1])
+        stride = padded(outputs)
+        floor = np.float32(0.0 if layer < layers - 1 else -math.inf)
+        bias = at(matrix, inputs * stride)
+        one_hot = inputs > depth
         multiply(target, (bias, 0), (source, step, 1), matrix, (units, depth, outputs), -math.inf if one_hot else floor)
         if one_hot:
             for unit in range(units):
@@ -60,8 +68,11 @@ def forward(network: Any, layers: int, columns: int, units: int, space: Any) -> 
                         add(at(target, unit * stride), at(matrix, picked * stride), stride)
             for place in range(units * stride):
                 target[place] = target[place] if target[place] > floor else floor
-        matrix, source, target = at(bias, stride), target, at(target, units * stride)
-        depth, step = outputs, stride
+        matrix = at(bias, stride)
+        source = target
+        target = at(target, units * stride)
+        depth = outputs
+        step = stride
     return source
 
 
@@ -74,14 +85,17 @@ def add(totals: Any, terms: Any, count: int) -> None:
 @lean_kernel
 def fill_outputs(packed: Any, layers: int, codes: Any, outputs: Any, space: Any) -> None:
     """`codes` and `outputs` have a row for each unit."""
-    network, columns, width = at(packed, 0), codes.shape[1], outputs.shape[1]
+    network = at(packed, 0)
+    columns = codes.shape[1]
+    width = outputs.shape[1]
     for first in range(0, len(codes), UNITS):
         units = UNITS if first + UNITS < len(codes) else len(codes) - first
         for unit in range(units):
             enter(network, layers, columns, at(codes, (first + unit) * columns), at(space, 2 * columns * unit))
         scores = forward(network, layers, columns, units, at(space, 0))
         for unit in range(units):
-            source, target = at(scores, unit * padded(width)), at(outputs, (first + unit) * width)
+            source = at(scores, unit * padded(width))
+            target = at(outputs, (first + unit) * width)
             for place in range(width):
                 target[place] = source[place]
 
@@ -90,7 +104,8 @@ def fill_outputs(packed: Any, layers: int, codes: Any, outputs: Any, space: Any)
 def add_moments(codes: Any, sums: Any) -> None:
     """Into zeroed `sums` (2, columns), each column's mean and its squared distances from that."""
     columns = codes.shape[1]
-    means, squares = at(sums, 0), at(sums, columns)
+    means = at(sums, 0)
+    squares = at(sums, columns)
     for row in range(len(codes)):
         for column in range(columns):
             # Sums of distances from the first row lose no digits to a large constant.

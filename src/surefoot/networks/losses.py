@@ -113,7 +113,9 @@ def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, 
         for entry in range(count):
             scores[entry] = closeness * (scores[entry] - terms[3 * entry]) - terms[3 * entry + 1]
         return
-    top, total, mean = -math.inf, 0.0, 0.0
+    top = -math.inf
+    total = 0.0
+    mean = 0.0
     for entry in range(count):
         top = scores[entry] if scores[entry] > top else top
     for entry in range(count):

@@ -51,7 +51,8 @@ class Network:
         columns = len(categories)
         sizes = np.array([columns + categories.sum(), *widths])
         weights = np.zeros(weight_count(sizes), np.float32)
-        centre, scale = np.zeros(columns), np.zeros(columns, np.float32)
+        centre = np.zeros(columns)
+        scale = np.zeros(columns, np.float32)
         network = cls(sizes, np.array(repeats), lows, categories, centre, scale, weights)
         for depth, (matrix, bias) in enumerate(network.layers()[:-1]):
             active_inputs = len(matrix) if depth else columns + np.count_nonzero(categories)
@@ -74,7 +75,9 @@ class Network:
 
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's matrix and bias."""
-        flat, views, start = self.weights, [], 0
+        flat = self.weights
+        views = []
+        start = 0
         for inputs, outputs in pairwise(self.sizes.tolist()):
             end = start + inputs * outputs
             views.append((flat[start:end].reshape(inputs, outputs), flat[end : end + outputs]))
@@ -95,7 +98,8 @@ class Network:
         bias += (((centre - self.centre) * self.scale) @ numeric).astype(np.float32)
         if self.updates:
             numeric *= np.divide(self.scale, scale, out=np.zeros_like(scale), where=varies)[:, None]
-        self.centre, self.scale = centre, scale
+        self.centre = centre
+        self.scale = scale
 
     def split_centre(self) -> tuple[np.ndarray, np.ndarray]:
         """The centre as a float32 origin and a float32 remainder. One float32 would round away a small spread.
@@ -110,11 +114,14 @@ class Network:
         origins, remainders = self.split_centre()
         front = np.concatenate([self.sizes, origins, self.categories, remainders, self.scale])
         packed = aligned_zeros(len(front) + int((self.sizes[:-1] + 1) @ padded(self.sizes[1:])), len(front))
-        packed[: len(front)], end = front, len(front)
+        packed[: len(front)] = front
+        end = len(front)
         for matrix, bias in self.layers():
-            start, end = end, end + (len(matrix) + 1) * padded(len(bias))
+            start = end
+            end = end + (len(matrix) + 1) * padded(len(bias))
             layer = packed[start:end].reshape(len(matrix) + 1, -1)
-            layer[:-1, : len(bias)], layer[-1, : len(bias)] = matrix, bias
+            layer[:-1, : len(bias)] = matrix
+            layer[-1, : len(bias)] = bias
         layer[-1, len(bias) :] = -np.inf  # so that a padding column never scores highest
         return packed
 
@@ -132,7 +139,8 @@ class Network:
         """One pass over `codes` for each learning rate. It yields now and then, so that the caller can stop it."""
         if not self.moments.size:
             self.moments = np.zeros((2, len(self.weights)), np.float32)
-        columns, packed = self._columns(codes), self.packed()
+        columns = self._columns(codes)
+        packed = self.packed()
         work = training.workspace(self.sizes, len(self.centre), int(self.repeats), len(packed))
 
         def descend(columns: np.ndarray, loss: Loss, rows: np.ndarray, rate: float) -> None:
@@ -178,7 +186,8 @@ def is_varying(centre: np.ndarray, deviation: np.ndarray) -> np.ndarray:
 
 def blend(centre: Any, deviation: Any, new_centre: Any, new_deviation: Any) -> tuple[Any, Any]:
     """The mean and deviation of mostly old data and a little new. What a policy now avoids so keeps a sane scale."""
-    share, shift = 0.1, new_centre - centre
+    share = 0.1
+    shift = new_centre - centre
     variance = (1 - share) * deviation**2 + share * new_deviation**2 + share * (1 - share) * shift**2
     return centre + share * shift, variance**0.5
 

@@ -22,10 +22,12 @@ class Workspace(NamedTuple):
 
 
 def workspace(sizes: np.ndarray, columns: int, repeats: int, packed_size: int) -> Workspace:
-    size, constants = room(sizes, columns, repeats), np.zeros(1 + padded(int(sizes[1:].max())), np.float32)
+    size = room(sizes, columns, repeats)
+    constants = np.zeros(1 + padded(int(sizes[1:].max())), np.float32)
     constants[0] = 1
     gradient = aligned_zeros(packed_size, len(sizes) + 4 * columns)
-    transposed, row = aligned_zeros(int(padded(sizes[1:-1]) @ sizes[2:])), np.zeros((2, repeats * int(sizes[-1])))
+    transposed = aligned_zeros(int(padded(sizes[1:-1]) @ sizes[2:]))
+    row = np.zeros((2, repeats * int(sizes[-1])))
     return Workspace(aligned_zeros(size), aligned_zeros(size), gradient, transposed, constants, row)
 
 
@@ -37,11 +39,20 @@ def descend(
 
     The packed weights are kept equal to the others.
     """
-    network, columns, repeats = at(packed, 0), codes.shape[1], len(codes) // (len(loss.starts) - 1)
-    space, gradient, transposed = at(work.space, 0), at(work.gradient, 0), at(work.transposed, 0)
-    starts, places, order = at(loss.starts, 0), at(loss.places, 0), at(rows, 0)
-    entries, form = (starts, places, at(loss.terms, 0)), (loss.soft, loss.closeness, loss.entropy)
-    front, done, steps = layers + 1 + 4 * columns, np.int64(0), len(rates)
+    network = at(packed, 0)
+    columns = codes.shape[1]
+    repeats = len(codes) // (len(loss.starts) - 1)
+    space = at(work.space, 0)
+    gradient = at(work.gradient, 0)
+    transposed = at(work.transposed, 0)
+    starts = at(loss.starts, 0)
+    places = at(loss.places, 0)
+    order = at(rows, 0)
+    entries = (starts, places, at(loss.terms, 0))
+    form = (loss.soft, loss.closeness, loss.entropy)
+    front = layers + 1 + 4 * columns
+    done = np.int64(0)
+    steps = len(rates)
     for step in range(steps):
         size = (len(rows) + steps - 1 - step) // steps
         end = done + size
@@ -49,13 +60,15 @@ def descend(
         while done < end:
             first, units = done, np.int64(0)  # a literal would have the callees compiled twice
             while done < end and units < UNITS:
-                row, done = order[done], done + 1
+                row = order[done]
+                done = done + 1
                 # With repeats, an output that the loss leaves out is never computed.
                 for entry in range(starts[row], starts[row + 1] if repeats > 1 else starts[row] + 1):
                     unit = row * repeats + places[entry] if repeats > 1 else row
                     enter(network, layers, columns, at(codes, unit * columns), at(space, 2 * columns * units))
                     units += 1
-            outputs, error = forward(network, layers, columns, units, space), at(work.errors, 0)
+            outputs = forward(network, layers, columns, units, space)
+            error = at(work.errors, 0)
             layout = (loss.outputs, repeats, units)
             _blame(entries, form, at(order, first), done - first, layout, 1 / size, outputs, error, at(work.row, 0))
             _backward(network, layers, columns, units, space, outputs, error, at(gradient, len(packed)), backwards)
@@ -67,7 +80,8 @@ def _blame(
     entries: Any, form: Any, rows: Any, count: int, layout: Any, share: float, outputs: Any, error: Any, scores: Any
 ) -> None:
     """Fill `error`, laid out like the `outputs` of these rows, with `share` of the loss's gradient."""
-    (starts, places, terms), (width, repeats, units) = entries, layout
+    (starts, places, terms) = entries
+    (width, repeats, units) = layout
     stride = padded(width // repeats)
     for place in range(units * stride):
         error[place] = 0
@@ -88,17 +102,21 @@ def _backward(
     network: Any, layers: int, columns: int, units: int, space: Any, values: Any, error: Any, matrix: Any, aids: Any
 ) -> None:
     """Add to the gradient that ends at `matrix`, from the `error` of the output `values`."""
-    (transposed, constants), lowest = aids, -math.inf
+    (transposed, constants) = aids
+    lowest = -math.inf
     for layer in range(layers - 1, -1, -1):
-        inputs, outputs = int(network[layer]), int(network[layer + 1])
+        inputs = int(network[layer])
+        outputs = int(network[layer + 1])
         stride = padded(outputs)
-        bias, matrix = at(matrix, -stride), at(matrix, -(inputs + 1) * stride)
+        bias = at(matrix, -stride)
+        matrix = at(matrix, -(inputs + 1) * stride)
         depth, step = (inputs, padded(inputs)) if layer else (columns, 2 * columns)
         values = at(values, -units * step) if layer else space
         multiply(matrix, (matrix, stride), (values, 1, step), error, (depth, units, outputs), lowest)
         multiply(bias, (bias, 0), (constants, 0, 0), error, (1, units, outputs), lowest)
         if layer:
-            transposed, earlier = at(transposed, -outputs * step), at(error, units * stride)
+            transposed = at(transposed, -outputs * step)
+            earlier = at(error, units * stride)
             multiply(earlier, (at(constants, 1), 0), (error, stride, 1), transposed, (units, outputs, depth), lowest)
             for place in range(units * step):
                 slope = earlier[place]
@@ -116,8 +134,10 @@ def _backward(
 def _transpose(network: Any, layers: int, matrix: Any, target: Any) -> Any:
     """Write every matrix but the first, transposed, at `target`. Returns where they end."""
     for layer in range(1, layers):
-        inputs, outputs = int(network[layer]), int(network[layer + 1])
-        stride, step = padded(outputs), padded(inputs)
+        inputs = int(network[layer])
+        outputs = int(network[layer + 1])
+        stride = padded(outputs)
+        step = padded(inputs)
         matrix = at(matrix, (int(network[layer - 1]) + 1) * step)
         for column in range(outputs):
             for row in range(inputs):
@@ -132,18 +152,27 @@ def _adam(
 ) -> None:
     """One update from the `gradient`, which is then cleared. The packed layers begin at `start`."""
     # The floor keeps idle weights' moments out of the denormal range, where arithmetic is very slow.
-    floor, quick, slow, least = np.float32(1e-20), np.float32(0.1), np.float32(0.001), np.float32(1e-6)
+    floor = np.float32(1e-20)
+    quick = np.float32(0.1)
+    slow = np.float32(0.001)
+    least = np.float32(1e-6)
     done = 0
     for layer in range(layers):
-        lines, width = int(network[layer]) + 1, int(network[layer + 1])
+        lines = int(network[layer]) + 1
+        width = int(network[layer + 1])
         if width == padded(width):  # with no padding, the whole layer is one line
             lines, width = 1, lines * width
         for _ in range(lines):
-            slopes, copies, values = at(gradient, start), at(network, start), at(weights, done)
-            firsts, seconds = at(moments, done), at(moments, size + done)
+            slopes = at(gradient, start)
+            copies = at(network, start)
+            values = at(weights, done)
+            firsts = at(moments, done)
+            seconds = at(moments, size + done)
             for place in range(width):
-                slope, slopes[place] = slopes[place], 0
+                slope = slopes[place]
+                slopes[place] = 0
                 firsts[place] = first = firsts[place] + quick * (slope - firsts[place]) + floor
                 seconds[place] = second = seconds[place] + slow * (slope * slope + floor - seconds[place])
                 values[place] = copies[place] = values[place] - rate * first / (math.sqrt(second) + least)
-            start, done = start + padded(width), done + width
+            start = start + padded(width)
+            done = done + width

@@ -41,7 +41,8 @@ def headroom(
     runner: Runner, policy: Policy, restarts: Restarts, stream: Stream, risk: float, quanta: float = QUANTA
 ) -> Headroom | None:
     """A bound that OPT is below with probability 1 − `risk`. None if the budget does not last for one."""
-    sampler, parts = _Sampler(runner, policy, restarts, stream), list[np.ndarray]()
+    sampler = _Sampler(runner, policy, restarts, stream)
+    parts = list[np.ndarray]()
     with suppress(OutOfBudget):
         # The pilot prices a state and fixes the cap. Its samples are no part of the bound.
         began = runner.budget.steps
@@ -49,7 +50,8 @@ def headroom(
         cost = max(1.0, (runner.budget.steps - began) / _PILOT_STATES)
         rollouts = min(quanta * runner.pace(policy).work_steps, runner.affordable_steps(0.8)) / cost
         repeats = int(np.clip(rollouts / STATES, 1, MOST_REPEATS))
-        wanted, actions = int(min(STATES, max(rollouts, _PILOT_STATES))), policy.interface.actions.count
+        wanted = int(min(STATES, max(rollouts, _PILOT_STATES)))
+        actions = policy.interface.actions.count
         batch = max(1, min(wanted // 8, visitation.batch_size(runner, max(sampler.mean_walk, repeats * actions))))
         # A betting bound holds at every prefix, so the budget may end this loop.
         while sum(map(len, parts)) < wanted:
@@ -69,7 +71,8 @@ def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: flo
     """
     from scipy.special import betaincinv
 
-    simulator, encoding = runner.simulator, runner.simulator.interface.observations
+    simulator = runner.simulator
+    encoding = runner.simulator.interface.observations
     if not 0 < encoding.count <= _MOST_DRAWS // 64 or not simulator.capabilities.lockstep:
         return math.inf
     draws = min(1_024 * encoding.count, _MOST_DRAWS)
@@ -127,7 +130,8 @@ class _Sampler:
 
     def gains(self, count: int, repeats: int) -> np.ndarray:
         """(count,) independent samples. A walk that has ended has nothing to gain."""
-        objective, gains = self.runner.objective, np.zeros(count)
+        objective = self.runner.objective
+        gains = np.zeros(count)
         if self.discounted:
             times = visitation.discounted_times(objective.gamma, self.horizon, count, self.stream)
         else:

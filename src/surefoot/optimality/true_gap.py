@@ -23,10 +23,15 @@ if TYPE_CHECKING:
     from surefoot.tabular.mdp import MDP
 
 # Nominal seconds for each unit of work. Counting them stands in for a clock, so that runs are repeatable.
-_SIMULATOR_STEP, _SOLVED_TRANSITION, _SWEPT_TRANSITION, _SWEEP = 5e-8, 3e-6, 5e-9, 5e-5
-_OWN_CHOICE, _RULE_CALL = 3e-8, 5e-6
+_SIMULATOR_STEP = 5e-8
+_SOLVED_TRANSITION = 3e-6
+_SWEPT_TRANSITION = 5e-9
+_SWEEP = 5e-5
+_OWN_CHOICE = 3e-8
+_RULE_CALL = 5e-6
 # Work up to the first of these is done however short the run was; up to the second, even when its time is up.
-_LEAST_ALLOWANCE, _GRACE = 1.0, 0.05
+_LEAST_ALLOWANCE = 1.0
+_GRACE = 0.05
 _RULE_PROBES = 2_000
 
 
@@ -48,7 +53,8 @@ class _Allowance:
 
 
 def true_gap(runner: Runner, mdp: "MDP", policy: Policy, restarts: Restarts) -> Optimality:
-    budget, objective = runner.budget, runner.objective
+    budget = runner.budget
+    objective = runner.objective
     restarts = restarts.current(runner.simulator) if isinstance(restarts, Automatic) else restarts
     deadline = max(budget.max_seconds, budget.seconds + _GRACE)
     allowance = _Allowance(budget, max(_LEAST_ALLOWANCE, budget.steps * _SIMULATOR_STEP), deadline)
@@ -120,11 +126,13 @@ def _induct(
 ) -> float:
     from surefoot.tabular.policy_iteration import look_ahead
 
-    values, counted = np.zeros(mdp.states), objective.steps - objective.warmup
+    values = np.zeros(mdp.states)
+    counted = objective.steps - objective.warmup
     for time_left in range(1, objective.steps + 1):
         allowance.spend(_SWEEP + (mdp.transitions.nnz + mdp.legal.size) * _SWEPT_TRANSITION)
         action_values = look_ahead(mdp, values, objective.gamma) - (mdp.rewards if time_left > counted else 0.0)
-        previous, values = values, act(action_values, time_left)
+        previous = values
+        values = act(action_values, time_left)
         if steady and not objective.warmup and np.array_equal(previous, values):
             break
     return float(mdp.start @ values) / (counted if objective.kind == "average" else 1)
@@ -135,7 +143,8 @@ def _probabilities(mdp: "MDP", policy: Policy, time_left: int | None, allowance:
     codes = np.arange(mdp.states, dtype=np.float64)[:, None]
     if time_left is not None:
         codes = np.column_stack([codes, np.full(mdp.states, time_left)])
-    view, table = View(codes, mdp.legal), np.zeros(mdp.legal.shape)
+    view = View(codes, mdp.legal)
+    table = np.zeros(mdp.legal.shape)
     # A rule cannot read the time, so one search for randomness is enough.
     passes = 1 if (time_left or 1) > 1 else max(2, _RULE_PROBES // mdp.states)
     for component, weight in zip(policy.components, policy.weights, strict=True):

@@ -26,7 +26,8 @@ def table_policy(interface: Interface, table: Any) -> Policy:
 
     A state where episodes end needs no action: its entry may be None or NaN, and its row may be all 0 or all NaN.
     """
-    states, actions = interface.observations.count, interface.actions.count
+    states = interface.observations.count
+    actions = interface.actions.count
     if not states:
         raise SurefootError("An array can be a policy only where observations are finite. Pass a function.")
     entries = np.asarray(table, None if isinstance(table, np.ndarray) else object)
@@ -108,7 +109,8 @@ def _require_fit(policy: Policy, interface: Interface) -> None:
         if isinstance(component, Missing):
             raise component.error()
     for what in ("observations", "actions"):
-        made_for, here = getattr(theirs, what), getattr(interface, what)
+        made_for = getattr(theirs, what)
+        here = getattr(interface, what)
         same_columns = np.array_equal(made_for.categories, here.categories) and np.array_equal(made_for.lows, here.lows)
         if not same_columns or _choices(made_for) != _choices(here):
             raise SurefootError(f"The policy was made for other {what} than this problem has: {made_for}, not {here}.")

@@ -30,7 +30,8 @@ _UNITS = 16
 
 def choose(program: np.ndarray, codes: np.ndarray, masks: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """An action for each row."""
-    slots, space = np.zeros((SLOTS, len(codes)), np.int64), workspace([program], masks.shape[1], len(codes))
+    slots = np.zeros((SLOTS, len(codes)), np.int64)
+    space = workspace([program], masks.shape[1], len(codes))
     if len(codes):
         kinds = zip((codes, masks, draws), (np.float64, bool, np.float64), strict=True)
         plain = [np.require(array, kind, ["C", "W"]) for array, kind in kinds]
@@ -42,7 +43,8 @@ def joined(programs: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The programs in one array, and where each starts. A network's layers begin on a cache line."""
     if len(programs) == 1 and programs[0][0] != NETWORK:
         return programs[0], np.zeros(1, np.int64)
-    starts, end = [], 0
+    starts = []
+    end = 0
     for program in programs:
         front = _PACKED + int(program[_LAYERS]) + 1 + 4 * int(program[_COLUMNS]) if program[0] == NETWORK else 0
         starts.append(padded(end + front) - front)
@@ -66,9 +68,11 @@ def workspace(programs: Sequence[np.ndarray], actions: int, rows: int) -> np.nda
 
 @lean_kernel
 def _choose_rows(program: Any, codes: Any, masks: Any, draws: Any, slots: Any, space: Any) -> None:
-    (size, width), count = codes.shape, masks.shape[1]
+    (size, width) = codes.shape
+    count = masks.shape[1]
     batch = (at(codes, 0), width, at(masks, 0), count, count, at(draws, 0), at(slots, ACTION * size))
-    picked, group = at(slots, PICKED * size), at(slots, GROUP * size)
+    picked = at(slots, PICKED * size)
+    group = at(slots, GROUP * size)
     choose_among(at(program, 0), picked, batch, np.int64(0), size, group, at(space, 0))
 
 
@@ -80,13 +84,15 @@ def choose_among(programs: Any, picked: Any, batch: Any, first: int, last: int, 
     actions. Every pick is left at −1. An action is −1 for codes outside a table.
     """
     for row in range(first, last):
-        start, sharing = picked[row], np.int64(0)
+        start = picked[row]
+        sharing = np.int64(0)
         if start < 0:
             continue
         # Each program acts once, for all the rows that picked it.
         for other in range(row, last):
             same = picked[other] == start
-            group[sharing], picked[other] = other, -1 if same else picked[other]
+            group[sharing] = other
+            picked[other] = -1 if same else picked[other]
             sharing += same
         if at(programs, start)[0] == NETWORK:
             _by_network(at(programs, start), batch, group, sharing, space)
@@ -103,13 +109,20 @@ def is_plain_greedy(program: Any) -> bool:
 @inner_kernel
 def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> None:
     codes, width, masks, mask_step, count, draws, actions = batch
-    columns, repeats, layers = int(program[_COLUMNS]), int(program[_REPEATS]), int(program[_LAYERS])
-    network, weights, space = at(program, _PACKED), at(legal, padded(count)), at(legal, 2 * padded(count))
-    greedy, done = is_plain_greedy(program), 0
+    columns = int(program[_COLUMNS])
+    repeats = int(program[_REPEATS])
+    layers = int(program[_LAYERS])
+    network = at(program, _PACKED)
+    weights = at(legal, padded(count))
+    space = at(legal, 2 * padded(count))
+    greedy = is_plain_greedy(program)
+    done = 0
     while done < size:
-        first, units = done, np.int64(0)
+        first = done
+        units = np.int64(0)
         while done < size and units < _UNITS:
-            row, done = rows[done], done + 1
+            row = rows[done]
+            done = done + 1
             # With repeats, only legal actions are scored.
             for place in range(_list_legal(at(masks, row * mask_step), count, legal) if repeats > 1 else 1):
                 skipped = int(legal[place]) * columns if repeats > 1 else 0
@@ -119,9 +132,11 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
         for index in range(first, done):
             row = rows[index]
             # The best of all actions is quick to find, and is the answer whenever it is legal.
-            mask, best = at(masks, row * mask_step), first_greatest(scores, count) if greedy else -1
+            mask = at(masks, row * mask_step)
+            best = first_greatest(scores, count) if greedy else -1
             if 0 <= best < count and mask[best]:
-                actions[row], scores = best, at(scores, padded(count))
+                actions[row] = best
+                scores = at(scores, padded(count))
                 continue
             options = _list_legal(mask, count, legal)
             for place in range(options):
@@ -133,9 +148,11 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
 
 @inner_kernel
 def _by_scores(scores: Any, count: int, soft: bool, draw: float) -> int:
-    best, top = 0 if count else -1, scores[0]
+    best = 0 if count else -1
+    top = scores[0]
     for place in range(1, count):
-        best, top = place if scores[place] > top else best, scores[place] if scores[place] > top else top
+        best = place if scores[place] > top else best
+        top = scores[place] if scores[place] > top else top
     if not soft:
         return best
     for place in range(count):
@@ -146,13 +163,17 @@ def _by_scores(scores: Any, count: int, soft: bool, draw: float) -> int:
 @inner_kernel
 def _by_weights(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> None:
     codes, width, masks, mask_step, count, draws, actions = batch
-    weights, table = at(legal, padded(count)), program[0] == TABLE
+    weights = at(legal, padded(count))
+    table = program[0] == TABLE
     columns = int(program[_COLUMNS]) if table else 0
     for index in range(size):
-        row, state, states = rows[index], 0.0, 1.0
+        row = rows[index]
+        state = 0.0
+        states = 1.0
         for column in range(columns):
             values = program[2 + columns + column]
-            state, states = state * values + codes[row * width + column] - program[2 + column], states * values
+            state = state * values + codes[row * width + column] - program[2 + column]
+            states = states * values
         options = _list_legal(at(masks, row * mask_step), count, legal) if 0 <= state < states else 0
         for place in range(options):
             weights[place] = program[2 + 2 * columns + int(state) * count + int(legal[place])] if table else 1.0
@@ -173,7 +194,9 @@ def _list_legal(mask: Any, count: int, legal: Any) -> int:
 @inner_kernel
 def _sample(weights: Any, count: int, draw: float) -> int:
     """Where nothing has any weight, all are alike."""
-    total, so_far, passed = 0.0, 0.0, 0
+    total = 0.0
+    so_far = 0.0
+    passed = 0
     for place in range(count):
         total += weights[place]
     goal = draw * (total if total > 0 else count)

@@ -19,7 +19,9 @@ class Policy:
     """Acting draws one component by its weight and runs only that one, so it costs the same however many there are."""
 
     def __init__(self, interface: Interface, components: Sequence[Component], weights: Sequence[float] = (1.0,)):
-        self.interface, self.components, self.weights = interface, tuple(components), tuple(weights)
+        self.interface = interface
+        self.components = tuple(components)
+        self.weights = tuple(weights)
         self._generator: np.random.Generator | None = None
 
     def __call__(self, observation: Any, mask: Any = None, *, time_left: int | None = None) -> Any:
@@ -85,7 +87,8 @@ class Policy:
         """As `act`, for a batch."""
         if len(self.components) == 1:
             return _choose(self.components[0], view, draws)
-        actions, picked = np.empty(len(view), np.int64), np.searchsorted(self.edges, picks, side="right")
+        actions = np.empty(len(view), np.int64)
+        picked = np.searchsorted(self.edges, picks, side="right")
         for index in np.unique(picked):
             rows = np.flatnonzero(picked == index)
             try:
@@ -139,7 +142,8 @@ class Missing:
     program = None
 
     def __init__(self, name: str, remedy: str) -> None:
-        self.name, self.remedy = name, remedy
+        self.name = name
+        self.remedy = remedy
 
     def error(self) -> PolicyError:
         return PolicyError(f"This policy still leans on {self.name}, which a stored run cannot hold. {self.remedy}")

@@ -24,5 +24,6 @@ class RuleProbes:
             again = np.array([rule.actions(self.view) for _ in range(8)])
         except ActionError:
             return False
-        with_stored, with_itself = (again == self.actions).mean(), (again[1:] == again[:-1]).mean()
+        with_stored = (again == self.actions).mean()
+        with_itself = (again[1:] == again[:-1]).mean()
         return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(max(1, len(self.actions))))

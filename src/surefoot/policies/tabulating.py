@@ -7,14 +7,16 @@ from surefoot.policies.ranking import Ranking
 from surefoot.spaces.interface import Interface
 
 # A spreadsheet opens about a million rows.
-MOST_STATES, MOST_PAIRS = 1_000_000, 5_000_000
+MOST_STATES = 1_000_000
+MOST_PAIRS = 5_000_000
 
 PLAIN = (Uniform, Table, Ranking, Neural)
 
 
 def table_obstacle(interface: Interface) -> str | None:
     """Why a look-up table cannot hold this problem's policies, if it cannot."""
-    states, actions = interface.observations.count, interface.actions.count
+    states = interface.observations.count
+    actions = interface.actions.count
     if not states:
         return "the observations are continuous"
     if interface.timed:

@@ -26,8 +26,10 @@ class Chain(gym.wrappers.TimeLimit):
 
 class ThrunChain(gym.Env):
     def __init__(self, n: int) -> None:
-        self.observation_space, self.action_space = spaces.Discrete(n), spaces.Discrete(3)
-        self.last, self.state = n - 1, 0
+        self.observation_space = spaces.Discrete(n)
+        self.action_space = spaces.Discrete(3)
+        self.last = n - 1
+        self.state = 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)

@@ -21,7 +21,11 @@ OBJECTIVE = Objective.average(500, warmup=100, costs=True)
 # The parameters: three numbers, the least demand for each equal slice of a uniform draw, and the distribution function
 # of demand. The slices nearly always give the demand at once, which spares a search that the processor cannot predict.
 _SLICES = 256
-_PENALTY, _LEVEL, _POSITION_BOUND, _GUIDE, _DEMAND = 0, 1, 2, 3, 3 + _SLICES
+_PENALTY = 0
+_LEVEL = 1
+_POSITION_BOUND = 2
+_GUIDE = 3
+_DEMAND = 3 + _SLICES
 
 
 class LostSales(CompiledSimulator):
@@ -49,7 +53,8 @@ class LostSales(CompiledSimulator):
             if not isinstance(value, Real) or not 0 < value <= most:
                 raise SurefootError(f"{name} must be a number above 0 and at most {most:,}; got {value!r}.")
         self.arguments = {"penalty": penalty, "lead_time": lead_time, "demand": demand, "mean": mean}
-        self.penalty, self.lead_time = float(penalty), int(lead_time)
+        self.penalty = float(penalty)
+        self.lead_time = int(lead_time)
         self.demand_probabilities = _demand_probabilities(demand, mean)
         # No optimal rule lets stock and orders pass this fractile of the demand over the lead time and one period.
         over_lead_time = np.ones(1)
@@ -136,7 +141,8 @@ def _best_level(parameters: np.ndarray, lead_time: int) -> int:
     def cost(level: int) -> float:
         return _base_stock_cost(level, np.zeros(lead_time), draws, parameters)
 
-    low, high = 0, int(parameters[_POSITION_BOUND])
+    low = 0
+    high = int(parameters[_POSITION_BOUND])
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if cost(middle) <= cost(middle + 1) else (middle + 1, high)

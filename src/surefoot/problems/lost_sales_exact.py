@@ -18,7 +18,8 @@ _MOST_SWEEPS = 100_000
 def exact_cost(problem: LostSales, policy: Any = None, tolerance: float = 1e-9) -> float:
     """The mean cost per period in the long run, from an empty start. The default policy is base-stock."""
     transitions, costs, overridden = _chain(problem, as_policy(policy, problem))
-    backwards, shares = transitions.T.tocsr(), np.zeros(len(costs))
+    backwards = transitions.T.tocsr()
+    shares = np.zeros(len(costs))
     shares[0] = 1
     for _ in range(_MOST_SWEEPS):
         # Standing still part of the time has the same long run, and settles even if the chain is periodic.
@@ -49,7 +50,9 @@ def _chain(problem: LostSales, policy: Any) -> tuple[Any, np.ndarray, np.ndarray
     at_least = np.append(np.cumsum(chances[::-1])[::-1], 0)
     frontier = known = np.zeros(1, np.int64)
     order: list[np.ndarray] = []
-    edges, costs, overridden = [], [], []
+    edges = []
+    costs = []
+    overridden = []
     while len(frontier):
         if len(known) > MOST_STATES:
             raise SurefootError("The policy reaches too many states to evaluate exactly.")
@@ -63,7 +66,8 @@ def _chain(problem: LostSales, policy: Any) -> tuple[Any, np.ndarray, np.ndarray
         rows, orders = np.nonzero(weights)
         # Each (state, order) has one successor for each amount sold.
         counts = np.minimum(states[rows, 0], len(chances) - 1) + 1
-        rows, orders = np.repeat(rows, counts), np.repeat(orders, counts)
+        rows = np.repeat(rows, counts)
+        orders = np.repeat(orders, counts)
         sold = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         following = np.column_stack([states[rows, 1:], orders])
         following[:, 0] += states[rows, 0] - sold

@@ -26,15 +26,18 @@ class LostSalesEnv(SimulatorEnv):
         before = self.state
         observation, reward, ended, cut, info = super().step(action)
         left_over = self.state[0] - (before[1] if len(before) > 1 else np.asarray(action).item())
-        sales, lost = round(before[0] - left_over), round((-reward - left_over) / self.penalty)
+        sales = round(before[0] - left_over)
+        lost = round((-reward - left_over) / self.penalty)
         return observation, reward, ended, cut, {**info, "demand": sales + lost, "sales": sales, "lost": lost}
 
 
 class TetrisEnv(SimulatorEnv):
     def __init__(self, render_mode: str | None = None, **arguments: Any) -> None:
         game = tetris.Tetris(**arguments)
-        width, height = game.width, game.height
-        cells, deepest_well = width * height, height * (height + 1) // 2
+        width = game.width
+        height = game.height
+        cells = width * height
+        deepest_well = height * (height + 1) // 2
         most = [height, 16, cells + height, cells + width, cells, width * deepest_well, cells, height, 5]
         highs = np.tile(np.array(most, np.float64), (game.interface.actions.count, 1))
         super().__init__(game, spaces.Box(0, highs, dtype=np.float64))

@@ -33,7 +33,8 @@ class Tetris(CompiledSimulator):
         for name, value, most in (("width", width, kernels.MAX_WIDTH), ("height", height, kernels.MAX_HEIGHT)):
             if not isinstance(value, Integral) or not 4 <= value <= most:
                 raise SurefootError(f"{name} must be a whole number of cells from 4 to {most}; got {value!r}.")
-        self.width, self.height = int(width), int(height)
+        self.width = int(width)
+        self.height = int(height)
         self.arguments = {"width": self.width, "height": self.height}
         moves = 4 * self.width - 6  # of a piece with two rotations that are 2 wide and two that are 3 wide
         super().__init__(

@@ -34,12 +34,16 @@ FEATURES = (
     "pattern diversity",
 )
 # The packed words of `_column` have room for no more.
-MAX_WIDTH, MAX_HEIGHT = 20, 24
+MAX_WIDTH = 20
+MAX_HEIGHT = 24
 
-_PIECE_COUNT, _FEATURE_COUNT, _WALL = len(PIECES), len(FEATURES), -1
+_PIECE_COUNT = len(PIECES)
+_FEATURE_COUNT = len(FEATURES)
+_WALL = -1
 _PICTURES = [picture.split("/") for rotations in PIECES.values() for picture in rotations]
 _FIRST_SHAPE = np.cumsum([0, *map(len, PIECES.values())])
-_WIDE, _TALL = np.array([len(rows[0]) for rows in _PICTURES]), np.array([len(rows) for rows in _PICTURES])
+_WIDE = np.array([len(rows[0]) for rows in _PICTURES])
+_TALL = np.array([len(rows) for rows in _PICTURES])
 # (shapes, 4): the cells in each column of a shape, and how far above the shape's base the lowest of them is.
 _CELLS = np.array(
     [
@@ -61,9 +65,14 @@ def start(state: Any, noise: Any, parameters: Any) -> None:
 @_kernel
 def sample_state(state: Any, noise: Any, parameters: Any) -> None:
     """Columns scattered about a level that is anywhere up to the top. Each row keeps a gap, in its lowest column."""
-    width, height, board = len(state) - 1, int(parameters[0]), scratch()
-    level, spread, hole_chance = noise.random() * height, 0.5 + 1.5 * noise.random(), 0.1 * noise.random() ** 2
-    full, lowest = -1, 0
+    width = len(state) - 1
+    height = int(parameters[0])
+    board = scratch()
+    level = noise.random() * height
+    spread = 0.5 + 1.5 * noise.random()
+    hole_chance = 0.1 * noise.random() ** 2
+    full = -1
+    lowest = 0
     for column in range(width):
         top = min(max(round(level + spread * noise.standard_normal()), 0), height)
         board[column] = (1 << top) - 1
@@ -79,9 +88,12 @@ def sample_state(state: Any, noise: Any, parameters: Any) -> None:
 
 @_kernel
 def step(state: Any, action: int, noise: Any, parameters: Any) -> tuple[float, bool]:
-    width, board, piece = len(state) - 1, scratch(), int(state[-1])
+    width = len(state) - 1
+    board = scratch()
+    piece = int(state[-1])
     _read(state, board)
-    shape, place = _FIRST_SHAPE[piece], action + 1
+    shape = _FIRST_SHAPE[piece]
+    place = action + 1
     while place + _WIDE[shape] > width + 1 and shape < _FIRST_SHAPE[piece + 1]:
         shape, place = shape + 1, place - (width + 1 - _WIDE[shape])
     if action < 0 or shape == _FIRST_SHAPE[piece + 1]:
@@ -101,8 +113,13 @@ def step(state: Any, action: int, noise: Any, parameters: Any) -> tuple[float, b
 
 @_kernel
 def mask(state: Any, legal: Any, parameters: Any) -> None:
-    width, height, board, piece = len(state) - 1, int(parameters[0]), scratch(), int(state[-1])
-    top, moves, survives = _read(state, board), 0, False
+    width = len(state) - 1
+    height = int(parameters[0])
+    board = scratch()
+    piece = int(state[-1])
+    top = _read(state, board)
+    moves = 0
+    survives = False
     for shape in range(_FIRST_SHAPE[piece], _FIRST_SHAPE[piece + 1]):
         room = height - _TALL[shape]
         for place in range(1, width + 2 - _WIDE[shape]):
@@ -115,14 +132,22 @@ def mask(state: Any, legal: Any, parameters: Any) -> None:
 @_kernel
 def observe(state: Any, observation: Any, parameters: Any) -> None:
     """A move that clears nothing changes only its own columns and their neighbours, so only those are read again."""
-    width, height, board, cleared = len(state) - 1, int(parameters[0]), scratch(), scratch()
-    piece, rows, at = int(state[-1]), (1 << height) - 1, 0
+    width = len(state) - 1
+    height = int(parameters[0])
+    board = scratch()
+    cleared = scratch()
+    piece = int(state[-1])
+    rows = (1 << height) - 1
+    at = 0
     _read(state, board)
-    sums, marks_to, marks_from = scratch(), scratch(), scratch()
+    sums = scratch()
+    marks_to = scratch()
+    marks_from = scratch()
     sums[0] = marks_to[0] = marks_from[width + 1] = 0
     for column in range(1, width + 1):
         counts, marks_from[column] = _column(board, column, rows)
-        sums[column], marks_to[column] = sums[column - 1] + counts, marks_to[column - 1] | marks_from[column]
+        sums[column] = sums[column - 1] + counts
+        marks_to[column] = marks_to[column - 1] | marks_from[column]
     for column in range(width, 0, -1):
         marks_from[column] |= marks_from[column + 1]
     for index in range(len(observation)):
@@ -132,12 +157,14 @@ def observe(state: Any, observation: Any, parameters: Any) -> None:
         for place in range(1, width + 2 - _WIDE[shape]):
             base = _landing(board, shape, place)
             if base + _TALL[shape] <= height:
-                first, last = max(place - 1, 1), min(place + _WIDE[shape], width)
+                first = max(place - 1, 1)
+                last = min(place + _WIDE[shape], width)
                 _toggle(board, shape, place, base)
                 counts, marks = _columns(board, first, last, rows)
                 counts += sums[first - 1] + sums[width] - sums[last]
                 marks |= marks_to[first - 1] | marks_from[last + 1]
-                full, eroded = ~marks & rows, 0
+                full = ~marks & rows
+                eroded = 0
                 if full:
                     for column in range(width + 2):
                         cleared[column] = _without(board[column], full)
@@ -152,7 +179,8 @@ def observe(state: Any, observation: Any, parameters: Any) -> None:
 @_helper
 def _read(state: Any, board: Any) -> int:
     """Fill the board, with spare walls for a narrow shape's unused columns. Returns the height of the stack."""
-    width, anywhere = len(state) - 1, 0
+    width = len(state) - 1
+    anywhere = 0
     board[0] = board[width + 1] = board[width + 2] = board[width + 3] = _WALL
     for column in range(width):
         board[column + 1] = int(state[column])
@@ -181,7 +209,8 @@ def _without(cells: int, full: int) -> int:
     """A column after the `full` rows are cleared."""
     while full:
         below = (1 << (bit_length(full) - 1)) - 1
-        cells, full = (cells & below) | ((cells >> 1) & ~below), full & below
+        cells = (cells & below) | ((cells >> 1) & ~below)
+        full = full & below
     return cells
 
 
@@ -192,11 +221,17 @@ def _column(board: Any, column: int, rows: int) -> tuple[int, int]:
     Counts, 12 bits each from the low end: gaps that open in a row, column transitions, holes, hole depth, wells.
     Marks: 24 bits of rows that are not full, 24 of rows with a hole, and 5 of steps from the column on the left.
     """
-    left, cells, right = board[column - 1], board[column], board[column + 1]
-    top, empty = bit_length(cells), ~cells & rows
-    holes, well, wells = empty & ((1 << top) - 1), empty & left & right, 0
+    left = board[column - 1]
+    cells = board[column]
+    right = board[column + 1]
+    top = bit_length(cells)
+    empty = ~cells & rows
+    holes = empty & ((1 << top) - 1)
+    well = empty & left & right
+    wells = 0
     while well:
-        wells, well = wells + bit_count(well), (well >> 1) & empty
+        wells = wells + bit_count(well)
+        well = (well >> 1) & empty
     counts = bit_count(left & empty) | bit_count(cells ^ (2 * cells + 1)) << 12 | bit_count(holes) << 24
     counts |= bit_count(cells & (cells + 1)) << 36 | wells << 48
     rise = top - bit_length(left) + 2
@@ -208,15 +243,21 @@ def _columns(board: Any, first: int, last: int, rows: int) -> tuple[int, int]:
     counts = marks = 0
     for column in range(first, last + 1):
         more_counts, more_marks = _column(board, column, rows)
-        counts, marks = counts + more_counts, marks | more_marks
+        counts = counts + more_counts
+        marks = marks | more_marks
     return counts, marks
 
 
 @_helper
 def _write(observation: Any, at: int, landing: float, eroded: int, counts: int, marks: int) -> None:
     features = observation[at:]
-    features[0], features[1] = landing, eroded
+    features[0] = landing
+    features[1] = eroded
     # Between two walls, every gap that opens in a row closes again.
-    features[2], features[3] = 2 * (counts & 0xFFF), counts >> 12 & 0xFFF
-    features[4], features[5], features[6] = counts >> 24 & 0xFFF, counts >> 48, counts >> 36 & 0xFFF
-    features[7], features[8] = bit_count(marks >> 24 & 0xFFFFFF), bit_count(marks >> 48)
+    features[2] = 2 * (counts & 0xFFF)
+    features[3] = counts >> 12 & 0xFFF
+    features[4] = counts >> 24 & 0xFFF
+    features[5] = counts >> 48
+    features[6] = counts >> 36 & 0xFFF
+    features[7] = bit_count(marks >> 24 & 0xFFFFFF)
+    features[8] = bit_count(marks >> 48)

@@ -32,7 +32,8 @@ class Axis:
 
     @classmethod
     def around(cls, label: str, values: Any) -> "Axis":
-        low, high = float(np.min(values)), float(np.max(values))
+        low = float(np.min(values))
+        high = float(np.max(values))
         margin = 0.06 * (high - low) if _apart(low, high) else max(1.0, 0.1 * abs(high))
         return cls(label, low - margin, high + margin)
 
@@ -71,7 +72,8 @@ class Chart:
         self.marks.append(("circle", self._at(x, y, names=("cx", "cy")) | {"r": radius} | paint, tip))
 
     def box(self, xs: Sequence[float], ys: Sequence[float], colour: str, tip: str = "") -> None:
-        width, height = self.x.share(xs[1]) - self.x.share(xs[0]), self.y.share(ys[1]) - self.y.share(ys[0])
+        width = self.x.share(xs[1]) - self.x.share(xs[0])
+        height = self.y.share(ys[1]) - self.y.share(ys[0])
         size = {"width": f"{width:.2f}%", "height": f"{height:.2f}%", "fill": colour}
         self.marks.append(("rect", self._at(xs[0], ys[1], names=("x", "y")) | size, tip))
 
@@ -81,7 +83,8 @@ class Chart:
 
 def bins(label: str, values: np.ndarray, most: int) -> tuple[Axis, np.ndarray]:
     """An axis and the edges of up to `most` bins. Whole numbers get bins of whole width, centred on them."""
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     whole = bool((values == np.round(values)).all()) and max(abs(low), abs(high)) < 1e12
     if whole:
         width = math.ceil((high - low + 1) / most)

@@ -18,7 +18,8 @@ class Recipe(NamedTuple):
 def recipe(manifest: Manifest, result: Result) -> Recipe:
     """It stores the run in a new folder, because storing takes a few steps and so bears on the result."""
     if manifest.command is not None:
-        code, remarks = shlex.join(manifest.command), ["Run it in the folder from which the run was started."]
+        code = shlex.join(manifest.command)
+        remarks = ["Run it in the folder from which the run was started."]
     else:
         code, remarks = _call(manifest, result)
     if manifest.settings.get("max_seconds") is not None:
@@ -31,7 +32,9 @@ def recipe(manifest: Manifest, result: Result) -> Recipe:
 
 
 def _call(manifest: Manifest, result: Result) -> Recipe:
-    problem, asked, remarks = manifest.problem, manifest.asked, []
+    problem = manifest.problem
+    asked = manifest.asked
+    remarks = []
     if asked is None:
         known = manifest.return_range and list(manifest.objective.shown_range(*manifest.return_range))
         asked = {"baseline": {"own": ""}, "return_range": known}

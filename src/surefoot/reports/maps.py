@@ -23,7 +23,8 @@ class Grid:
         names = column_names(interface, sample.columns[self.places])
         self.flat = len(names) == 1
         self.x, self.x_edges = bins(names[0], codes[:, self.places[0]], 100 if self.flat else 24)
-        self.y, self.y_edges = Axis("", 0, 1), np.array([0.0, 1.0])
+        self.y = Axis("", 0, 1)
+        self.y_edges = np.array([0.0, 1.0])
         if not self.flat:
             self.y, self.y_edges = bins(names[1], codes[:, self.places[1]], 24)
 
@@ -32,15 +33,18 @@ class Grid:
 
     def cells(self, codes: np.ndarray) -> Iterator[tuple[tuple[list[float], list[float]], np.ndarray]]:
         """The sides of each cell that holds any of `codes`, and which of them it holds."""
-        across, up = bin_of(codes[:, self.places[0]], self.x_edges), bin_of(codes[:, self.places[-1]], self.y_edges)
+        across = bin_of(codes[:, self.places[0]], self.x_edges)
+        up = bin_of(codes[:, self.places[-1]], self.y_edges)
         for x, y in np.unique([across, up], axis=1).T:
             yield (self.x_edges[x : x + 2].tolist(), self.y_edges[y : y + 2].tolist()), (across == x) & (up == y)
 
 
 def departure_maps(interface: Interface, sample: StateSample, new_name: str) -> list[Chart]:
     """Each policy's commonest action in each cell, and how often they differ there."""
-    grid, maps = Grid(interface, sample, sample.codes), []
-    cells, sides = list(grid.cells(sample.codes)), ("Baseline", new_name)[: 1 + sample.changed]
+    grid = Grid(interface, sample, sample.codes)
+    maps = []
+    cells = list(grid.cells(sample.codes))
+    sides = ("Baseline", new_name)[: 1 + sample.changed]
     usual = [[int(np.bincount(actions[held] + 1).argmax()) - 1 for _, held in cells] for actions in sample.actions]
     colours = _colours(sorted({*usual[0], *usual[1]} - {-1}))
     # With features per action, an action's number means little apart from its features.

@@ -14,13 +14,15 @@ _QUANTILES = {"Worst episode": 0, "Edge of the worst 1%": 0.01, "Edge of the wor
 
 def distributions(result: Result, pairs: AuditReturns | None, lacking: str) -> Section:
     """`lacking` says why a file of evidence may be missing."""
-    heading, audit = "Good and bad episodes", audited(result.certificate)
+    heading = "Good and bad episodes"
+    audit = audited(result.certificate)
     if not audit.episodes:
         cause = "The run had no final audit" if result.steps else "The policy is the baseline, so it needed no audit"
         return Section("episodes", heading, [f"{cause}, and there are no pairs of episodes to compare."])
     if pairs is None or pairs.returns.shape != (2, audit.episodes):
         return Section("episodes", heading, [f"The audit's single episodes are not in this run's folder. {lacking}"])
-    names, objective = ("Baseline", policy_name(result)), audit.objective
+    names = ("Baseline", policy_name(result))
+    objective = audit.objective
     rewards = objective.shown(1.0) * pairs.returns
     gains = rewards[1] - rewards[0]
     words = (
@@ -75,10 +77,13 @@ def _histograms(returns: np.ndarray, names: tuple[str, str], unit: str) -> list[
     """On the same scales. A bin with a single episode is drawn high enough to be seen."""
     x, edges = bins(unit, returns, 40)
     counts = np.array([np.bincount(bin_of(row, edges), minlength=len(edges) - 1) for row in returns])
-    y, charts, gap = Axis("episodes", 0, 1.05 * counts.max(), whole=True), [], 0.06 * (edges[1] - edges[0])
+    y = Axis("episodes", 0, 1.05 * counts.max(), whole=True)
+    charts = []
+    gap = 0.06 * (edges[1] - edges[0])
     for name, colour, row in zip(names, (ORANGE, BLUE), counts, strict=True):
         charts.append(Chart(f"{name}: how many episodes had each {unit}", x, y, 110, name, wide=True))
         for place in np.flatnonzero(row):
-            sides, height = (edges[place] + gap, edges[place + 1] - gap), max(row[place], 0.02 * y.high)
+            sides = (edges[place] + gap, edges[place + 1] - gap)
+            height = max(row[place], 0.02 * y.high)
             charts[-1].box(sides, (0, height), colour, counted(row[place], "episode"))
     return charts

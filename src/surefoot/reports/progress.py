@@ -18,7 +18,8 @@ def shown(runner: Runner, wanted: bool) -> Iterator[list[Callable[[AnyRecord], o
     from rich.text import Text
 
     # No markup: names that come from the user are printed as they are.
-    console, budget = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True), runner.budget
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    budget = runner.budget
 
     def status() -> Text:
         spent = f"{runner.episodes:,} episodes, {budget.steps:,} steps, {budget.seconds:.0f} s"

@@ -28,10 +28,8 @@ def departures(interface: Interface, sample: StateSample | None, new_name: str, 
             "to other actions counts as different."
         )
     else:
-        heading, words = (
-            "What the baseline does",
-            f"The policy is the baseline, so it never departs. Here are {source}.",
-        )
+        heading = "What the baseline does"
+        words = f"The policy is the baseline, so it never departs. Here are {source}."
     blocks: list[str | Table | list[Chart]] = [words]
     if maps := departure_maps(interface, sample, new_name):
         blocks += [maps, f"White cells were not met in the sample.{_projection(interface, sample)}"]
@@ -106,7 +104,8 @@ def _written(interface: Interface, state: tuple[float, ...]) -> str:
 
 
 def _shares(interface: Interface, sample: StateSample, new_name: str) -> Table:
-    shares, names = sample.shares[: 1 + sample.changed], ["Baseline", new_name][: 1 + sample.changed]
+    shares = sample.shares[: 1 + sample.changed]
+    names = ["Baseline", new_name][: 1 + sample.changed]
     used = [action for action in np.argsort(-shares.max(axis=0), kind="stable") if shares[:, action].any()]
     rows: list[list[str | Bar]] = [
         [
@@ -120,7 +119,8 @@ def _shares(interface: Interface, sample: StateSample, new_name: str) -> Table:
 
 
 def _preferences(interface: Interface, sample: StateSample, new_name: str) -> Table:
-    names, sides = column_names(interface, sample.columns), 1 + sample.changed
+    names = column_names(interface, sample.columns)
+    sides = 1 + sample.changed
     rows = [[names[place], *map(number, sample.preferences[:sides, place])] for place in np.argsort(sample.columns)]
     return Table(
         "The mean features of the actions that each policy takes", ["", "Baseline", new_name][: 1 + sides], rows
@@ -128,10 +128,12 @@ def _preferences(interface: Interface, sample: StateSample, new_name: str) -> Ta
 
 
 def _ranges(interface: Interface, sample: StateSample) -> Table:
-    names, rows = column_names(interface, sample.columns), list[list[str | Bar]]()
+    names = column_names(interface, sample.columns)
+    rows = list[list[str | Bar]]()
     for place in np.argsort(sample.columns):
         parts = (sample.restarts[:, place], sample.codes[:, place])
-        low, width = min(map(np.min, parts)), np.ptp(np.concatenate(parts)) or 1.0
+        low = min(map(np.min, parts))
+        width = np.ptp(np.concatenate(parts)) or 1.0
         bars = [
             Bar(f"{number(x.min(), 3)} to {number(x.max(), 3)}", (x.max() - low) / width, hue, (x.min() - low) / width)
             for x, hue in zip(parts, (RED, BLUE), strict=True)

@@ -37,12 +37,15 @@ def progress(result: Result) -> Section:
 
 def spending(result: Result) -> Section:
     seconds: dict[str, float] = {}
-    steps, before, auditing = Counter[str](), None, False
+    steps = Counter[str]()
+    before = None
+    auditing = False
     for record in result.records:
         phase = _phase(record, before, auditing)
         seconds[phase] = seconds.get(phase, 0.0) + max(0.0, record.seconds - (before.seconds if before else 0.0))
         steps[phase] += record.simulator_steps - (before.simulator_steps if before else 0)
-        before, auditing = record, isinstance(record, Staked) and record.purpose == "audit"
+        before = record
+        auditing = isinstance(record, Staked) and record.purpose == "audit"
 
     def bar(text: str, part: float, whole: float) -> Bar:
         return Bar(f"{text} ({percent(part / (whole or 1))})", part / (whole or 1))
@@ -77,7 +80,8 @@ class _Course:
     """Walks the records once. Its points are (seconds, return, tooltip)."""
 
     def __init__(self, result: Result) -> None:
-        self.result, self.audit = result, audited(result.certificate)
+        self.result = result
+        self.audit = audited(result.certificate)
         self.objective = self.audit.objective
         self.start = self._baseline_return()
         self.levels = [] if self.start is None else [(0.0, self.start)]
@@ -91,7 +95,8 @@ class _Course:
     def chart(self) -> Chart | None:
         if not self.levels:
             return None
-        end, interval = max(self.result.seconds, 1e-3), self._interval()
+        end = max(self.result.seconds, 1e-3)
+        interval = self._interval()
         points = [*self.levels, *self.accepted, *self.refused, *self.untested]
         values = [point[1] for point in points] + [end for bar in self.errors for end in bar[1:]] + interval
         y = Axis.around(f"{self.objective.unit} ({'lower' if self.objective.costs else 'higher'} is better)", values)

@@ -43,7 +43,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def verdict(result: Result) -> Verdict:
-    certificate, objective = result.certificate, result.certificate.objective
+    certificate = result.certificate
+    objective = result.certificate.objective
     found = _findings(audited(certificate))
     if certificate.verdict == "uncertified":
         kept = "" if result.improved else "The baseline was kept. "
@@ -79,12 +80,15 @@ def verdict(result: Result) -> Verdict:
 
 
 def answers(result: Result) -> list[Answer]:
-    found, optimality = verdict(result), result.optimality
-    why, meaning = WHY[result.stop_reason], _MEANING[result.stop_reason]
+    found = verdict(result)
+    optimality = result.optimality
+    why = WHY[result.stop_reason]
+    meaning = _MEANING[result.stop_reason]
     if result.stop_reason == "too_noisy":
         why, meaning = "too noisy to go on", f"{_sentence(why)}. {meaning}"
     if result.stop_reason == "interrupted" and not (result.records and isinstance(result.records[-1], Stopped)):
-        why, meaning = "it had not ended", "When this page was made, the run was still going or had been killed."
+        why = "it had not ended"
+        meaning = "When this page was made, the run was still going or had been killed."
     spent = f"It took {number(result.seconds, 3)} s and {counted(result.simulator_steps, 'simulator step')}."
     distance = "Unknown"
     if optimality.gap is not None:
@@ -102,7 +106,8 @@ def answers(result: Result) -> list[Answer]:
 
 
 def assumptions(result: Result) -> list[str]:
-    certificate, audit = result.certificate, audited(result.certificate)
+    certificate = result.certificate
+    audit = audited(result.certificate)
     objective = certificate.objective
     lines = [
         f"“Better” means a {'lower' if objective.costs else 'higher'} {objective}. That is on average: a single "

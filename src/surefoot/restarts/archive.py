@@ -16,9 +16,11 @@ from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes
 from surefoot.simulators.protocol import Simulator
 
-WALKS, WALK_STEPS = 8, 32
+WALKS = 8
+WALK_STEPS = 32
 # This share of the walks follows a random rule, whose scores have about this deviation.
-RULE_SHARE, RULE_STRENGTH = 0.6, 4.0
+RULE_SHARE = 0.6
+RULE_STRENGTH = 4.0
 # Until there are this many, each distinct observation is a cell. Past it, a grid merges them down to a quarter.
 MOST_CELLS = 1_024
 STEPS_AN_EXPEDITION = 32_768
@@ -62,8 +64,11 @@ class Archive:
 
     def _expedition(self, round: Round, steps: float, found: Callable[[], bool]) -> None:
         """Walk until the steps run out, or new cells stop turning up."""
-        runner, stream = round.runner, round.stream
-        began, generator, idle = runner.budget.steps, stream.generator(), 0
+        runner = round.runner
+        stream = round.stream
+        began = runner.budget.steps
+        generator = stream.generator()
+        idle = 0
         walks = int(np.clip(steps / WALK_STEPS / 8, 1, WALKS))
         # The held policy may reach places that no random walk does.
         reach = int(min(runner.objective.steps, max(WALK_STEPS, steps / 64)))
@@ -82,7 +87,8 @@ class Archive:
 
     def _add(self, round: Round, episodes: Episodes) -> bool:
         """Count the episodes' visits, and keep the first state seen in each cell. Says whether any cell was new."""
-        trace, known = episodes.recorded, len(self)
+        trace = episodes.recorded
+        known = len(self)
         assert trace.states is not None
         self.greatest_reward = max(self.greatest_reward, trace.rewards.max())
         self.found_ending = self.found_ending or bool(
@@ -104,7 +110,8 @@ class Archive:
     def _merge(self) -> None:
         cells = self.codes if self._grid is None else self._grid.cells(self.codes)
         _, firsts, places = np.unique(cells, axis=0, return_index=True, return_inverse=True)
-        self.states, self.codes = self.states[firsts], self.codes[firsts]
+        self.states = self.states[firsts]
+        self.codes = self.codes[firsts]
         self.visits = np.bincount(places.ravel(), self.visits).astype(np.float64)
 
 

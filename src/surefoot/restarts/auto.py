@@ -21,7 +21,8 @@ class Automatic:
     """
 
     def __init__(self) -> None:
-        self.archive, self.archive_helps = Archive(), False
+        self.archive = Archive()
+        self.archive_helps = False
         self._flat: bool | None = None
 
     def current(self, simulator: Simulator) -> Restarts:

@@ -28,7 +28,8 @@ def fit_grid(codes: np.ndarray, changes: np.ndarray, cells: int) -> Grid:
         projection[np.flatnonzero(varies), np.arange(varies.sum())] = 1 / deviation[varies]
     else:
         projection = _slow_directions(codes - centre, changes, deviation, varies)
-    fine, coarse = -12.0, 4.0
+    fine = -12.0
+    coarse = 4.0
     for _ in range(10):
         middle = (fine + coarse) / 2
         if len(np.unique(Grid(centre, projection / 2**middle).cells(codes), axis=0)) > cells:

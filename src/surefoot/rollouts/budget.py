@@ -16,7 +16,8 @@ class Budget:
     """Shares are of whichever limit is nearer. Without `max_seconds`, nothing here depends on the clock."""
 
     def __init__(self, max_steps: float | None = None, max_seconds: float | None = None) -> None:
-        self.steps, self._began = 0, time.monotonic()
+        self.steps = 0
+        self._began = time.monotonic()
         self.ceiling = 1.0  # the share at which work stops; lowered while some is held back for the audit
         self.elastic = False  # the user gave no limit, so an audit may go past the default one
         self.carry_on(max_steps, max_seconds, 0, 0.0)
@@ -104,7 +105,8 @@ class Budget:
 
     @contextmanager
     def _up_to(self, ceiling: float) -> Iterator[None]:
-        earlier, self.ceiling = self.ceiling, ceiling
+        earlier = self.ceiling
+        self.ceiling = ceiling
         try:
             yield
         finally:

@@ -55,7 +55,8 @@ def expected_steps(job: Job, mean_length: float) -> float:
 
 
 def in_order(simulator: Simulator, policy: Policy, chunks: list[Job], allowance: Allowance) -> list[Episodes]:
-    parts, spent = [], 0
+    parts = []
+    spent = 0
     for chunk in chunks:
         try:
             parts.append(simulator.play(policy, chunk, allowance.less(spent)))
@@ -69,8 +70,11 @@ def on_threads(
     pool: ThreadPoolExecutor, helpers: int, simulator: Any, policy: Policy, chunks: list[Job], allowance: Allowance
 ) -> list[Episodes]:
     """This thread and its `helpers` each take the next chunk that is waiting, until one of them fails."""
-    stop, waiting, parts = Event(), iter(list(enumerate(chunks))), dict[int, Episodes]()
-    allowance, spent = Revocable.of(*allowance, stop), [0] * (helpers + 1)
+    stop = Event()
+    waiting = iter(list(enumerate(chunks)))
+    parts = dict[int, Episodes]()
+    allowance = Revocable.of(*allowance, stop)
+    spent = [0] * (helpers + 1)
 
     def work(thread: int) -> None:
         try:

@@ -78,7 +78,10 @@ class Runner:
         return_range: tuple[float, float] | None = None,
         workers: Any = None,
     ) -> None:
-        self.simulator, self.objective, self.budget, self.return_range = simulator, objective, budget, return_range
+        self.simulator = simulator
+        self.objective = objective
+        self.budget = budget
+        self.return_range = return_range
         self._seen = Seen(None, None, *(simulator.capabilities.reward_range or (0.0, 0.0)))
         self._witnesses: list[Callable[[Policy, Job, Episodes], None]] = []
         self.episodes = 0
@@ -110,12 +113,14 @@ class Runner:
 
     def returns(self, policy: Policy, keys: np.ndarray) -> Returns:
         """One whole episode for each key, always from a real start."""
-        objective, began = self.objective, time.monotonic()
+        objective = self.objective
+        began = time.monotonic()
         episodes = self.play(policy, keys, gamma=objective.gamma, warmup=objective.warmup)
         values = self.scores(episodes)
         self.note(values)
         self.mean_length = float(episodes.lengths.mean())
-        cut, tails = ~episodes.ended, np.zeros(len(keys))
+        cut = ~episodes.ended
+        tails = np.zeros(len(keys))
         if objective.kind == "discounted":
             tails = cut * objective.gamma**episodes.lengths / (1 - objective.gamma)
         if objective.kind == "average" and (cut & (episodes.lengths < objective.steps)).any():
@@ -157,7 +162,8 @@ class Runner:
     def run(self, policy: Policy, job: Job) -> Episodes:
         self.simulator.prepare(policy, job)
         steps = chunks.expected_steps(job, self.mean_length)
-        began, allowance = time.monotonic(), self.budget.allowance()
+        began = time.monotonic()
+        allowance = self.budget.allowance()
         try:
             episodes: Episodes = join(self.workers.play(policy, job, self._plan(policy, job, steps), steps, allowance))
         except Unfinished as unfinished:
@@ -178,7 +184,8 @@ class Runner:
 
     def _plan(self, policy: Policy, job: Job, steps: float) -> list[Job]:
         """The job's chunks, which never depend on the workers."""
-        interface, pace = self.simulator.interface, self.pace(policy)
+        interface = self.simulator.interface
+        pace = self.pace(policy)
         if chunks.is_check(policy):
             count = 1
         elif pace.native:
@@ -199,7 +206,8 @@ class Runner:
 
     def note(self, values: np.ndarray) -> None:
         """Count these returns among those seen, and hold them to the known range."""
-        least, greatest = float(values.min()), float(values.max())
+        least = float(values.min())
+        greatest = float(values.max())
         if not math.isfinite(greatest - least):
             raise SimulatorError("An episode's rewards add up to more than a floating-point number can hold.")
         if self.return_range is not None:

@@ -37,7 +37,8 @@ def watchdog(budget: Budget) -> Iterator[None]:
     if math.isinf(budget.max_seconds):
         yield
         return
-    thread, done = threading.get_ident(), threading.Event()
+    thread = threading.get_ident()
+    done = threading.Event()
     by_signal = _WAKE is not None and threading.current_thread() is threading.main_thread()
     earlier = signal.signal(_WAKE, _raise_stuck) if _WAKE and by_signal else None
     threading.Thread(target=_watch, args=(budget, thread, by_signal, done), daemon=True).start()
@@ -56,12 +57,14 @@ def _raise_stuck(number: int, frame: FrameType | None) -> None:
 
 
 def _watch(budget: Budget, thread: int, by_signal: bool, done: threading.Event) -> None:
-    call, since = None, time.monotonic()
+    call = None
+    since = time.monotonic()
     while not done.wait(PATIENCE_SECONDS / 10):
         present = _call_in_progress(sys._current_frames()[thread])
         patience = max(PATIENCE_SECONDS, budget.max_seconds / 2)
         if present is None or present != call:
-            call, since = present, time.monotonic()
+            call = present
+            since = time.monotonic()
         elif budget.seconds > budget.max_seconds and time.monotonic() - since > patience:
             break
     else:
@@ -80,7 +83,8 @@ def _call_in_progress(frame: FrameType | None) -> tuple[object, ...] | None:
     while frame is not None and not (module := str(frame.f_globals.get("__name__"))).startswith("surefoot."):
         if module.startswith(_SLOW):
             return None
-        callee, frame = frame, frame.f_back
+        callee = frame
+        frame = frame.f_back
     if frame is None or not module.startswith(_PLAYING):
         return None
     # A wait for workers wakes now and then, so there the waiting frame alone stands for the call.

@@ -31,7 +31,9 @@ class Workers:
     """
 
     def __init__(self, given: Any, simulator: Simulator, trial_job: Callable[[], Job]) -> None:
-        self._given, self._simulator, self._trial_job = given, simulator, trial_job
+        self._given = given
+        self._simulator = simulator
+        self._trial_job = trial_job
         self._count = int(given) if isinstance(given, Integral) else _cores()
         self._most_threads = self._count
         self._on_cluster = given is not None and not isinstance(given, Integral)
@@ -51,7 +53,8 @@ class Workers:
             return self._here(policy, job, plan, allowance)
         kind = (is_native, self._simulator.pace(policy).batch_dependent)
         shares = remote.share_out(policy, job, plan, steps * self._seconds_a_step.get(kind, _SECONDS_A_STEP))
-        began, busy = time.monotonic(), remote.traffic.busy_seconds
+        began = time.monotonic()
+        busy = remote.traffic.busy_seconds
         if shares:
             with self._explained(policy, job, plan, allowance):
                 parts = remote.play(policy, shares, allowance)

@@ -19,7 +19,8 @@ _SIDES = ("new", "old")
 
 def checkpoint_bytes(checkpoint: Checkpoint, memory: Memory) -> bytes:
     arrays = {f"memory.{name}": array for name, array in memory.items()}
-    accounts, audit = checkpoint.accounts, checkpoint.accounts.open_audit
+    accounts = checkpoint.accounts
+    audit = checkpoint.accounts.open_audit
     if audit is not None:
         for side in _SIDES:
             arrays |= {f"audit.{side}.{name}": getattr(getattr(audit.pairs, side), name) for name in RETURNS_ARRAYS}

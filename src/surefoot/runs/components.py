@@ -85,7 +85,9 @@ def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], r
 
 def _sound(network: Network, interface: Interface) -> Network:
     """Native code trusts a network's sizes, so they are checked against each other first."""
-    columns, sizes, repeats = len(network.centre), network.sizes, int(network.repeats)
+    columns = len(network.centre)
+    sizes = network.sizes
+    repeats = int(network.repeats)
     fronts = (network.lows, network.categories, network.centre, network.scale)
     if not (
         all(array.shape == (columns,) for array in fronts)

@@ -17,7 +17,8 @@ from surefoot.runs.format import dumps, loads
 from surefoot.runs.format import folder as pinned
 from surefoot.spaces.interface import Interface
 
-FORMAT, VERSION = "surefoot-distilled", 1
+FORMAT = "surefoot-distilled"
+VERSION = 1
 
 
 class _Facts(msgspec.Struct):

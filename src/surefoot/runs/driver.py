@@ -80,7 +80,8 @@ class Run:
                 return self.interrupted(audit=checked)
             return self._result()
         except SurefootError as error:
-            self.progress, self.callback = [], None
+            self.progress = []
+            self.callback = None
             with suppress(StoredRunError):
                 self._stop("error")
             error.result = self._result()
@@ -171,7 +172,8 @@ class Run:
 
     def _still_holds(self, earlier: Finished) -> bool:
         """Whether an earlier verdict confirmed its policy, and nothing seen since gives reason to doubt it."""
-        certificate, history = earlier.certificate, self.history
+        certificate = earlier.certificate
+        history = self.history
         if certificate.verdict not in ("confirmed", "uncertified") or not certificate.episodes:
             return False
         stream = self._stream("doubts")
@@ -180,10 +182,12 @@ class Run:
         )
 
     def _audit(self, brief: bool) -> Certificate | None:
-        accounts, budget = self.certifier.accounts, self.runner.budget
+        accounts = self.certifier.accounts
+        budget = self.runner.budget
         if self._auditor is None:
             # An audit that a kill cuts short must not be tried again, so it is not open while it is played.
-            carried, accounts.open_audit = accounts.open_audit, None
+            carried = accounts.open_audit
+            accounts.open_audit = None
             stake = self.certifier.audit_stake if carried is None else 0.0
             state = self.history.state
             stream = self._stream("audit")
@@ -191,13 +195,15 @@ class Run:
             self._auditor = Auditor(self.certifier, state.policy, self.history.baseline, stream, stake, carried)
         with budget.at_most(self._audit_share(brief)):
             self._auditor.play(until_settled=not brief)
-        certificate, audit = self._auditor.certificate(), self._auditor.audit
+        certificate = self._auditor.certificate()
+        audit = self._auditor.audit
         if certificate is None or audit is None or audit.pairs is None:
             return None
         self.guard.verify()
         if not certificate.refutes and (brief or certificate.verdict != "confirmed"):
             accounts.open_audit = audit
-        old, new = audit.pairs.old, audit.pairs.new
+        old = audit.pairs.old
+        new = audit.pairs.new
         returns = self.runner.objective.shown(1.0) * np.array([old.values, new.values])
         self.evidence.append(AuditReturns(returns, np.array([old.lengths, new.lengths])))
         return certificate
@@ -212,17 +218,21 @@ class Run:
 
     def _measured(self, finished: Finished) -> Certificate:
         """Side measures, like the sample of states, come after the audit and get only what it left of the budget."""
-        history, budget, certificate = self.history, self.runner.budget, finished.certificate
+        history = self.history
+        budget = self.runner.budget
+        certificate = finished.certificate
         if any(measure.episodes for measure in certificate.measures):
             return certificate
         stream = self._stream("measures")
-        policy, measures = history.described_by(finished), certificate.measures
+        policy = history.described_by(finished)
+        measures = certificate.measures
         with budget.at_most(0.8 * budget.left):
             measures = self.sides.measure(history.baseline, None if policy is history.baseline else policy, stream)
         return replace(certificate, measures=measures)
 
     def _sample(self, finished: Finished) -> None:
-        writer, history = self.writer, self.history
+        writer = self.writer
+        history = self.history
         if writer is None:
             return
         earlier = read_evidence(writer.folder, writer.committed, StateSample)
@@ -249,7 +259,8 @@ class Run:
         self._commit(self.history.state.counting(stop_reason=reason), [Stopped(reason)])
 
     def _commit(self, state: State, records: list[AnyRecord]) -> None:
-        budget, grant = self.runner.budget, self.grant
+        budget = self.runner.budget
+        grant = self.grant
         now = {
             "seconds": grant.seconds_before + budget.seconds,
             "simulator_steps": int(grant.steps_before + budget.steps),

@@ -15,7 +15,8 @@ from surefoot.runs.manifest import Manifest
 
 def manifest_from_1(manifest: Manifest) -> Manifest:
     """Format 1 did not say whether the horizon was Surefoot's own. A simulator's limit overrules this on resuming."""
-    objective, asked = manifest.objective, manifest.asked or {}
+    objective = manifest.objective
+    asked = manifest.asked or {}
     given = asked.get("horizon") is not None or isinstance(asked.get("objective"), dict)
     if objective.horizon != DEFAULT_HORIZON or objective.kind == "discounted" or given:
         return manifest
@@ -27,7 +28,9 @@ def manifest_from_1(manifest: Manifest) -> Manifest:
 def checkpoint_from_1(data: bytes, manifest: Manifest) -> bytes:
     """Format 1 kept no outliers but the extreme rewards. Its counts of stakes repeat what the journal holds."""
     old: dict[str, Any] = msgspec.to_builtins(msgspec.json.decode(data, type=folder.Checkpoint1))
-    seen, objective, outliers = old.pop("seen"), manifest.objective, Outliers()
+    seen = old.pop("seen")
+    objective = manifest.objective
+    outliers = Outliers()
     if manifest.return_range is None:
         weight = 1 / (objective.horizon or 1) if objective.kind == "average" else 1.0
         for reward in (seen["least_reward"], seen["greatest_reward"]):

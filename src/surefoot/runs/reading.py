@@ -38,7 +38,8 @@ class StoredRun:
         unaudited = self.history.unaudited(manifest.objective, manifest.delta, cap, known is not None)
         if manifest.model_notes is not None:
             unaudited = replace(unaudited, verdict="uncertified", notes=tuple(manifest.model_notes))
-        history, old = self.history, self.checkpoint.version == 1
+        history = self.history
+        old = self.checkpoint.version == 1
         finished = migration.standing_in_1(history, unaudited) if old else history.standing(unaudited)
         return history.result(finished, self.checkpoint.accounts, folder)
 
@@ -103,9 +104,11 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
         return Policy(manifest.interface, [loaded[s.component] for s in shares], [s.weight for s in shares])
 
     baseline = policy(manifest.baseline)
-    history, records = History(baseline, State(baseline)), []
+    history = History(baseline, State(baseline))
+    records = []
     for entry in entries:
-        state, record = history.state, entry.record
+        state = history.state
+        record = entry.record
         if isinstance(record, Accepted):
             candidate = policy(entry.candidate)
             state = State(state.policy.mix(candidate, record.alpha), candidate=candidate)

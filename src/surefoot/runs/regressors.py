@@ -139,7 +139,8 @@ def _check_trees(value: Any, columns: int | None, visited: set[int]) -> None:
 
 def _check_nodes(inner: np.ndarray, left: Any, right: Any, feature: Any, columns: int | None) -> None:
     places = np.flatnonzero(inner)
-    children, splits = np.stack([left[places], right[places]]), feature[places]
+    children = np.stack([left[places], right[places]])
+    splits = feature[places]
     in_order = len(inner) and (children > places).all() and (children < len(inner)).all()
     if not in_order or (splits < 0).any() or (splits >= (columns or 0)).any():
         raise ValueError("a tree that points outside itself")

@@ -15,10 +15,14 @@ from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
 from surefoot.simulators.protocol import Restarts
 
-MOST_STATES, MOST_COLUMNS, MOST_DRAWS = 2_000, 12, 256
+MOST_STATES = 2_000
+MOST_COLUMNS = 12
+MOST_DRAWS = 256
 # The sample takes a twentieth of the steps that the run has spent, within these limits.
-FEWEST_STEPS, MOST_STEPS = 256, 16_384
-_MOST_NUMBERS, _BLOCK = 2**22, 64
+FEWEST_STEPS = 256
+MOST_STEPS = 16_384
+_MOST_NUMBERS = 2**22
+_BLOCK = 64
 
 
 def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Restarts, stream: Stream) -> StateSample:
@@ -26,7 +30,8 @@ def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Rest
     # A runner of its own, so that what is seen here never reaches the cap of a resumed run.
     runner = Runner(guard.runner.simulator, guard.runner.objective, guard.runner.budget, workers=1)
     restarts = restarts.current(runner.simulator) if isinstance(restarts, Automatic) else restarts
-    sampler, obstacle = _Sampler(runner, stream), ""
+    sampler = _Sampler(runner, stream)
+    obstacle = ""
     try:
         sampler.play(policy)
         sampler.draw(restarts)
@@ -57,26 +62,37 @@ class _Sampler:
     """Each stage keeps what it has, if the budget ends inside it."""
 
     def __init__(self, runner: Runner, stream: Stream) -> None:
-        self.runner, self.stream, self.interface = runner, stream, runner.simulator.interface
+        self.runner = runner
+        self.stream = stream
+        self.interface = runner.simulator.interface
         empty = View.empty(self.interface)
-        self.visited, self.openings, self.drawn = empty, empty, [empty]
+        self.visited = empty
+        self.openings = empty
+        self.drawn = [empty]
         self.chances = [np.zeros((2, *empty.masks.shape))]
         self.cut_at = 0
 
     def play(self, policy: Policy) -> None:
-        runner, budget, parts = self.runner, self.runner.budget, list[Episodes]()
+        runner = self.runner
+        budget = self.runner.budget
+        parts = list[Episodes]()
         room = _MOST_NUMBERS / (self.interface.width + self.interface.actions.count)
         steps = min(np.clip(budget.steps / 20, FEWEST_STEPS, MOST_STEPS), room, budget.affords(1, 0, share=0.9))
-        limit, began, played, count = int(np.clip(steps / 4, 1, runner.objective.steps)), budget.steps, 0, 1
+        limit = int(np.clip(steps / 4, 1, runner.objective.steps))
+        began = budget.steps
+        played = 0
+        count = 1
         with budget.at_most(budget.left / 2 if budget.max_seconds < np.inf else 1):  # asking the rules takes time too
             while count > 0 and played < MOST_STATES:
                 parts.append(runner.play(policy, self.stream.keys(count), limits=limit, record=True))
-                played, spent = played + count, budget.steps - began
+                played = played + count
+                spent = budget.steps - began
                 count = int(min(4 * played, (steps - spent) * played / spent))
         if not parts:
             raise OutOfBudget
         episodes: Episodes = join(parts)
-        view, cut = episodes.recorded.view, ~episodes.ended & (episodes.lengths == limit)
+        view = episodes.recorded.view
+        cut = ~episodes.ended & (episodes.lengths == limit)
         self.visited = view.rows(self.stream.generator().permutation(len(view))[:MOST_STATES])
         self.openings = view.rows(np.flatnonzero(episodes.times == 0))
         self.cut_at = limit if limit < runner.objective.steps and cut.any() else 0
@@ -105,8 +121,10 @@ class _Sampler:
         chances = np.concatenate(self.chances, axis=1)
         view = self.visited.rows(np.arange(chances.shape[1]))
         actions = np.where(chances.max(axis=2) > 0.5, chances.argmax(axis=2), -1)
-        departures, codes = np.abs(chances[0] - chances[1]).sum(axis=1) / 2, self._described(view)
-        columns, count = _most_telling(codes, departures, actions[1]), max(1, len(view))
+        departures = np.abs(chances[0] - chances[1]).sum(axis=1) / 2
+        codes = self._described(view)
+        columns = _most_telling(codes, departures, actions[1])
+        count = max(1, len(view))
         preferences = np.zeros((2, 0))
         if self.interface.per_action:
             preferences = np.einsum("psa,saf->pf", chances, self._features(view))[:, columns] / count

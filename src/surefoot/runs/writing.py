@@ -100,7 +100,8 @@ class Writer:
         """Store what is new. Repeating a commit that was interrupted writes the same bytes in the same places."""
         done = self.committed
         with _writing(self.folder):
-            steps, lines = iter(history.steps[done.steps :]), b""
+            steps = iter(history.steps[done.steps :])
+            lines = b""
             for record in history.records[done.records :]:
                 candidate = self._store(next(steps).candidate, {}) if isinstance(record, Accepted) else []
                 lines += dumps(Entry(record, candidate), PinnedEntry) + b"\n"
@@ -110,7 +111,8 @@ class Writer:
                 journal.truncate()
                 journal.flush()
                 sync(journal.fileno())
-            size, crc = done.journal_bytes + len(lines), zlib.crc32(lines, done.journal_crc)
+            size = done.journal_bytes + len(lines)
+            crc = zlib.crc32(lines, done.journal_crc)
             sums = {"journal_bytes": size, "journal_crc": crc, "manifest_checksum": done.manifest_checksum}
             data = checkpoint_bytes(msgspec.structs.replace(checkpoint, **sums), history.state.memory)
             replace_file(self.folder / CHECKPOINT, data)

@@ -52,7 +52,8 @@ class Column:
         """This column, with the cells of `other` where the mask is true."""
         if not where.any():
             return self
-        ours, theirs = self.cells, other.cells
+        ours = self.cells
+        theirs = other.cells
         if ours.type != theirs.type:
             both_numbers = _is_numeric(ours.type) and _is_numeric(theirs.type)
             ours, theirs = (c.cast(pa.float64(), safe=False) if both_numbers else _as_text(c) for c in (ours, theirs))

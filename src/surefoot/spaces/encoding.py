@@ -44,7 +44,8 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
                 "surefoot.Choices, alone or inside Tuple and Dict; gymnasium.wrappers.TransformObservation can "
                 "convert observations."
             )
-        size, dtype = math.prod(space.shape), str(space.dtype)
+        size = math.prod(space.shape)
+        dtype = str(space.dtype)
         require_observation_size(size)
         if isinstance(space, spaces.Box) and of_actions and space.dtype.kind in "biu":
             lows, highs = (list(map(int, bound.ravel())) for bound in (space.low, space.high))
@@ -122,7 +123,8 @@ class Encoding(Struct, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def integer_boxes(self) -> list[tuple[slice, float, float]]:
         """The columns of each Box of integers, with the least and the greatest value of its dtype."""
-        found, first = [], 0
+        found = []
+        first = 0
         for leaf in self.leaves():
             if not leaf.counts and np.dtype(leaf.dtype).kind in "biu":
                 ends = (0, 1) if leaf.dtype == "bool" else (np.iinfo(leaf.dtype).min, np.iinfo(leaf.dtype).max)

@@ -70,8 +70,10 @@ def _gains(chain: Chain, classes: np.ndarray) -> np.ndarray:
 
 def _stationary(chain: Chain, classes: np.ndarray) -> np.ndarray:
     """(S,) each closed class's stationary distribution, from the visits between two returns to one of its states."""
-    recurrent, anchors = classes >= 0, _anchors(chain, classes)
-    others, backwards = recurrent & ~anchors, chain.transitions.T.tocsr()
+    recurrent = classes >= 0
+    anchors = _anchors(chain, classes)
+    others = recurrent & ~anchors
+    backwards = chain.transitions.T.tocsr()
     visits = anchors.astype(np.float64)
     visits[others] = fixed_point(backwards[others][:, others], 1.0, (backwards @ visits)[others])
     return visits / np.bincount(classes[recurrent], visits[recurrent])[classes]
@@ -79,7 +81,8 @@ def _stationary(chain: Chain, classes: np.ndarray) -> np.ndarray:
 
 def _anchors(chain: Chain, classes: np.ndarray) -> np.ndarray:
     """(S,) marks a much visited state in each closed class, since rare returns would lose precision."""
-    mass, backwards = (classes >= 0).astype(np.float64), chain.transitions.T
+    mass = (classes >= 0).astype(np.float64)
+    backwards = chain.transitions.T
     for _ in range(_SETTLING_STEPS):
         mass = (mass + backwards @ mass) / 2
     order = np.argsort(-mass, kind="stable")

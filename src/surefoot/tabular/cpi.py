@@ -55,14 +55,16 @@ def exact_cpi(
     `step` is "paper", "safe", "line_search", a fixed α (1.0 is policy iteration), or a function of a `Direction`.
     The first policy is uniform unless given.
     """
-    rule, restarts = _step_rule(step), mdp.distribution(restarts)
+    rule = _step_rule(step)
+    restarts = mdp.distribution(restarts)
     policy = exact.uniform_policy(mdp) if policy is None else policy_table(mdp, policy)
     iterates: list[Iterate] = []
     alpha = None
     while True:
         values = exact.state_values(mdp, policy)
         direction = _greedy_direction(mdp, policy, restarts, values)
-        value, restart_value = float(mdp.start @ values), float(restarts @ values)
+        value = float(mdp.start @ values)
+        restart_value = float(restarts @ values)
         iterates.append(Iterate(len(iterates), value, restart_value, direction.advantage, alpha))
         if direction.advantage <= epsilon:
             return History(tuple(iterates), policy, "small_advantage")

@@ -59,7 +59,8 @@ def performance(mdp: MDP, policy: Any, start: Any = None, *, normalised: bool = 
 
 def visitation(mdp: MDP, policy: Any, start: Any = None) -> np.ndarray:
     """(S,) d = (1−γ) Σ γᵗ Pr(sₜ = s), which sums to 1."""
-    chain, first = chain_of(mdp, policy), mdp.distribution(start)
+    chain = chain_of(mdp, policy)
+    first = mdp.distribution(start)
     visits = fixed_point(chain.transitions.T.tocsr(), mdp.gamma, require_discount(mdp) * first)
     # Ratios of these are taken, so a state that is never visited must get exactly 0, and no other state may.
     visited = reachable(chain, first > 0) if mdp.gamma else first > 0

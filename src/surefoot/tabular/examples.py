@@ -25,7 +25,8 @@ def garnet(states: int, actions: int, successors: int, *, gamma: float = 0.9, se
     require_size(states, actions, states * actions * successors)
     if not 1 <= successors <= states:
         raise SurefootError(f"successors must be from 1 to the number of states, {states}, not {successors}.")
-    generator, pairs = np.random.default_rng(seed), states * actions
+    generator = np.random.default_rng(seed)
+    pairs = states * actions
     probabilities = generator.dirichlet(np.ones(successors), size=pairs)
     indptr = np.arange(0, pairs * successors + 1, successors, dtype=np.int32)
     arrays = (probabilities.ravel(), _subsets(generator, pairs, states, successors).ravel(), indptr)
@@ -73,16 +74,20 @@ def thrun_chain(states: int, gamma: float = 0.99) -> MDP:
     require_size(states, 3)
     position = np.arange(states)
     left = np.maximum(position - 1, 0)
-    successors, rewards = np.column_stack([left, left, position + 1]), np.zeros((states, 3))
-    successors[-1], rewards[-2, 2] = states - 1, 1.0
+    successors = np.column_stack([left, left, position + 1])
+    rewards = np.zeros((states, 3))
+    successors[-1] = states - 1
+    rewards[-2, 2] = 1.0
     return _deterministic(successors, rewards, gamma, start=0)
 
 
 def combination_lock(states: int, gamma: float = 0.8) -> MDP:
     """Action 2 goes right, and the other two go back to the start. Each step in the last state pays 1."""
     require_size(states, 3)
-    successors, rewards = np.zeros((states, 3), np.int64), np.zeros((states, 3))
-    successors[:, 2], rewards[-1] = np.minimum(np.arange(states) + 1, states - 1), 1.0
+    successors = np.zeros((states, 3), np.int64)
+    rewards = np.zeros((states, 3))
+    successors[:, 2] = np.minimum(np.arange(states) + 1, states - 1)
+    rewards[-1] = 1.0
     return _deterministic(successors, rewards, gamma, start=0)
 
 

@@ -29,7 +29,8 @@ def _induct(mdp: MDP, backup: Callable[[np.ndarray], np.ndarray], horizon: int, 
     require_at_most(horizon, MAX_HORIZON, "steps", "Use a discount or the average reward instead.")
     values = np.zeros(mdp.states)
     for _ in range(horizon):
-        previous, values = values, backup(values)
+        previous = values
+        values = backup(values)
         if np.array_equal(previous, values):
             break
     return float(mdp.distribution(start) @ values)

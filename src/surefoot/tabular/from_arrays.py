@@ -54,7 +54,8 @@ def _pair_matrix(array: Any, what: str) -> sparse.csr_array:
             f"The {what} have shape {shape}, not (states, actions, states) or (states * actions, states). "
             "For (actions, states, states), use MDP.from_action_matrices."
         )
-    states, actions = shape[-1], shape[1] if by_state else shape[0] // shape[1]
+    states = shape[-1]
+    actions = shape[1] if by_state else shape[0] // shape[1]
     require_size(states, actions, array.nnz if sparse.issparse(array) else 0)
     matrix = sparse.csr_array(array.reshape(states * actions, states) if by_state else array)
     shared = sparse.issparse(array) and array.format == "csr"
@@ -72,18 +73,21 @@ def _interleave(matrices: Any, what: str) -> sparse.csr_array:
     if _dimensions(matrices) != 3:
         raise SurefootError(f"The {what} must be one (states, states) matrix for each action.")
     parts: list[Any] = [part if sparse.issparse(part) else as_numbers(part, what) for part in matrices]
-    states, actions = parts[0].shape[0], len(parts)
+    states = parts[0].shape[0]
+    actions = len(parts)
     for action, part in enumerate(parts):
         if part.shape != (states, states):
             raise SurefootError(f"The {what} of action {action} have shape {part.shape}, not {(states, states)}.")
     require_size(states, actions, sum(part.nnz for part in parts if sparse.issparse(part)))
     parts = [sparse.csr_array(part) for part in parts]
     indptr = np.concatenate([[0], np.column_stack([np.diff(part.indptr) for part in parts]).cumsum()])
-    data, indices = np.empty(indptr[-1]), np.empty(indptr[-1], dtype=np.int32)
+    data = np.empty(indptr[-1])
+    indices = np.empty(indptr[-1], dtype=np.int32)
     for action, part in enumerate(parts):
         places = np.repeat(indptr[action:-1:actions] - part.indptr[:-1], np.diff(part.indptr))
         places += np.arange(part.nnz)
-        data[places], indices[places] = as_numbers(part.data, what), part.indices
+        data[places] = as_numbers(part.data, what)
+        indices[places] = part.indices
     return _csr(data, indices, indptr, states)
 
 
@@ -150,7 +154,8 @@ def _pair_rewards(rewards: Any, labels: Labels) -> np.ndarray:
 
 def _entry_rewards(rewards: Any, matrix: sparse.csr_array, labels: Labels) -> np.ndarray:
     """The reward of each stored transition."""
-    states, actions = labels.states, labels.actions
+    states = labels.states
+    actions = labels.actions
     if rewards.shape not in {matrix.shape, (states, actions, states)}:
         raise SurefootError(
             f"The rewards have shape {rewards.shape}. With {states} states and {actions} actions they must have "

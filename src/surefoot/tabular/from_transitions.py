@@ -30,9 +30,11 @@ def read_transitions(
     state_names: Sequence[str] | None = None,
     action_names: Sequence[str] | None = None,
 ) -> Table:
-    state, action = _indices(state, "states"), _indices(action, "actions")
+    state = _indices(state, "states")
+    action = _indices(action, "actions")
     next_state = _indices(next_state, "next states")
-    probability, reward = as_numbers(probability, "probabilities"), as_numbers(reward, "rewards")
+    probability = as_numbers(probability, "probabilities")
+    reward = as_numbers(reward, "rewards")
     shapes = [column.shape for column in (state, action, next_state, probability, reward)]
     if len(set(shapes)) != 1 or state.ndim != 1 or state.size == 0:
         raise SurefootError(f"The five arrays must be flat, not empty, and of one length; their shapes are {shapes}.")
@@ -108,7 +110,9 @@ def _merge(
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Add up the entries that share a cell of the matrix, weighting their rewards by probability."""
     order = np.argsort(cells, kind="stable")
-    cells, probability, reward = cells[order], probability[order], reward[order]
+    cells = cells[order]
+    probability = probability[order]
+    reward = reward[order]
     firsts = np.flatnonzero(np.diff(cells, prepend=-1))
     paid, _ = weighted_means(reward, probability, firsts)
     rows, columns = np.divmod(cells[firsts], labels.states)

@@ -40,7 +40,8 @@ def factor_width(matrix: sparse.csr_array) -> float:
     size = matrix.shape[0]
     if matrix.nnz <= size:
         return 1.0  # a deterministic chain, which hardly fills in once it is reordered
-    entries, diagonal = matrix.tocoo(), np.arange(size, dtype=matrix.indices.dtype)
+    entries = matrix.tocoo()
+    diagonal = np.arange(size, dtype=matrix.indices.dtype)
     reach = diagonal.copy()
     np.minimum.at(reach, np.maximum(entries.row, entries.col), np.minimum(entries.row, entries.col))
     return float((diagonal - reach).mean())

@@ -142,8 +142,10 @@ class MDP:
 
     def _adopt(self, table: Table, gamma: float, start: Any) -> None:
         self.labels = table.labels
-        self.states, self.actions = table.labels.states, table.labels.actions
-        self.state_names, self.action_names = table.labels.state_names, table.labels.action_names
+        self.states = table.labels.states
+        self.actions = table.labels.actions
+        self.state_names = table.labels.state_names
+        self.action_names = table.labels.action_names
         self.gamma = _checked_gamma(gamma)
         self.start = state_distribution(start, table.labels, "start distribution")
         self.transitions = table.transitions
@@ -162,7 +164,8 @@ def _checked_gamma(gamma: float) -> float:
 
 
 def _endings(table: Table) -> np.ndarray:
-    matrix, actions = table.transitions, table.labels.actions
+    matrix = table.transitions
+    actions = table.labels.actions
     rows = np.flatnonzero((np.diff(matrix.indptr) == 1) & (table.rewards.ravel() == 0))
     idle = ~table.legal
     idle.flat[rows] = matrix.indices[matrix.indptr[rows]] == rows // actions

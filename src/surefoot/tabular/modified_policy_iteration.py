@@ -26,25 +26,31 @@ _THIN_FACTORS = 20
 
 def modified_policy_iteration(mdp: MDP, tolerance: float, max_iterations: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Optimal values and actions, or None if `max_iterations` backups do not reach the tolerance."""
-    matrix, gamma = mdp.transitions, mdp.gamma
+    matrix = mdp.transitions
+    gamma = mdp.gamma
     problem = (matrix.indptr, matrix.indices, matrix.data, mdp.rewards, gamma)
     future = gamma / (1 - gamma)
     rounding = np.finfo(float).eps * (8 + 2 * np.sqrt(np.diff(matrix.indptr).max()))
-    values, held, slow_rounds = np.zeros(mdp.states), np.full(mdp.states, -1), 0
-    before, leads = values, np.zeros(mdp.states)
+    values = np.zeros(mdp.states)
+    held = np.full(mdp.states, -1)
+    slow_rounds = 0
+    before = values
+    leads = np.zeros(mdp.states)
     for iteration in range(1, max_iterations + 1):
         leads -= gamma * np.ptp(values - before) + 4 * rounding * (np.abs(values).max() + np.abs(before).max())
         # The first values are 0, so the transitions need not be read.
         updated, policy = sweeps.backup(*problem[:-1], gamma if iteration > 1 else 0.0, values, held, leads)
         before = values
         change = updated - values
-        low, high = change.min(), change.max()
+        low = change.min()
+        high = change.max()
         estimate = updated + future * (low + high) / 2
         enough = np.abs(estimate).max() * max(tolerance * (1 - gamma), rounding)
         if gamma * (high - low) <= enough:
             return estimate, policy
         if switched := np.mean(policy != held):
-            chain, held = chain_of_actions(mdp, policy), policy
+            chain = chain_of_actions(mdp, policy)
+            held = policy
         if slow_rounds < 2 and iteration <= _FAST_ROUNDS:
             # Precise values are wasted on a policy that is still changing.
             goal = max(enough / 2, (high - low) * min(0.03, float(switched)))
@@ -61,7 +67,9 @@ def modified_policy_iteration(mdp: MDP, tolerance: float, max_iterations: int) -
 
 def _follow(chain: Chain, gamma: float, values: np.ndarray, goal: float) -> tuple[np.ndarray, bool]:
     """Plain sweeps, whose error soon becomes a constant if the chain mixes fast; and whether it does."""
-    matrix, spare, spans = chain.transitions, np.empty_like(values), []
+    matrix = chain.transitions
+    spare = np.empty_like(values)
+    spans = []
     for _ in range(_SWEEPS):
         low, high = sweeps.follow(matrix.indptr, matrix.indices, matrix.data, chain.rewards, gamma, values, spare)
         values, spare = spare, values

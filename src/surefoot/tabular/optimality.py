@@ -28,11 +28,13 @@ class OptimalityGap:
 
 def optimality_gap(mdp: MDP, policy: Any, restarts: Any = None) -> OptimalityGap:
     """The true gap from the MDP's start, and the two bounds that follow from OPT on `restarts`."""
-    policy, optimal = policy_table(mdp, policy), solve(mdp)
+    policy = policy_table(mdp, policy)
+    optimal = solve(mdp)
     wanted = visitation(mdp, optimal.policy)
     mismatch = _largest_ratio(wanted, visitation(mdp, policy, restarts))
     restart_mismatch = _largest_ratio(wanted, mdp.distribution(restarts))
-    value, best_advantage = performance(mdp, policy), best_policy_advantage(mdp, policy, restarts)
+    value = performance(mdp, policy)
+    best_advantage = best_policy_advantage(mdp, policy, restarts)
     return OptimalityGap(
         value=value,
         optimal_value=optimal.value,

@@ -35,7 +35,8 @@ def exact_policy_gradient(
     """Take `updates` steps of a fixed size, from a uniform policy unless one is given."""
     if not 0 < learning_rate < np.inf or updates < 0:
         raise SurefootError(f"learning_rate must be positive and updates at least 0, not {learning_rate}, {updates}.")
-    logits, iterates = _logits(mdp, policy), []
+    logits = _logits(mdp, policy)
+    iterates = []
     for update in range(updates + 1):
         policy = special.softmax(logits, axis=1)
         gradient, iterate = _examine(mdp, policy, restarts, average, update)
@@ -81,8 +82,10 @@ def _examine(mdp: MDP, policy: np.ndarray, restarts: Any, average: bool, time: f
         value = restart_value = float(weights @ (policy * mdp.rewards).sum(axis=1))
         advantages = look_ahead(mdp, bias, 1.0) - value - bias[:, None]
     else:
-        weights, values = exact.visitation(mdp, policy, restarts), exact.state_values(mdp, policy)
-        value, restart_value = float(mdp.start @ values), float(mdp.distribution(restarts) @ values)
+        weights = exact.visitation(mdp, policy, restarts)
+        values = exact.state_values(mdp, policy)
+        value = float(mdp.start @ values)
+        restart_value = float(mdp.distribution(restarts) @ values)
         advantages = look_ahead(mdp, values, mdp.gamma) - values[:, None]
     gradient = weights[:, None] * policy * np.where(mdp.legal, advantages, 0.0)
     return gradient, Iterate(time, value, restart_value, float(weights @ advantages.max(axis=1)), None)

@@ -21,7 +21,8 @@ def look_ahead(mdp: MDP, values: np.ndarray, gamma: float) -> np.ndarray:
 
 def policy_iteration(mdp: MDP, max_iterations: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Optimal values and actions, or None if the policy still changes after `max_iterations`."""
-    states, undiscounted = np.arange(mdp.states), mdp.gamma == 1
+    states = np.arange(mdp.states)
+    undiscounted = mdp.gamma == 1
     policy = _ending_policy(mdp) if undiscounted else look_ahead(mdp, np.zeros(mdp.states), 0.0).argmax(axis=1)
     values = chain_values(chain_of_actions(mdp, policy), mdp.gamma)
     for _ in range(max_iterations):
@@ -31,7 +32,8 @@ def policy_iteration(mdp: MDP, max_iterations: int) -> tuple[np.ndarray, np.ndar
         if not better.any():
             return values, policy
         policy = np.where(better, action_values.argmax(axis=1), policy)
-        previous, values = values, chain_values(chain_of_actions(mdp, policy), mdp.gamma)
+        previous = values
+        values = chain_values(chain_of_actions(mdp, policy), mdp.gamma)
         if not undiscounted and (values - previous).sum() <= 0:
             return values, policy  # only rounding told the two policies apart
     return None
@@ -51,7 +53,8 @@ def _ending_policy(mdp: MDP) -> np.ndarray:
             "reaches an ending, so rewards never stop. Use a gamma below 1, add an ending, or solve for the average "
             "reward per step: objective='average', or --objective average."
         )
-    matrix, nearest = mdp.transitions, np.full(mdp.legal.shape, np.inf)
+    matrix = mdp.transitions
+    nearest = np.full(mdp.legal.shape, np.inf)
     nearest[mdp.legal] = np.minimum.reduceat(distance[matrix.indices], matrix.indptr[:-1][mdp.legal.ravel()])
     expected = np.where(nearest < distance[:, None], (matrix @ distance).reshape(nearest.shape), np.inf)
     return np.where(rests, resting.argmax(axis=1), expected.argmin(axis=1))

@@ -30,7 +30,8 @@ def return_bounds(mdp: "MDP", gamma: float, horizon: int) -> tuple[float, float]
         low, high = (reward * _discounted_steps(gamma, horizon) for reward in reward_bounds(mdp))
     else:
         paid = _paid(mdp)
-        low, high = -_best_path(mdp, -paid, gamma, horizon, sweeps), _best_path(mdp, paid, gamma, horizon, sweeps)
+        low = -_best_path(mdp, -paid, gamma, horizon, sweeps)
+        high = _best_path(mdp, paid, gamma, horizon, sweeps)
     return low - 1e-10 * abs(low), high + 1e-10 * abs(high)
 
 
@@ -41,12 +42,17 @@ def _paid(mdp: "MDP") -> np.ndarray:
 
 
 def _best_path(mdp: "MDP", paid: np.ndarray, gamma: float, horizon: int, sweeps: int) -> float:
-    successors, firsts = mdp.transitions.indices, mdp.transitions.indptr[: -1 : mdp.actions]
-    best, rise, done = np.zeros(mdp.states), 0.0, 0
+    successors = mdp.transitions.indices
+    firsts = mdp.transitions.indptr[: -1 : mdp.actions]
+    best = np.zeros(mdp.states)
+    rise = 0.0
+    done = 0
     while done < sweeps:
-        previous, best = best, np.maximum.reduceat(paid + gamma * best[successors], firsts)
+        previous = best
+        best = np.maximum.reduceat(paid + gamma * best[successors], firsts)
         change = best - previous
-        rise, done = float(change.max()), done + 1
+        rise = float(change.max())
+        done = done + 1
         if np.abs(change).max() <= _CONVERGED * np.abs(best).max():
             break
     # Each further sweep raises no state by more than γ times the largest rise of the sweep before.

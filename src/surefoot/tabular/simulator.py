@@ -24,7 +24,8 @@ _STATES, _ACTIONS, _START, _ENDING, _ROWS, _SUCCESSORS, _TOTALS, _REWARDS = rang
 
 class MDPSimulator(CompiledSimulator):
     def __init__(self, mdp: "MDP") -> None:
-        matrix, sizes = mdp.transitions, np.diff(mdp.transitions.indptr)
+        matrix = mdp.transitions
+        sizes = np.diff(mdp.transitions.indptr)
         rewards = np.repeat(mdp.rewards.ravel(), sizes) if mdp.transition_rewards is None else mdp.transition_rewards
         totals = _running_totals(matrix.data, matrix.indptr)
         sections = [np.cumsum(mdp.start), mdp.ending, matrix.indptr, matrix.indices, totals, rewards]
@@ -94,7 +95,8 @@ def _mask(state: Any, legal: Any, table: Any) -> None:
 
 @kernel
 def _step(state: Any, action: int, noise: Any, table: Any) -> tuple[float, bool]:
-    row, totals = int(table[_ROWS] + state[0] * table[_ACTIONS]) + action, int(table[_TOTALS])
+    row = int(table[_ROWS] + state[0] * table[_ACTIONS]) + action
+    totals = int(table[_TOTALS])
     entry = _draw(table, totals + int(table[row]), totals + int(table[row + 1]) - 1, noise.random()) - totals
     state[0] = table[int(table[_SUCCESSORS]) + entry]
     return table[int(table[_REWARDS]) + entry], table[int(table[_ENDING] + state[0])] > 0

@@ -31,11 +31,14 @@ def backup(
     not computed; elsewhere it is replaced by the lead of the new action.
     """
     states, actions = rewards.shape
-    updated, policy = np.empty(states), np.empty(states, dtype=np.int64)
+    updated = np.empty(states)
+    policy = np.empty(states, dtype=np.int64)
     for state in range(states):
         settled = leads[state] > 0
         first, last = (held[state], held[state] + 1) if settled else (0, actions)
-        best, second, choice = -np.inf, -np.inf, 0
+        best = -np.inf
+        second = -np.inf
+        choice = 0
         for action in range(first, last):
             row = state * actions + action
             if indptr[row] < indptr[row + 1]:
@@ -44,7 +47,8 @@ def backup(
                     value += gamma * _expectation(indptr, indices, data, row, values)
                 choice = action if value > best else choice
                 best, second = max(best, value), max(second, min(best, value))
-        updated[state], policy[state] = best, choice
+        updated[state] = best
+        policy[state] = choice
         if not settled:
             leads[state] = best - second
     return updated, policy
@@ -61,10 +65,12 @@ def follow(
     updated: np.ndarray,
 ) -> tuple[float, float]:
     """One backup of a chain, from `values` into `updated`. Gives the least and the greatest change."""
-    low, high = np.inf, -np.inf
+    low = np.inf
+    high = -np.inf
     for state in range(len(values)):
         value = rewards[state] + gamma * _expectation(indptr, indices, data, state, values)
-        low, high = min(low, value - values[state]), max(high, value - values[state])
+        low = min(low, value - values[state])
+        high = max(high, value - values[state])
         updated[state] = value
     return low, high
 
@@ -81,7 +87,8 @@ def relax(
         best = -np.inf
         for action in range(actions):
             row = state * actions + action
-            elsewhere, stay = 0.0, 0.0
+            elsewhere = 0.0
+            stay = 0.0
             for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 if indices[entry] == state:
                     stay = data[entry]

@@ -123,7 +123,8 @@ def with_transition_rewards(labels: Labels, matrix: sparse.csr_array, paid: np.n
 
 def weighted_means(values: np.ndarray, weights: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, bool]:
     """The mean of each run that begins at `firsts`, exact for a constant run, and whether any run varies."""
-    low, high = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
+    low = np.minimum.reduceat(values, firsts)
+    high = np.maximum.reduceat(values, firsts)
     if np.array_equal(low, high):
         return low, False
     means = np.add.reduceat(values * weights, firsts) / np.add.reduceat(weights, firsts)

@@ -29,9 +29,11 @@ class Counting:
 
     def propose(self, round: Round) -> Proposal:
         refusals = refusals_so_far(round)
-        counts, walker = Counts.recall(round.policy.interface, round.memory), Walker(round)
+        counts = Counts.recall(round.policy.interface, round.memory)
+        walker = Walker(round)
         guide = offer(round, counts, refusals - 1)[0] if refusals else round.policy
-        gathering, softened = Gathering(round, counts, round_steps(round)), learning.soften(guide, SOFTENING)
+        gathering = Gathering(round, counts, round_steps(round))
+        softened = learning.soften(guide, SOFTENING)
         while gathering.unfinished:
             gathering.play(walker.policy(gathering.counts))
             if gathering.unfinished and not gathering.just_discovered:

@@ -34,7 +34,8 @@ class Counters:
 
 
 def explore(round: Round, steps: float) -> tuple[Gathering, "Walker"]:
-    gathering, walker = Gathering(round, Counts.recall(round.policy.interface, round.memory), steps), Walker(round)
+    gathering = Gathering(round, Counts.recall(round.policy.interface, round.memory), steps)
+    walker = Walker(round)
     while gathering.unfinished:
         gathering.play(walker.policy(gathering.counts))
     return gathering, walker
@@ -46,7 +47,8 @@ class Walker:
     program = None
 
     def __init__(self, round: Round) -> None:
-        self._interface, self._generator = round.policy.interface, round.stream.generator()
+        self._interface = round.policy.interface
+        self._generator = round.stream.generator()
         shape = (self._interface.observations.count, self._interface.actions.count)
         self._counters = np.array(round.memory.get("counters", np.zeros(shape)))
 
@@ -55,14 +57,16 @@ class Walker:
 
     def policy(self, counts: Counts) -> Policy:
         """The walker, which from now on expects the successors that `counts` has seen."""
-        matrix, starts = counts.transitions, counts.starts + (not counts.steps)
+        matrix = counts.transitions
+        starts = counts.starts + (not counts.steps)
         restarts = self._generator.choice(counts.states, 8, p=starts / starts.sum())
         legal = (counts.offered > 0) | ~counts.offered.any(axis=1, keepdims=True)
         self._model = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, restarts, legal)
         return Policy(self._interface, [self])
 
     def probabilities(self, view: View) -> np.ndarray:
-        states, ties = self._interface.observations.indices(view.codes), self._generator.random(view.masks.shape)
+        states = self._interface.observations.indices(view.codes)
+        ties = self._generator.random(view.masks.shape)
         actions = _walk(self._model, self._counters, states, np.ascontiguousarray(view.masks), ties)
         return one_hot(actions, view.masks.shape[1])
 
@@ -83,7 +87,8 @@ def _walk(model: Any, counters: Any, states: Any, masks: Any, ties: Any) -> Any:
                 for restart in restarts:
                     expected += shares[entry] * _lowest(counters, legal, restart) / len(restarts)
         # Over a long wait for a rare state, every action is still retried now and then.
-        counters[state, action], actions[row] = max(1 + expected, counters[state, action] + 0.05), action
+        counters[state, action] = max(1 + expected, counters[state, action] + 0.05)
+        actions[row] = action
     return actions
 
 

@@ -28,9 +28,11 @@ LEAST_ESCAPE = 0.001
 @dataclass(frozen=True)
 class E3:
     def propose(self, round: Round) -> Proposal:
-        interface, enough = round.policy.interface, int(round.memory.get("enough", FIRST_TRIES))
+        interface = round.policy.interface
+        enough = int(round.memory.get("enough", FIRST_TRIES))
         gathering = Gathering(round, Counts.recall(interface, round.memory), round_steps(round))
-        known_before, exploring = _known_states(gathering.counts, enough).sum(), True
+        known_before = _known_states(gathering.counts, enough).sum()
+        exploring = True
         while gathering.unfinished:
             plan, exploring = _explore_or_exploit(_known_model(round, gathering.counts, enough))
             # Exploiting goes on for a while, because a start that was never drawn is in no plan.
@@ -60,7 +62,8 @@ def _known_model(round: Round, counts: Counts, enough: int) -> Planner:
 
 def _explore_or_exploit(model: Planner) -> tuple[np.ndarray, bool]:
     """(states, actions) scores to act by in known states, and whether they are for exploring."""
-    counts, gamma = model.counts, 1 - 1 / (model.horizon + 1)
+    counts = model.counts
+    gamma = 1 - 1 / (model.horizon + 1)
     escapes = model.best_values(np.zeros_like(counts.rewards), 1.0, gamma)
     shares = np.where(model.allowed.any(axis=1), escapes.max(axis=1) / model.horizon, 1.0)
     if counts.starts @ shares >= LEAST_ESCAPE * counts.starts.sum():

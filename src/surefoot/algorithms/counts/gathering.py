@@ -33,7 +33,9 @@ def require_finite(chooser: str, interface: Interface) -> None:
 
 
 def transitions_of(interface: Interface, episodes: Episodes) -> Transitions:
-    trace, size, ended = episodes.recorded, interface.observations.size, episodes.endings()
+    trace = episodes.recorded
+    size = interface.observations.size
+    ended = episodes.endings()
     codes = trace.codes[:, :size]
     following = np.where(ended[:, None], codes, episodes.next_codes()[:, :size])
     return Transitions(
@@ -43,7 +45,8 @@ def transitions_of(interface: Interface, episodes: Episodes) -> Transitions:
 
 def round_steps(round: Round) -> float:
     """Enough to try each pair of a large table several times, where steps come that cheap."""
-    interface, work_steps = round.policy.interface, round.runner.pace(round.policy).work_steps
+    interface = round.policy.interface
+    work_steps = round.runner.pace(round.policy).work_steps
     pairs = interface.observations.count * interface.actions.count
     return min(max(ROUND_STEPS, min(64 * pairs, work_steps)) * round.effort, round.affordable_steps())
 
@@ -57,7 +60,9 @@ class Gathering:
     steps: float
 
     def __post_init__(self) -> None:
-        self.before, self.just_discovered, self._quiet_since = self.counts, False, 0
+        self.before = self.counts
+        self.just_discovered = False
+        self._quiet_since = 0
         self.spent = 0  # steps, with each reset counted as a few
         self._length = self.round.runner.mean_length
         # A batch must outweigh the planning before it, and an array simulator is slow on a few rows.
@@ -78,7 +83,8 @@ class Gathering:
     def play(self, policy: Policy) -> None:
         steps = max(1, min(self._batch, self.steps - self.spent))
         episodes = learning.collect(self.round, policy, steps, length=self._length)
-        tried, self._length = self.counts.pairs_tried, float(episodes.lengths.mean())
+        tried = self.counts.pairs_tried
+        self._length = float(episodes.lengths.mean())
         self.counts = self.counts.after(transitions_of(policy.interface, episodes))
         self.spent += int(episodes.lengths.sum()) + RESET_COST * len(episodes)
         self.just_discovered = self.counts.pairs_tried > tried

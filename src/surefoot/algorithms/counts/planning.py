@@ -36,7 +36,8 @@ class Planner:
 
     def offer(self, held: Policy, greedy_steps: int) -> tuple[Policy, float]:
         """The table that lies this many greedy steps on from the held policy, and its policy advantage."""
-        table, ranks = held_table(held), self._weights_of(held)
+        table = held_table(held)
+        ranks = self._weights_of(held)
         gammas = sorted({min(self.objective.gamma, max(0.5, 1 - rate / self.horizon)) for rate in IMPATIENCE})
         best = max((self._iterate(ranks, gamma, greedy_steps) for gamma in gammas), key=self.start_value)
         known = self.allowed.any(axis=1)
@@ -52,8 +53,10 @@ class Planner:
 
     def _advantage(self, held: np.ndarray, candidate: np.ndarray) -> float:
         """𝔸: the slope of η_μ at α = 0, over the discounted length of an episode. That allows for the time left."""
-        counts, alpha = self.counts, 1e-5
-        before, after = self._played(held), self._played(candidate)
+        counts = self.counts
+        alpha = 1e-5
+        before = self._played(held)
+        after = self._played(candidate)
         mixed = self._from_start(before + alpha * (after - before), counts.rewards, counts.idle_reward)
         return (mixed - self.start_value(held)) / alpha / self._from_start(before, np.ones_like(before), 1.0)
 
@@ -63,10 +66,12 @@ class Planner:
         return self._look_ahead(values, rewards, gamma)
 
     def _iterate(self, weights: np.ndarray, gamma: float, greedy_steps: int) -> np.ndarray:
-        rewards, idle = self.counts.rewards, self.counts.idle_reward
+        rewards = self.counts.rewards
+        idle = self.counts.idle_reward
         for _ in range(min(greedy_steps, MOST_GREEDY_STEPS)):
             scores = self._look_ahead(self._values(self._played(weights), rewards, idle, gamma), rewards, gamma)
-            previous, weights = weights, self._greedy(scores, weights)
+            previous = weights
+            weights = self._greedy(scores, weights)
             if np.array_equal(previous, weights):
                 break
         return weights
@@ -86,10 +91,12 @@ class Planner:
     def _played(self, weights: np.ndarray) -> np.ndarray:
         """How often each allowed action is taken. What a mask takes from one passes to the next heaviest."""
         weights = np.where((weights * self.allowed).any(axis=1, keepdims=True), weights, 1) * self.allowed
-        shares, passed = np.zeros_like(weights), np.ones((len(weights), 1))
+        shares = np.zeros_like(weights)
+        passed = np.ones((len(weights), 1))
         for _ in range(4):
             legal = _normalised(weights) * self.counts.availability
-            shares, passed = shares + passed * legal, passed * (1 - legal.sum(axis=1, keepdims=True))
+            shares = shares + passed * legal
+            passed = passed * (1 - legal.sum(axis=1, keepdims=True))
             if passed[self.allowed.any(axis=1)].max(initial=0) < 1e-9:
                 break
             weights = np.where(weights == weights.max(axis=1, keepdims=True), 0, weights)
@@ -97,8 +104,10 @@ class Planner:
 
     def _weights_of(self, policy: Policy) -> np.ndarray:
         """What the policy does in the states that it could have met. A user's rule is asked about no others."""
-        interface, legal = policy.interface, self.counts.offered > 0
-        states, weights = np.flatnonzero(legal.any(axis=1)), np.zeros(legal.shape)
+        interface = policy.interface
+        legal = self.counts.offered > 0
+        states = np.flatnonzero(legal.any(axis=1))
+        weights = np.zeros(legal.shape)
         codes = interface.observations.codes_at(states)
         codes = np.pad(codes, ((0, 0), (0, int(interface.timed))), constant_values=self.objective.steps)
         weights[states] = policy.distribution(View(codes, legal[states]))
@@ -122,7 +131,8 @@ class Planner:
         last: bool = False,
     ) -> np.ndarray:
         """(states + 1,) V with one step of the horizon gone, or if `last` with all of it ahead."""
-        matrix, sweeps = self.counts.transitions, self.horizon - (not last)
+        matrix = self.counts.transitions
+        sweeps = self.horizon - (not last)
         model = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data, rewards, float(idle))
         return np.asarray(_induct(model, self.counts.met, played, float(gamma), sweeps, optimal))
 
@@ -136,17 +146,21 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
 def _induct(model: Any, states: Any, played: Any, gamma: float, sweeps: int, optimal: bool) -> Any:
     rows, successors, shares, rewards, idle = model
     actions = played.shape[1]
-    values, earlier = np.zeros(len(played) + 1), np.zeros(len(played) + 1)
+    values = np.zeros(len(played) + 1)
+    earlier = np.zeros(len(played) + 1)
     for _ in range(sweeps):
         settled = True
         for state in states:
-            mean, best = 0.0, -np.inf
+            mean = 0.0
+            best = -np.inf
             for action in range(actions):
                 if played[state, action] > 0:
-                    pair, score = state * actions + action, rewards[state, action]
+                    pair = state * actions + action
+                    score = rewards[state, action]
                     for entry in range(rows[pair], rows[pair + 1]):
                         score += gamma * shares[entry] * values[successors[entry]]
-                    mean, best = mean + played[state, action] * score, max(best, score)
+                    mean = mean + played[state, action] * score
+                    best = max(best, score)
             earlier[state] = idle + gamma * values[state] if best == -np.inf else best if optimal else mean
             # The test is relative, because a value of 2⁻⁵⁰ still points the way.
             settled = settled and abs(earlier[state] - values[state]) <= 1e-13 * abs(values[state])

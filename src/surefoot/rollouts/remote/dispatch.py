@@ -52,8 +52,12 @@ class Remote:
     """`trial_job` gives the episodes by which a copy is compared with its original."""
 
     def __init__(self, crew: Crew, simulator: Simulator, trial_job: Callable[[], Job]) -> None:
-        self.crew, self.simulator, self.traffic = crew, simulator, Traffic()
-        self._trial_job, self._run, self._numbers = trial_job, secrets.token_hex(8), itertools.count(SIMULATOR)
+        self.crew = crew
+        self.simulator = simulator
+        self.traffic = Traffic()
+        self._trial_job = trial_job
+        self._run = secrets.token_hex(8)
+        self._numbers = itertools.count(SIMULATOR)
         self._parcels: WeakKeyDictionary[Any, Parcel | None] = WeakKeyDictionary()  # None for what must stay here
         self._sent: defaultdict[Any, set[int]] = defaultdict(set)
         self._untried = False  # some parcel of the user's code has not yet been opened by any worker
@@ -69,7 +73,8 @@ class Remote:
 
     def share_out(self, policy: Policy, job: Job, chunks: list[Job], seconds: float) -> list[list[Job]]:
         """The chunks of each task, for a job of about this many seconds. None at all if it is better played here."""
-        seats, latency = max(1, len(self._seats(policy))), self.crew.latency
+        seats = max(1, len(self._seats(policy)))
+        latency = self.crew.latency
         # More tasks even out the workers' loads, and each costs the latency.
         turns = max(1, int(min(_MOST_TURNS, math.sqrt(seconds / seats / latency / 4))))
         count = max(1, int(min(seats * turns, seconds / latency / 2)))
@@ -86,7 +91,10 @@ class Remote:
         numbers = tuple(parcel.number for parcel in parcels[1:])
         in_use = frozenset(parcel.number for parcel in self._parcels.values() if parcel)
         tasks = [Task(self._run, numbers, policy.weights, share, secrets.randbits(64), in_use) for share in shares]
-        waiting, parts, deaths, spent = deque(range(len(tasks))), dict[int, Episodes](), Counter[int](), 0
+        waiting = deque(range(len(tasks)))
+        parts = dict[int, Episodes]()
+        deaths = Counter[int]()
+        spent = 0
         running: dict[Future[Reply], tuple[Any, int]] = {}
         while len(parts) < len(tasks):
             for worker in (Counter(self._seats(policy)) - Counter(seat for seat, _ in running.values())).elements():
@@ -103,7 +111,8 @@ class Remote:
                 elif isinstance(outcome, Exception):
                     raise Unfinished(spent + outcome.args[0]) if isinstance(outcome, Unfinished) else outcome
                 else:
-                    parts[place], spent = outcome, spent + outcome.steps
+                    parts[place] = outcome
+                    spent = spent + outcome.steps
             if spent > allowance.steps or (allowance.late() and len(parts) < len(tasks)):
                 raise Unfinished(spent)
         self._untried = False
@@ -118,7 +127,8 @@ class Remote:
 
     def _seats(self, policy: Policy) -> list[Any]:
         """A worker for each task that can run at once. Python code runs one at a time in a process."""
-        threads, free_of_lock = self.crew.threads(), self.simulator.pace(policy).native
+        threads = self.crew.threads()
+        free_of_lock = self.simulator.pace(policy).native
         return [worker for worker in threads for _ in range(threads[worker] if free_of_lock else 1)]
 
     def _parcel(self, thing: Any) -> Parcel | None:
@@ -127,7 +137,9 @@ class Remote:
         return self._parcels[thing]
 
     def _packed(self, thing: Any) -> Parcel | None:
-        simulator, plain, trial = self.simulator, type(thing) in PLAIN, None
+        simulator = self.simulator
+        plain = type(thing) in PLAIN
+        trial = None
         name = simulator.name if thing is simulator else f"the policy {getattr(thing, 'name', type(thing).__name__)}"
         is_env = thing is simulator and isinstance(simulator, Environment)
         if is_env and (redrawn := redrawn_in_copies(thing.env, partial(thing.reset, seed=0))):
@@ -174,7 +186,8 @@ class Remote:
             deaths[place] += died
             if deaths[place] < MOST_DEATHS:
                 return None
-            first, last = task.chunks[0].first_number + 1, task.chunks[-1].first_number + len(task.chunks[-1])
+            first = task.chunks[0].first_number + 1
+            last = task.chunks[-1].first_number + len(task.chunks[-1])
             raise WorkerError(
                 f"A worker died each of the {deaths[place]} times that it was given episodes {first} to {last}. The "
                 "simulator or a policy may crash the interpreter there, or run out of memory."

@@ -115,14 +115,16 @@ class Cluster:
         if self._client.asynchronous or self._client.status != "running":
             raise WorkerError("The Dask client given as workers must be open, and not asynchronous.")
         self._threads: dict[Any, int] = {}
-        self._asked, self._staffed = -float("inf"), time.monotonic()
+        self._asked = -float("inf")
+        self._staffed = time.monotonic()
 
     def threads(self) -> dict[Any, int]:
         """Asked anew each second, since workers come and go."""
         now = time.monotonic()
         if now - self._asked > 1 or not self._threads:
             had_some = bool(self._threads)
-            self._threads, self._asked = self._ask(self._client.nthreads), now
+            self._threads = self._ask(self._client.nthreads)
+            self._asked = now
             self._staffed = now if self._threads or had_some else self._staffed
         if not self._threads and now - self._staffed > SECONDS_WITHOUT_WORKERS:
             raise WorkerError(f"The Dask cluster has had no workers for {SECONDS_WITHOUT_WORKERS} s. Start some.")

@@ -67,7 +67,8 @@ def pack(thing: Any, name: str, simulator: Simulator, plain: bool = False) -> tu
     if isinstance(thing, Environment):
         things = [_Rebuilt(thing.env, None, thing.interface)]
         things += [_Rebuilt(None, thing.make, thing.interface)] if thing.make and not thing.instance_variables else []
-    forms, failure = [], None
+    forms = []
+    failure = None
     for each in things:
         for modules in [[]] if plain else [_own_modules(), []]:
             try:
@@ -100,7 +101,8 @@ def generators_of(simulator: Simulator, *components: Component) -> list[Any]:
 
 
 def _outcome(simulator: Simulator, component: Component, job: Job) -> np.ndarray:
-    policy, generators = Policy(simulator.interface, [component]), generators_of(simulator, component)
+    policy = Policy(simulator.interface, [component])
+    generators = generators_of(simulator, component)
     with borrowed(generators):
         for generator in generators:  # all alike, since a copy may list them in another order
             reseed([generator], 0)
@@ -148,7 +150,8 @@ def _environment(env: Any, make: Any, interface: Interface) -> Environment:
 
 def _own_modules() -> list[ModuleType]:
     """The imported modules that are no part of Python or of an installed package."""
-    standard, found = sysconfig.get_path("stdlib"), []
+    standard = sysconfig.get_path("stdlib")
+    found = []
     for name, module in list(sys.modules.items()):
         file = (vars(module).get("__file__") or "") if type(module) is ModuleType else ""
         installed = file.startswith(standard) or "site-packages" in file or "dist-packages" in file

@@ -51,7 +51,9 @@ class _Replica:
         self.things: dict[int, Any] = {}
         self.on_trial: dict[int, Parcel] = {}
         self.generators: list[Any] = []
-        self.stop, self.played, self.libraries = Event(), False, ThreadpoolController()
+        self.stop = Event()
+        self.played = False
+        self.libraries = ThreadpoolController()
 
     def policy(self, task: Task) -> Policy | None:
         for number in self.things.keys() - task.in_use:
@@ -74,7 +76,8 @@ class _Replica:
 
     def play(self, simulator: Any, policy: Policy, task: Task) -> Reply:
         allowance = Revocable.of(task.steps, time.time() + task.seconds, self.stop)
-        self.played, began = True, time.perf_counter()
+        self.played = True
+        began = time.perf_counter()
         return Reply(join(in_order(simulator, policy, task.chunks, allowance)), time.perf_counter() - began)
 
     def passes(self, parcel: Parcel, thing: Any) -> bool:

@@ -17,12 +17,20 @@ if TYPE_CHECKING:
 
 
 def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-    count, spent, discount = len(job), 0, 1.0
-    totals, lengths, ended = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool)
-    final_codes, least, greatest = np.zeros((count, simulator.interface.width)), np.inf, -np.inf
+    count = len(job)
+    spent = 0
+    discount = 1.0
+    totals = np.zeros(count)
+    lengths = np.zeros(count, np.int64)
+    ended = np.zeros(count, bool)
+    final_codes = np.zeros((count, simulator.interface.width))
+    least = np.inf
+    greatest = -np.inf
     log: list[tuple[np.ndarray, ...]] = []
 
-    live, keys, actions = np.arange(count), job.keys, None
+    live = np.arange(count)
+    keys = job.keys
+    actions = None
     states = first_states(simulator, job)
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
@@ -35,16 +43,22 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
         if step >= job.warmup:
             totals[live] += discount * rewards
         discount *= job.gamma
-        spent, states = spent + len(live), following
-        least, greatest = min(least, rewards.min()), max(greatest, rewards.max())
+        spent = spent + len(live)
+        states = following
+        least = min(least, rewards.min())
+        greatest = max(greatest, rewards.max())
 
         done = over | (job.limits[live] == step + 1)
         if done.any():
-            lengths[live[done]], ended[live[done]] = step + 1, over[done]
+            lengths[live[done]] = step + 1
+            ended[live[done]] = over[done]
             if job.record and (cut := done & ~over).any():
                 last = look(simulator, job, live[cut], states[cut], step + 1, actions[cut], acting=False)
                 final_codes[live[cut]] = last.codes
-            live, keys, states, actions = live[~done], keys[~done], states[~done], actions[~done]
+            live = live[~done]
+            keys = keys[~done]
+            states = states[~done]
+            actions = actions[~done]
             if not len(live):
                 break
     trace = _trace(log, final_codes) if job.record else None

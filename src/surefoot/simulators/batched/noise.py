@@ -15,7 +15,9 @@ class Noise:
     """
 
     def __init__(self, keys: np.ndarray, step: int) -> None:
-        self._keys, self._step, self._channel = keys, step, NOISE
+        self._keys = keys
+        self._step = step
+        self._channel = NOISE
 
     def __len__(self) -> int:
         return len(self._keys)

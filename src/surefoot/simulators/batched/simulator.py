@@ -56,9 +56,14 @@ class BatchedSimulator(ArraySimulator):
         objective: Objective | None = None,
         name: str = "batched simulator",
     ) -> None:
-        self._start, self._step, self._mask, self._sample = start, step, mask, sample_states
+        self._start = start
+        self._step = step
+        self._mask = mask
+        self._sample = sample_states
         self._observe = observe or np.asarray
-        self.heuristic, self.name, self.objective = heuristic, name, objective or Objective()
+        self.heuristic = heuristic
+        self.name = name
+        self.objective = objective or Objective()
         self.samples_states = sample_states is not None
         if observation_space is None:
             example = self._call("observe", self._observe, self.start_states(np.arange(2, dtype=np.uint64)))
@@ -74,7 +79,8 @@ class BatchedSimulator(ArraySimulator):
         return _rows("sample_states", states, len(keys))
 
     def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count, actions = len(states), self.interface.actions.count
+        count = len(states)
+        actions = self.interface.actions.count
         codes = _rows("observe", self._call("observe", self._observe, states), count, self.interface.observations.size)
         if self._declared.integer_boxes:
             for row in np.flatnonzero(self._declared.lost_in_dtype(codes).any(axis=1)):

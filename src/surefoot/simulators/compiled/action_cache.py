@@ -12,7 +12,8 @@ from surefoot.native.jit import inner_kernel
 
 # A memo is int64: these four numbers, and then a key and an action for each of its 2**size places.
 _BITS, _SIZE, _TRIES, _HITS, _PLACES = range(5)
-_MOST_SIZE, _TRIAL = 14, 16_384
+_MOST_SIZE = 14
+_TRIAL = 16_384
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -21,14 +22,16 @@ def new_memo(width: int, components: int, steps: int, wanted: bool) -> np.ndarra
     bits = min(30, (62 - components.bit_length()) // width) if wanted else 0
     size = min(_MOST_SIZE, steps.bit_length()) if bits else 0
     memo = np.zeros(_PLACES + 2 * 2**size, np.int64)
-    memo[_BITS], memo[_SIZE] = bits, size
+    memo[_BITS] = bits
+    memo[_SIZE] = size
     return memo
 
 
 @inner_kernel
 def key_of(memo: Any, component: int, codes: Any, width: int) -> int:
     """A positive key for this component on these codes, or 0 if the memo cannot hold them."""
-    bits, key = memo[_BITS], component + 1
+    bits = memo[_BITS]
+    key = component + 1
     if bits == 0:
         return 0
     half = 1 << (bits - 1)
@@ -53,7 +56,8 @@ def recall(memo: Any, key: int) -> int:
 @inner_kernel
 def note(memo: Any, key: int, action: int) -> None:
     place = _place(memo, key)
-    memo[place], memo[place + 1] = key, action
+    memo[place] = key
+    memo[place + 1] = action
 
 
 @inner_kernel

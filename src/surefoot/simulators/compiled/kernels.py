@@ -17,7 +17,8 @@ from surefoot import seeding
 from surefoot.native.draws import derive
 from surefoot.native.jit import kernel
 
-_ROW, _GENERATOR = types.float64[::1], numba.typeof(np.random.default_rng(0))
+_ROW = types.float64[::1]
+_GENERATOR = numba.typeof(np.random.default_rng(0))
 SIGNATURES = {
     "start": types.none(_ROW, _GENERATOR, _ROW),
     "sample_state": types.none(_ROW, _GENERATOR, _ROW),

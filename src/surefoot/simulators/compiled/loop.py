@@ -33,27 +33,37 @@ _BURST = 2**19
 # A recorded step is its episode, time, action and reward, and then its codes and perhaps its state.
 _LOGGED = 4
 # A lane's slots go on after the policy's own with its episode, and its key in the memo.
-_EPISODE, _KEY = SLOTS, SLOTS + 1
+_EPISODE = SLOTS
+_KEY = SLOTS + 1
 
 
 def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-    interface, count, actions = simulator.interface, len(job), simulator.interface.actions.count
+    interface = simulator.interface
+    count = len(job)
+    actions = simulator.interface.actions.count
     programs = [component.program for component in policy.components if component.program is not None]
     memo = new_memo(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
     space = kernels.workspace(programs, actions, LANES)
     mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, memo)
-    encoding, (noise, words) = interface.observations, new_noise()
+    encoding = interface.observations
+    (noise, words) = new_noise()
     model = (simulator.parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
     orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
     states = batched.first_states(simulator, job)
-    totals, lengths, ended, rewards = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(2)
+    totals = np.zeros(count)
+    lengths = np.zeros(count, np.int64)
+    ended = np.zeros(count, bool)
+    rewards = np.zeros(2)
     lanes = (
         np.zeros((LANES, interface.width)),
         np.ones((LANES, actions), bool),
         np.zeros((2, LANES)),
         np.zeros((SLOTS + 2, LANES), np.int64),
     )
-    waiting, busy, spent, pages = 0, 0, 0, []
+    waiting = 0
+    busy = 0
+    spent = 0
+    pages = []
     while waiting < count or busy:
         # A burst ends only after a whole sweep of the lanes, so it needs room for one.
         room = allowance.steps - spent - min(LANES, count - waiting + busy)
@@ -80,8 +90,10 @@ def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: n
     order = np.empty(len(numbers), np.int64)
     firsts = np.cumsum(episodes.lengths) - episodes.lengths
     order[firsts[numbers[:, 0].astype(np.int64)] + numbers[:, 1].astype(np.int64)] = np.arange(len(numbers))
-    actions, end = numbers[order, 2].astype(np.int64), _LOGGED + simulator.interface.width
-    final_codes, cut = np.zeros((len(job), simulator.interface.width)), np.flatnonzero(~episodes.ended)
+    actions = numbers[order, 2].astype(np.int64)
+    end = _LOGGED + simulator.interface.width
+    final_codes = np.zeros((len(job), simulator.interface.width))
+    cut = np.flatnonzero(~episodes.ended)
     if len(cut):
         last_actions = actions[(firsts + episodes.lengths - 1)[cut]]
         final_codes[cut] = batched.look(
@@ -104,24 +116,52 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
     step = functions.step
     parameters, words, lows, categories, observes, masked = model
     programs, starts, edges, space, memo_array = mixture
-    keys, limits, time_left = at(orders[0], 0), at(orders[1], 0), at(orders[2], 0)
-    first_actions, gamma, warmup, count = at(orders[3], 0), orders[4], orders[5], len(orders[0])
-    states, totals, lengths, ended = uncounted(outcome[0]), at(outcome[1], 0), at(outcome[2], 0), at(outcome[3], 0)
-    codes, masks, numbers, slots = uncounted(lanes[0]), uncounted(lanes[1]), lanes[2], lanes[3]
-    draws, discounts, memo, reward_range = at(numbers, 0), at(numbers, LANES), at(memo_array, 0), at(outcome[4], 0)
-    picked, actions = at(slots, PICKED * LANES), at(slots, ACTION * LANES)
-    episodes, memo_keys = at(slots, _EPISODE * LANES), at(slots, _KEY * LANES)
+    keys = at(orders[0], 0)
+    limits = at(orders[1], 0)
+    time_left = at(orders[2], 0)
+    first_actions = at(orders[3], 0)
+    gamma = orders[4]
+    warmup = orders[5]
+    count = len(orders[0])
+    states = uncounted(outcome[0])
+    totals = at(outcome[1], 0)
+    lengths = at(outcome[2], 0)
+    ended = at(outcome[3], 0)
+    codes = uncounted(lanes[0])
+    masks = uncounted(lanes[1])
+    numbers = lanes[2]
+    slots = lanes[3]
+    draws = at(numbers, 0)
+    discounts = at(numbers, LANES)
+    memo = at(memo_array, 0)
+    reward_range = at(outcome[4], 0)
+    picked = at(slots, PICKED * LANES)
+    actions = at(slots, ACTION * LANES)
+    episodes = at(slots, _EPISODE * LANES)
+    memo_keys = at(slots, _KEY * LANES)
     log, logged_masks = page
-    parameters, noise, words = uncounted(parameters), uncounted(noise), uncounted(words)
-    lows, categories = uncounted(lows), uncounted(categories)
-    size, width, options, taken = len(lows), codes.shape[1], masks.shape[1], 0
+    parameters = uncounted(parameters)
+    noise = uncounted(noise)
+    words = uncounted(words)
+    lows = uncounted(lows)
+    categories = uncounted(categories)
+    size = len(lows)
+    width = codes.shape[1]
+    options = masks.shape[1]
+    taken = 0
     while taken < burst and (busy > 0 or waiting < count):
         while busy < LANES and waiting < count:
-            episodes[busy], discounts[busy], busy, waiting = waiting, 1.0, busy + 1, waiting + 1
+            episodes[busy] = waiting
+            discounts[busy] = 1.0
+            busy = busy + 1
+            waiting = waiting + 1
 
         for lane in range(busy):
-            episode, seen, legal = episodes[lane], at(codes, lane * width), at(masks, lane * options)
-            state, time = at(states, episode * states.shape[1]), lengths[episode]
+            episode = episodes[lane]
+            seen = at(codes, lane * width)
+            legal = at(masks, lane * options)
+            state = at(states, episode * states.shape[1])
+            time = lengths[episode]
             for column in range(size):
                 seen[column] = 0.0 if observes else state[column]
             if observes:
@@ -136,34 +176,44 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
                 seen[size] = time_left[episode] - time
             index = picked_component(at(edges, 0), len(edges), keys[episode], time)
             start = at(starts, index)[0]
-            picked[lane], memo_keys[lane] = start, 0
+            picked[lane] = start
+            memo_keys[lane] = 0
             if at(programs, start)[0] == HEURISTIC:
                 given = heuristic(codes[lane, :size], parameters)
-                picked[lane], actions[lane] = -1, int(given) if given == math.floor(given) else -1
+                picked[lane] = -1
+                actions[lane] = int(given) if given == math.floor(given) else -1
             elif not is_plain_greedy(at(programs, start)):
                 draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
             else:
                 memo_keys[lane] = key_of(memo, index, seen, width)
                 actions[lane] = recall(memo, memo_keys[lane]) if memo_keys[lane] else -1
                 if actions[lane] >= 0:
-                    picked[lane], memo_keys[lane] = -1, 0
+                    picked[lane] = -1
+                    memo_keys[lane] = 0
 
         batch = (at(codes, 0), width, at(masks, 0), options, options, draws, actions)
         choose_among(at(programs, 0), picked, batch, np.int64(0), busy, at(slots, GROUP * LANES), at(space, 0))
 
-        stepped, busy = busy, 0
+        stepped = busy
+        busy = 0
         for lane in range(stepped):
-            episode, action, legal = episodes[lane], actions[lane], at(masks, lane * options)
+            episode = episodes[lane]
+            action = actions[lane]
+            legal = at(masks, lane * options)
             if memo_keys[lane]:
                 note(memo, memo_keys[lane], action)
-            time, discount = lengths[episode], discounts[lane]
+            time = lengths[episode]
+            discount = discounts[lane]
             action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else action
             if not (0 <= action < options and legal[action]):
                 raise ValueError("an illegal action")
             entry = at(log, taken * log.shape[1])
             if len(log):
-                entry[0], entry[1], entry[2] = episode, time, action
-                seen, state = at(codes, lane * width), at(states, episode * states.shape[1])
+                entry[0] = episode
+                entry[1] = time
+                entry[2] = action
+                seen = at(codes, lane * width)
+                state = at(states, episode * states.shape[1])
                 for column in range(log.shape[1] - _LOGGED):
                     entry[_LOGGED + column] = seen[column] if column < width else state[column - width]
                 for other in range(options):
@@ -177,8 +227,11 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             totals[episode] += discount * reward if time >= warmup else 0.0
             if len(log):
                 entry[3] = reward
-            lengths[episode], ended[episode], taken = time + 1, over, taken + 1
+            lengths[episode] = time + 1
+            ended[episode] = over
+            taken = taken + 1
             # Episodes that go on move to the front, so that no work goes to an empty lane.
-            episodes[busy], discounts[busy] = episode, discount * gamma
+            episodes[busy] = episode
+            discounts[busy] = discount * gamma
             busy += not (over or time + 1 == limits[episode])
     return waiting, busy, taken

@@ -84,7 +84,9 @@ class CompiledSimulator(ArraySimulator):
         self.interface = array_interface(space, actions, mask is not None, per_action)
         if observe is None and self.interface.observations.size != state_size:
             raise SurefootError("An observation of another size than the state needs an observe function.")
-        self.name, self.objective, self.state_size = name, objective or Objective(), int(state_size)
+        self.name = name
+        self.objective = objective or Objective()
+        self.state_size = int(state_size)
         self.parameters = np.ascontiguousarray(parameters, np.float64).ravel()
         self.samples_states = sample_state is not None
         self.observes = observe is not None

@@ -39,10 +39,13 @@ class Actor:
             for index, component in enumerate(policy.components if policy else ())
             if component.program is not None and not isinstance(component, Heuristic)
         }
-        self.act, self._edges = policy.act if policy else None, np.array(policy.edges if policy else [], np.float64)
-        self._starts, self._slots = np.full(len(self._edges) + 1, -1, np.int64), np.zeros((SLOTS, BLOCK), np.int64)
+        self.act = policy.act if policy else None
+        self._edges = np.array(policy.edges if policy else [], np.float64)
+        self._starts = np.full(len(self._edges) + 1, -1, np.int64)
+        self._slots = np.zeros((SLOTS, BLOCK), np.int64)
         together, self._starts[list(programs)] = kernels.joined(list(programs.values()))
-        self.legal, self.noise = np.ones(interface.actions.count, bool), np.zeros((2, BLOCK))
+        self.legal = np.ones(interface.actions.count, bool)
+        self.noise = np.zeros((2, BLOCK))
         self.picked = self._slots[PICKED].data
         space = kernels.workspace(list(programs.values()), interface.actions.count, 1)
         self._arrays = together, self.legal, self.noise[DRAW], self._slots, space
@@ -77,15 +80,18 @@ def _prepare(block: Any, key: Any, first: int, edges: Any, starts: Any, noise: A
 @cached_njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 def _glance(observation: Any, address: int, row: int) -> int:
     desk = pointer(address, np.int64)
-    codes, slots = pointer(desk[_CODES], np.float64), pointer(desk[_SLOTS], np.int64)
+    codes = pointer(desk[_CODES], np.float64)
+    slots = pointer(desk[_SLOTS], np.int64)
     row, size = (row, desk[_SIZE]) if row >= 0 else (~row, 0)  # a negative row has its codes already
     if slots[PICKED * BLOCK + row] < 0 or len(observation) != size:
         return -1
     for column in range(len(observation)):
         codes[row * desk[_WIDTH] + column] = observation[column]
-    legal, draws = pointer(desk[_LEGAL], np.uint8), pointer(desk[_DRAWS], np.float64)
+    legal = pointer(desk[_LEGAL], np.uint8)
+    draws = pointer(desk[_DRAWS], np.float64)
     batch = (codes, desk[_WIDTH], legal, np.int64(0), desk[_ACTIONS], draws, at(slots, ACTION * BLOCK))
-    programs, space = pointer(desk[_PROGRAMS], np.float32), pointer(desk[_SPACE], np.float32)
+    programs = pointer(desk[_PROGRAMS], np.float32)
+    space = pointer(desk[_SPACE], np.float32)
     choose_among(programs, at(slots, PICKED * BLOCK), batch, row, row + 1, at(slots, GROUP * BLOCK), space)
     return slots[ACTION * BLOCK + row]
 

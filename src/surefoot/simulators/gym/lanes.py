@@ -20,7 +20,8 @@ def interleaves(first: gym.Env, second: gym.Env, pick: Pick, *, seed: int, spend
     before = positions(global_generators())
     compared = 0
     for _ in range(_MOST_EPISODES):
-        one, other = player.record(first, 50), player.record(second, 50)
+        one = player.record(first, 50)
+        other = player.record(second, 50)
         if positions(global_generators()) != before or not _retrace_in_turn(second, one, first, other, spend):
             return False
         compared += len(one.moves)

@@ -51,14 +51,16 @@ def wants_batches(policy: Policy) -> bool:
 
 
 def play(simulator: "Environment", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-    meter, restores = _Meter(allowance), job.uses_states
+    meter = _Meter(allowance)
+    restores = job.uses_states
     if restores:
         envs: list[Any] = [simulator.restoring.env]
     else:
         envs = simulator.lanes(min(LANES, len(job))) if wants_batches(policy) else [simulator.env]
     if len(envs) > 1:
         return _collect(simulator, job, _in_turn(simulator, envs, policy, job, meter))
-    outcomes, actor = [], Actor(simulator.interface, policy)
+    outcomes = []
+    actor = Actor(simulator.interface, policy)
     for episode in range(len(job)):
         try:
             next(_walk(simulator, envs[0], restores, job, episode, meter, actor))
@@ -69,7 +71,8 @@ def play(simulator: "Environment", policy: Policy, job: Job, allowance: Allowanc
 
 def _in_turn(simulator: "Environment", envs: list[Any], policy: Policy, job: Job, meter: "_Meter") -> list[_Outcome]:
     outcomes: dict[int, _Outcome] = {}
-    waiting, free = iter(range(len(job))), list(envs)
+    waiting = iter(range(len(job)))
+    free = list(envs)
     actors = {id(env): Actor(simulator.interface) for env in envs}
     running: list[tuple[int, Any, _Walk, Any]] = []
     while len(outcomes) < len(job):
@@ -84,7 +87,8 @@ def _in_turn(simulator: "Environment", envs: list[Any], policy: Policy, job: Job
             actions = policy.choose(view, np.array(picks), np.array(draws))
         except ActionError as error:
             running[error.row][2].throw(error)
-        lanes, running = running, []
+        lanes = running
+        running = []
         for (episode, env, walk, _), action in zip(lanes, actions.tolist(), strict=True):
             try:
                 running.append((episode, env, walk, walk.send(action)))
@@ -96,14 +100,16 @@ def _in_turn(simulator: "Environment", envs: list[Any], policy: Policy, job: Job
 
 class _Meter:
     def __init__(self, allowance: Allowance) -> None:
-        self.allowance, self.steps = allowance, 0
+        self.allowance = allowance
+        self.steps = 0
 
 
 def _begin(
     simulator: "Environment", env: Any, job: Job, episode: int, meter: _Meter
 ) -> tuple[Any, dict[str, Any], int]:
     """Reset or restore. Gives the observation, the info, and the steps that were replayed to get there."""
-    start, seed = None if job.starts is None else job.starts[episode], reset_seed(int(job.keys[episode]))
+    start = None if job.starts is None else job.starts[episode]
+    seed = reset_seed(int(job.keys[episode]))
     replayed = 0 if start is None else env.cost(start.saved)
     if meter.steps + replayed > meter.allowance.steps:
         raise Unfinished(meter.steps)
@@ -124,14 +130,24 @@ def _walk(
     simulator: "Environment", env: Any, restores: bool, job: Job, episode: int, meter: _Meter, actor: Actor
 ) -> _Walk:
     # The inner loop is all that we add to an env's step, so whatever it needs is looked up beforehand.
-    interface, (most_steps, deadline) = simulator.interface, meter.allowance
-    limit, forced, timed = int(job.limits[episode]), int(job.first_actions[episode]), deadline < math.inf
-    start, size = None if job.starts is None else job.starts[episode], interface.observations.size
-    glance, desk, to_env, mask = actor.glance, actor.desk, actor.to_env, actor.legal
+    interface = simulator.interface
+    (most_steps, deadline) = meter.allowance
+    limit = int(job.limits[episode])
+    forced = int(job.first_actions[episode])
+    timed = deadline < math.inf
+    start = None if job.starts is None else job.starts[episode]
+    size = interface.observations.size
+    glance = actor.glance
+    desk = actor.desk
+    to_env = actor.to_env
+    mask = actor.legal
     rewards: list[float] = []
     actions: list[int] = []
-    blocks, masks, states = [], [], []
-    terminated, truncated = False, False
+    blocks = []
+    masks = []
+    states = []
+    terminated = False
+    truncated = False
 
     observation, info, replayed = _begin(simulator, env, job, episode, meter)
     step = env.step
@@ -140,7 +156,8 @@ def _walk(
         actor.prepare(block, job.keys[episode], first)
         if interface.timed:
             block[:, -1] = job.time_left[episode] - first - np.arange(len(block))
-        last, failure = limit - first, None
+        last = limit - first
+        failure = None
         # The rows before this one need nothing but an action, and the allowance covers them.
         plain = int(min(last, most_steps - meter.steps)) if actor.direct and not (job.keep_states or truncated) else 0
         try:
@@ -148,7 +165,9 @@ def _walk(
                 try:
                     action = glance(observation, desk, row) if row < plain and "action_mask" not in info else -1
                 except Exception:  # not a flat float32 array, and the next ones will hardly be
-                    action, plain, actor.direct = -1, 0, False
+                    action = -1
+                    plain = 0
+                    actor.direct = False
                 if action < 0:
                     try:
                         block[row, :size] = interface.observations.flatten(observation)
@@ -177,7 +196,8 @@ def _walk(
                 if timed and time.time() > deadline:
                     raise Unfinished(meter.steps)
                 if forced >= 0:
-                    action, forced = forced, -1
+                    action = forced
+                    forced = -1
                 actions.append(action)
                 meter.steps += 1
                 observation, reward, terminated, truncated, info = step(to_env(action))
@@ -272,5 +292,6 @@ def _collect(simulator: "Environment", job: Job, outcomes: list[_Outcome]) -> Ep
             _final_codes(simulator, codes, lengths),
             states if job.keep_states else None,
         )
-    ended, replayed = np.array([outcome.ended for outcome in outcomes]), sum(outcome.replayed for outcome in outcomes)
+    ended = np.array([outcome.ended for outcome in outcomes])
+    replayed = sum(outcome.replayed for outcome in outcomes)
     return Episodes(totals, lengths, ended, np.array([[rewards.min(), rewards.max()]]), trace, replayed)

@@ -119,7 +119,8 @@ def _self_check(candidate: Restorable, player: Player) -> str | None:
 def _trial(candidate: Restorable, depth: int, length: int, player: Player) -> int:
     """Compare the true future of one state with its futures after restoring. Gives the steps compared."""
     info = _advance(candidate, depth, player)
-    snapshot, handles = candidate.save(), candidate.contents().handles
+    snapshot = candidate.save()
+    handles = candidate.contents().handles
     noise = new_seed(player.rng)
     candidate.refresh(noise)
     future, _ = player.walk(candidate, info, length)

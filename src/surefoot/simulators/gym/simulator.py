@@ -57,7 +57,8 @@ class Environment:
         self.make = make
         self.spend = Tally(spend)
         self.check_rewards = self.spend.rewards  # the least and the greatest that the checks' random play has met
-        self.get_state, self.set_state = get_state, set_state
+        self.get_state = get_state
+        self.set_state = set_state
         self.name = name_of(env)
         # Checks draw from a stream of their own, so what they find does not depend on the run's seed.
         self.checks = Stream("checks")

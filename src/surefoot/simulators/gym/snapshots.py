@@ -60,7 +60,8 @@ class ByUser(Restorable):
 
     def __init__(self, env: gym.Env, get_state: Callable[..., Any], set_state: Callable[..., Any]) -> None:
         super().__init__(env)
-        self._get_state, self._set_state = get_state, set_state
+        self._get_state = get_state
+        self._set_state = set_state
 
     def save(self) -> Any:
         # Copied both ways, as the user's functions may well hand over the env's own arrays.
@@ -133,7 +134,8 @@ class ByReplay(Restorable):
         self._actions: list[Any] = []
 
     def reset(self, *, seed: int) -> tuple[Any, dict[str, Any]]:
-        self._leg, self._actions = _Leg(None, seed, (), 0), []
+        self._leg = _Leg(None, seed, (), 0)
+        self._actions = []
         return super().reset(seed=seed)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -156,7 +158,8 @@ class ByReplay(Restorable):
                 super().refresh(leg.seed)
             for action in leg.actions:
                 self.env.step(copy(action))
-        self._leg, self._actions = snapshot, []
+        self._leg = snapshot
+        self._actions = []
         self.refresh(seed)
         return snapshot.steps
 

@@ -21,7 +21,8 @@ from surefoot.spaces.masks import MaskInInfo, Path
 # A variable that keeps its value through this many resets is not an episode's noise.
 _RESETS = 16
 # How many more envs are compared after the second, and how many if making one draws from a global generator.
-_MORE, _MORE_IF_IT_DRAWS = 3, 15
+_MORE = 3
+_MORE_IF_IT_DRAWS = 15
 
 Reset = Callable[[gym.Env], object]
 
@@ -110,7 +111,8 @@ class Twins:
 def redrawn_in_copies(env: gym.Env, reset: Reset) -> list[str]:
     """The variables in which two copies differ. Copying an EzPickle env runs its __init__ again."""
     try:
-        one, other = deepcopy(env), deepcopy(env)
+        one = deepcopy(env)
+        other = deepcopy(env)
         reset(one)
         reset(other)
         found = digests(one)
