@@ -141,7 +141,7 @@ def noting(original, jobs: list):
     def play(workers, policy, job, plan, *others):
         simulator, began = workers._simulator, time.perf_counter()
         parts = original(workers, policy, job, plan, *others)
-        if not chunks.is_check(policy) and not chunks.restores(simulator, job):
+        if not policy.is_local and not chunks.restores(simulator, job):
             by_episode = not isinstance(simulator, surefoot.CompiledSimulator)
             jobs.append((time.perf_counter() - began, len(job) if by_episode else len(plan)))
         return parts

@@ -194,7 +194,7 @@ class _Inquiry:
         for first in range(0, len(keys), together):
             some = keys[first : first + together]
             starts = np.repeat(self.start, len(some), axis=0) if restart and self.start is not None else None
-            script = _InOneBatch(runner.simulator.interface, [_Script(actions)])
+            script = Policy(runner.simulator.interface, [_Script(actions)])
             options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
             parts.append(runner.play(script, some, starts=starts, record=True, **options))  # type: ignore[arg-type]
         episodes: Episodes = join(parts)
@@ -205,14 +205,11 @@ class _Inquiry:
         return max(1, _MOST_NUMBERS // (steps * (interface.width + interface.actions.count)))
 
 
-class _InOneBatch(Policy):
-    """As a subclass, it is played in this process and in one batch."""
-
-
 class _Script:
     """Takes its actions in turn, and a random one where the next is illegal or there is none."""
 
     program = None
+    is_local = True
 
     def __init__(self, actions: list[int]) -> None:
         self._actions = iter(actions)

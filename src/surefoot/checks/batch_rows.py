@@ -25,6 +25,8 @@ _NOISY_RUNS = 8
 class _Lockstep(Policy):
     """Random legal actions, the same in every row and every batch, so that only the simulator makes rows differ."""
 
+    is_local = True
+
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner.simulator.interface, [Uniform()])
         self._shared = np.random.default_rng(0)

@@ -90,6 +90,8 @@ def _examine_insider(
 class _Noting(Policy):
     """Keeps the env's own observations, since codes lose their types."""
 
+    is_local = True
+
     def __init__(self, runner: Runner, rule: Rule | Heuristic) -> None:
         super().__init__(runner.simulator.interface, [rule])
         self.observations: list[Any] = []

@@ -65,6 +65,11 @@ class Policy:
                     shares[component] = shares.get(component, 0.0) + share * weight
         return Policy(self.interface, list(shares), list(shares.values()))
 
+    @property
+    def is_local(self) -> bool:
+        """Whether playing changes it or records in it, so that it must see its episodes in this process, in order."""
+        return any(getattr(component, "is_local", False) for component in self.components)
+
     @cached_property
     def edges(self) -> list[float]:
         """A uniform pick below the first edge takes the first component, and so on."""

@@ -21,11 +21,6 @@ from surefoot.spaces.interface import Interface
 _PLAIN_WIDTH = 32
 
 
-def is_check(policy: Policy) -> bool:
-    """The checks play with subclasses, which must see their episodes in this process and in one batch."""
-    return type(policy) is not Policy
-
-
 def native_count(interface: Interface, episodes: int, steps: float, chunk_steps: int) -> int:
     """The most chunks that native code is worth entering for."""
     units = 2 * steps * max(1, interface.width / _PLAIN_WIDTH) / chunk_steps

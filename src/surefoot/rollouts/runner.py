@@ -186,7 +186,7 @@ class Runner:
         """The job's chunks, which never depend on the workers."""
         interface = self.simulator.interface
         pace = self.pace(policy)
-        if chunks.is_check(policy):
+        if policy.is_local:
             count = 1
         elif pace.native:
             count = chunks.native_count(interface, len(job), steps, pace.chunk_steps)

@@ -48,7 +48,7 @@ class Workers:
     def play(self, policy: Policy, job: Job, plan: list[Job], steps: float, allowance: Allowance) -> list[Episodes]:
         """The episodes of the job, in parts and in order. `plan` is its chunks, and `steps` a guess at its size."""
         is_native = self._simulator.pace(policy).native
-        leaves = self._may_leave and (self._on_cluster or not is_native) and not chunks.is_check(policy)
+        leaves = self._may_leave and (self._on_cluster or not is_native) and not policy.is_local
         if not leaves or not (remote := self._hire()).takes(policy, job):
             return self._here(policy, job, plan, allowance)
         kind = (is_native, self._simulator.pace(policy).batch_dependent)

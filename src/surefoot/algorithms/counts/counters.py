@@ -45,6 +45,7 @@ class Walker:
     """A policy component that moves its counters as it acts. It only gathers data, and is never offered."""
 
     program = None
+    is_local = True
 
     def __init__(self, round: Round) -> None:
         self._interface = round.policy.interface

@@ -80,6 +80,7 @@ class _Agent:
     plan: np.ndarray  # (states, actions) scores, −∞ outside the known states
 
     program = None
+    is_local = True
 
     def probabilities(self, view: View) -> np.ndarray:
         actions = np.empty(len(view), np.int64)
