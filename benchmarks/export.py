@@ -20,7 +20,6 @@ from surefoot.api.session import session
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.without_code import LeaningError
 from surefoot.policies.components import View
-from surefoot.policies.ranking import is_deterministic
 from surefoot.rollouts.budget import Budget
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import join
@@ -48,7 +47,7 @@ def feed(policy: surefoot.Policy, view: View) -> dict[str, np.ndarray]:
         inputs["mask"] = view.masks
     if interface.timed:
         inputs["time_left"] = view.codes[:, -1].astype(np.int64)
-    if not is_deterministic(policy):
+    if not policy.is_deterministic:
         inputs["draw"] = np.random.default_rng(0).random(len(view), np.float32)
     return inputs
 

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from surefoot import CompiledSimulator, Policy
 from surefoot.networks.network import Network
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.problems import LostSales
 from surefoot.seeding import Stream, reset_seed
 from surefoot.simulators.compiled import loop as native

@@ -25,7 +25,7 @@ import surefoot
 from surefoot.api.options import Settings
 from surefoot.api.session import session
 from surefoot.networks.network import Network
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.problems import LostSales, Tetris
 from surefoot.rollouts import chunks

@@ -17,8 +17,8 @@ from surefoot.api.distill import distill
 from surefoot.api.export import export
 from surefoot.api.reopening import Past
 from surefoot.estimation.paired import Pairs
-from surefoot.policies.components import Neural, Table
-from surefoot.policies.ranking import Ranking
+from surefoot.policies.neural import Neural
+from surefoot.policies.tables import Ranking, Table
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.distilled import Distilled
 

@@ -16,10 +16,9 @@ import surefoot
 from surefoot import Policy, SurefootError
 from surefoot.algorithms import distillation
 from surefoot.api.export import export
-from surefoot.policies.components import Table, Uniform
-from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
+from surefoot.policies.tables import Ranking, Table, Uniform
 from surefoot.spaces.interface import Interface
 
 MOSTLY = AlwaysTest(alpha=0.75)

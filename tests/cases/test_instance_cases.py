@@ -15,7 +15,7 @@ import surefoot
 from surefoot import SurefootError, check, compare, evaluate, improve
 from surefoot.checks import guard
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import Ranking
+from surefoot.policies.tables import Ranking
 from surefoot.rollouts.remote.shipping import pack, unpack
 from surefoot.simulators.gym import restoring, twins
 from surefoot.simulators.gym.simulator import Environment

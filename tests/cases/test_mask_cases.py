@@ -75,7 +75,7 @@ def test_an_entry_that_only_shares_a_name_is_no_mask():
 
 
 def read(space, mask):
-    return Interface.of(spaces.Discrete(1), space).read_mask(mask).astype(int).tolist()
+    return Interface.of(spaces.Discrete(1), space).action_space.read_mask(mask).astype(int).tolist()
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from scipy.stats import chisquare
 from surefoot.api.export import export
 from surefoot.errors import SurefootError
 from surefoot.networks.network import Network
-from surefoot.policies.components import Neural, Table, Uniform, View
+from surefoot.policies.components import View
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import Ranking
+from surefoot.policies.tables import Ranking, Table, Uniform
 from surefoot.spaces.choices import Choices
 from surefoot.spaces.interface import Interface
 

@@ -7,7 +7,7 @@ from surefoot.cpi.parts import Proposal
 from surefoot.models.learn import learn_model
 from surefoot.models.transitions import Transitions
 from surefoot.networks.network import Network
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.seeding import Stream
 
 

@@ -206,7 +206,11 @@ def test_a_policy_takes_and_gives_the_logs_own_values(read, tmp_path, ages, acti
 
 def test_far_apart_action_codes_are_only_the_logged_ones():
     steps = Transitions.from_arrays([0, 1, 0], [499, 9_999, 999], [0, 0, 0], [1, 0, 1])
-    assert [steps.interface.action(index) for index in range(steps.interface.actions.count)] == [499, 999, 9_999]
+    assert [steps.interface.action_space.to_env(index) for index in range(steps.interface.actions.count)] == [
+        499,
+        999,
+        9_999,
+    ]
     assert steps.actions.tolist() == [0, 2, 1]
 
 

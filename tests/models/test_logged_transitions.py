@@ -23,7 +23,7 @@ def test_a_file_gives_its_steps(tmp_path, text):
     steps = read(tmp_path, text)
     assert steps.codes.tolist() == [[1, 0.5], [2, 0.25]]
     assert steps.next_codes.tolist() == [[2, 0.25], [2, 0.25]]
-    assert [steps.interface.action(index) for index in steps.actions] == [2, 3]
+    assert [steps.interface.action_space.to_env(index) for index in steps.actions] == [2, 3]
     assert steps.rewards.tolist() == [-1.5, 4]
     assert (steps.first.tolist(), steps.ended.tolist()) == ([True, False], [False, True])
 

@@ -10,8 +10,10 @@ from surefoot import Policy, SurefootError
 from surefoot.networks.network import Network
 from surefoot.policies import kernels
 from surefoot.policies.adapting import table_policy
-from surefoot.policies.components import Neural, Table, Uniform, View
+from surefoot.policies.components import View
+from surefoot.policies.neural import Neural
 from surefoot.policies.rules import Rule
+from surefoot.policies.tables import Table, Uniform
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
 

@@ -13,8 +13,9 @@ from surefoot import Objective, Policy, SurefootError
 from surefoot.errors import OutOfBudget
 from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy
-from surefoot.policies.components import Neural, Uniform
+from surefoot.policies.neural import Neural
 from surefoot.policies.rules import Rule
+from surefoot.policies.tables import Uniform
 from surefoot.problems import LostSales
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner

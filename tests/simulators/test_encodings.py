@@ -51,18 +51,18 @@ def test_a_value_survives_its_codes_and_an_encoding_survives_storage(space):
 @given(nested(finite, 2))
 def test_actions_and_their_numbers_match_one_to_one(space):
     interface = Interface.of(spaces.Discrete(1), space)
-    actions = [interface.action(index) for index in range(interface.actions.count)]
+    actions = [interface.action_space.to_env(index) for index in range(interface.actions.count)]
     assert all(map(space.contains, actions))
-    assert [interface.action_index(action) for action in actions] == list(range(len(actions)))
-    assert data_equivalence(actions[0], interface.action(0))
+    assert [interface.action_space.from_env(action) for action in actions] == list(range(len(actions)))
+    assert data_equivalence(actions[0], interface.action_space.to_env(0))
 
 
 def test_every_form_of_mask_for_several_dimensions():
     interface = Interface.of(spaces.Discrete(1), spaces.MultiDiscrete([2, 3]))
     joint = np.outer([0, 1], [1, 0, 1])
     for mask in (joint, joint.ravel(), [0, 1, 1, 0, 1], (np.array([0, 1]), np.array([1, 0, 1]))):
-        assert interface.read_mask(mask).tolist() == joint.ravel().tolist()
+        assert interface.action_space.read_mask(mask).tolist() == joint.ravel().tolist()
     with pytest.raises(ValueError, match="4 flags for 6 actions"):
-        interface.read_mask([1] * 4)
+        interface.action_space.read_mask([1] * 4)
     with pytest.raises(ValueError, match="could be one for each action or"):
-        Interface.of(spaces.Discrete(1), spaces.MultiDiscrete([2, 2])).read_mask([1] * 4)
+        Interface.of(spaces.Discrete(1), spaces.MultiDiscrete([2, 2])).action_space.read_mask([1] * 4)

@@ -9,11 +9,13 @@ from surefoot.algorithms.learning import annealed, as_neural, collect, new_score
 from surefoot.cpi.parts import Round
 from surefoot.estimation.paired import next_block
 from surefoot.networks.losses import imitation
-from surefoot.policies.components import Neural, Table, View, greedy
+from surefoot.policies.components import View
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import Ranking, is_deterministic
+from surefoot.policies.tables import Ranking, Table
 from surefoot.policies.tabulating import PLAIN, all_states, table_obstacle
 from surefoot.simulators.episodes import join
+from surefoot.spaces.actions import greedy
 
 # Shares of the whole budget. The rest is the certificate's.
 LEARNING_SHARE = 0.2
@@ -35,7 +37,7 @@ class Candidate:
 
 def candidates(round: Round) -> list[Candidate]:
     """Stand-ins for the round's policy, as many as the budget lasts for."""
-    if is_deterministic(round.policy):
+    if round.policy.is_deterministic:
         return [Candidate("the run's own policy, which tosses no coin", round.policy)]
     found = list(_heaviest(round.policy))
     with round.runner.budget.at_most(LEARNING_SHARE):

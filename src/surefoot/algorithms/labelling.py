@@ -9,9 +9,9 @@ import numpy as np
 from surefoot.algorithms import learning
 from surefoot.cpi.parts import Round
 from surefoot.estimation.advantages import Visits, branch_returns, draw_visits, lookahead
-from surefoot.policies.components import action_flags
 from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import join
+from surefoot.spaces.actions import action_flags
 
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024

@@ -6,9 +6,10 @@ from surefoot.cpi.parts import Round
 from surefoot.networks.losses import imitation
 from surefoot.networks.network import LossGradient, Network
 from surefoot.policies import scorers
-from surefoot.policies.components import Neural, Uniform
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.scorers import HIDDEN
+from surefoot.policies.tables import Uniform
 from surefoot.rollouts.runner import RESET_COST
 from surefoot.seeding import with_shared_seeds
 from surefoot.simulators.episodes import Episodes, join

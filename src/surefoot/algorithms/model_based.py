@@ -28,7 +28,7 @@ from surefoot.models.transitions import Transitions
 from surefoot.networks.network import Network
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.restarts.distributions import Mixture, Start, Uniform
 from surefoot.rollouts.budget import Budget

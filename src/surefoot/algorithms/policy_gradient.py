@@ -16,9 +16,10 @@ from surefoot.estimation.advantages import lambda_returns
 from surefoot.limits import MAX_TABLE_PAIRS
 from surefoot.networks.losses import softmax
 from surefoot.networks.network import Network
-from surefoot.policies.components import Table, one_hot
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Table
 from surefoot.simulators.episodes import Episodes
+from surefoot.spaces.actions import one_hot
 
 TABLE_RATE = 10.0
 NETWORK_RATE = 0.005

@@ -19,8 +19,10 @@ from surefoot.limits import MAX_TABLE_PAIRS
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network
 from surefoot.policies import regressors
-from surefoot.policies.components import Table, View, action_flags, greedy
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Table
+from surefoot.spaces.actions import action_flags, greedy
 
 # The share of random actions along plain episodes, without which only the held policy's own would get labels.
 EXPLORATION = 0.3

@@ -20,7 +20,6 @@ from surefoot.exports.onnx_model import onnx_model
 from surefoot.exports.without_code import LeaningError, without_code
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import is_deterministic
 from surefoot.policies.tabulating import table_obstacle
 from surefoot.records import Certificate
 from surefoot.rollouts.budget import Budget
@@ -197,7 +196,7 @@ def _as_csv(policy: Policy, legend: Legend, certificate: Certificate | None) -> 
 
 
 def _as_onnx(policy: Policy, legend: Legend, certificate: Certificate | None) -> tuple[bytes, bool, list[str]]:
-    fixed = is_deterministic(policy)
+    fixed = policy.is_deterministic
     notes = ["Take the output `action`."]
     if not fixed:
         notes = [

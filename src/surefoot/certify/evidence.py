@@ -11,8 +11,8 @@ from surefoot.checks.noiseless import plays_without_noise
 from surefoot.estimation.paired import Pairs, next_block
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
+from surefoot.policies.tables import Ranking
 from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
 

@@ -17,11 +17,12 @@ import numpy as np
 
 from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
 from surefoot.errors import OutOfBudget
-from surefoot.policies.components import View, action_flags
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
+from surefoot.spaces.actions import action_flags
 
 # An outcome is common if this many of so many tries meet it.
 COMMON = 3

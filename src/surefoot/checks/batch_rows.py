@@ -11,8 +11,9 @@ from surefoot.checks.env_probes import Probe
 from surefoot.checks.statistics import move_together
 from surefoot.introspection.generators import global_generators, positions
 from surefoot.introspection.variables import names, variables
-from surefoot.policies.components import Uniform, View
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Uniform
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 

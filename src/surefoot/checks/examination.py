@@ -11,7 +11,7 @@ from surefoot.checks.horizon import fit_horizon
 from surefoot.errors import OutOfBudget, PolicyError, SimulatorError
 from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy, uniform_policy
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream

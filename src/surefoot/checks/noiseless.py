@@ -21,7 +21,6 @@ from surefoot.introspection.generators import positions
 from surefoot.introspection.object_state import capture
 from surefoot.introspection.variables import generators_in, variables
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import is_deterministic
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream, uniforms
@@ -41,7 +40,7 @@ _UNREPEATABLE = {"id", "open", "input"}
 
 def plays_without_noise(runner: Runner, policy: Policy) -> bool:
     [first, *others] = policy.components
-    if others or not (is_deterministic(policy) or isinstance(first, Rule | Heuristic)):
+    if others or not (policy.is_deterministic or isinstance(first, Rule | Heuristic)):
         return False
     simulator: Any = runner.simulator
     compiled = isinstance(simulator, CompiledSimulator)

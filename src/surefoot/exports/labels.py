@@ -49,6 +49,8 @@ def every_mask(interface: Interface, masks: Any) -> np.ndarray:
         rows = [masks(interface.observation(codes)) for codes in everything.codes] if callable(masks) else list(masks)
         if len(rows) != encoding.count:
             raise ValueError(f"{len(rows):,} masks for {encoding.count:,} states")
-        return np.array([interface.read_mask(row) if np.hstack(row).any() else everything.masks[0] for row in rows])
+        return np.array(
+            [interface.action_space.read_mask(row) if np.hstack(row).any() else everything.masks[0] for row in rows]
+        )
     except Exception as error:
         raise SurefootError(f"masks must give each state's legal actions; got {error!r}.") from error

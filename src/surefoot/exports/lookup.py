@@ -8,7 +8,7 @@ import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import Ranking, is_deterministic
+from surefoot.policies.tables import Ranking
 from surefoot.policies.tabulating import all_states
 from surefoot.spaces.encoding import Encoding
 
@@ -62,7 +62,7 @@ def named_leaves(name: str, encoding: Encoding) -> Iterator[tuple[str, Encoding]
 
 def _preferences(policy: Policy, actions: list[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:
     """Every action in the order in which a deterministic policy would take it, which serves for any mask."""
-    if not is_deterministic(policy):
+    if not policy.is_deterministic:
         raise SurefootError(
             "This policy's probabilities depend on the action mask, and the masks of the states are not known. Pass "
             "the MDP again (problem), or a function from a state to its mask (masks), or export to ONNX, which takes "

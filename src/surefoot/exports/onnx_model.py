@@ -10,9 +10,10 @@ from surefoot.errors import SurefootError
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
 from surefoot.networks.network import Network
-from surefoot.policies.components import Component, Neural, Table, Uniform
+from surefoot.policies.components import Component
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import Ranking, is_deterministic
+from surefoot.policies.tables import Ranking, Table, Uniform
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
 
@@ -35,7 +36,7 @@ def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) ->
     graph.output("probabilities", probabilities, np.float32, [interface.actions.count])
     scores = probabilities
     valid = batch.valid
-    if not is_deterministic(policy):
+    if not policy.is_deterministic:
         # A runtime seeds its own generator alike each time that it opens a model, so the caller brings the draw.
         draw = graph.reshape(graph.input("draw", np.float32, []), -1, 1)
         scores = _past_the_draw(graph, probabilities, draw)

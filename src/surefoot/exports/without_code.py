@@ -8,11 +8,11 @@ import numpy as np
 from surefoot.checks.rule_memory import inspect_rule
 from surefoot.errors import PolicyError
 from surefoot.introspection.variables import variables
-from surefoot.policies.components import Component, Table, View
+from surefoot.policies.components import Component, View
 from surefoot.policies.policy import Missing, Policy
-from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.policies.tables import Ranking, Table
 from surefoot.policies.tabulating import PLAIN, all_states, table_obstacle
 from surefoot.simulators.gym.adapter import is_env
 from surefoot.spaces.interface import Interface

@@ -9,7 +9,8 @@ from surefoot.models.model import Model, Outcome, provenance, stray_penalty
 from surefoot.models.transitions import Transitions
 from surefoot.networks.network import Network
 from surefoot.objective import Objective
-from surefoot.policies.components import Component, Neural
+from surefoot.policies.components import Component
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.simulators.batched.noise import Noise

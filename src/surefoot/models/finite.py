@@ -6,8 +6,9 @@ from surefoot.models.counts import Counts
 from surefoot.models.model import Model, Outcome, provenance, stray_penalty
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
-from surefoot.policies.components import Table, View
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Table
 from surefoot.simulators.batched.noise import Noise
 from surefoot.spaces.interface import Interface
 

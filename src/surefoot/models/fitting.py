@@ -9,7 +9,7 @@ import numpy as np
 from surefoot.networks.losses import imitation, softmax, squared_error
 from surefoot.networks.network import LossGradient, Network
 from surefoot.policies import regressors
-from surefoot.policies.components import one_hot
+from surefoot.spaces.actions import one_hot
 from surefoot.spaces.interface import Interface
 
 HIDDEN = (64, 64)

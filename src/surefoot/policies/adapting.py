@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.policies.components import Table, Uniform
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Rule
+from surefoot.policies.tables import Table, Uniform
 from surefoot.spaces.choices import Choice
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
@@ -69,7 +69,7 @@ def _certainties(interface: Interface, entries: np.ndarray) -> np.ndarray:
         if action is None or (isinstance(action, float) and math.isnan(action)):
             continue
         try:
-            weights[state, interface.action_index(action)] = 1
+            weights[state, interface.action_space.from_env(action)] = 1
         except ValueError as error:
             raise SurefootError(
                 f"Entry {state} of the policy's table is {error}. A state that needs no action may hold None or NaN."

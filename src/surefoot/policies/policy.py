@@ -10,7 +10,9 @@ import numpy as np
 from surefoot.errors import PolicyError
 from surefoot.policies import kernels
 from surefoot.policies.components import Component, View
+from surefoot.policies.neural import Neural
 from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.policies.tables import Ranking, Table
 from surefoot.spaces.interface import Interface
 from surefoot.spaces.masks import mask_at
 
@@ -27,7 +29,9 @@ class Policy:
     def __call__(self, observation: Any, mask: Any = None, *, time_left: int | None = None) -> Any:
         """An action in the env's own terms."""
         view = self._view([observation], None if mask is None else [mask], time_left)
-        return self.interface.action(self.act(observation, view.codes[0], view.masks[0], *self._draws(1)[:, 0]))
+        return self.interface.action_space.to_env(
+            self.act(observation, view.codes[0], view.masks[0], *self._draws(1)[:, 0])
+        )
 
     def probabilities(self, observations: Any, masks: Any = None, *, time_left: Any = None) -> np.ndarray:
         """(batch, actions), for an array or a list of the env's own observations."""
@@ -45,7 +49,9 @@ class Policy:
         if not self.interface.observations.is_batch(observation):
             return np.asarray(self(observation, action_masks)), None
         view = self._view(self.interface.observations.unstack(observation), action_masks, None)
-        return np.array([self.interface.action(index) for index in self.choose(view, *self._draws(len(view)))]), None
+        return np.array(
+            [self.interface.action_space.to_env(index) for index in self.choose(view, *self._draws(len(view)))]
+        ), None
 
     def seed(self, seed: int | None) -> None:
         """Seed the draws that calling the policy makes. Until then they come from fresh entropy."""
@@ -69,6 +75,16 @@ class Policy:
     def is_local(self) -> bool:
         """Whether playing changes it or records in it, so that it must see its episodes in this process, in order."""
         return any(getattr(component, "is_local", False) for component in self.components)
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether it is one network or table that gives one action, whatever the observation and the mask."""
+        component = self.components[0]
+        if len(self.components) > 1:
+            return False
+        if isinstance(component, Table):
+            return not self.interface.masked and bool((np.count_nonzero(component.weights, axis=1) == 1).all())
+        return isinstance(component, Ranking) or (isinstance(component, Neural) and not component.soft)
 
     @cached_property
     def edges(self) -> list[float]:
@@ -135,13 +151,13 @@ class Policy:
                 raise PolicyError(f"Got {len(masks)} masks for {len(observations)} observations.")
             try:
                 for row, mask in enumerate(masks):
-                    flags[row] = interface.read_mask(mask)
+                    flags[row] = interface.action_space.read_mask(mask)
             except ValueError as error:
                 raise PolicyError(f"The policy was given {error}.") from None
         return View(codes, flags, observations)
 
 
-class Missing:
+class Missing(Component):
     """Stands in a loaded policy for a function of the user's that has not been passed again."""
 
     program = None

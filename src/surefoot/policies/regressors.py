@@ -8,7 +8,8 @@ import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.networks.network import MOST_CATEGORIES, spread
-from surefoot.policies.components import View, greedy
+from surefoot.policies.components import Component, View
+from surefoot.spaces.actions import greedy
 from surefoot.spaces.interface import Interface
 
 # scikit-learn's trees read float32, which leaves few digits to a column whose spread is below this share of its mean.
@@ -73,7 +74,7 @@ def predict(model: Any, inputs: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Regressors:
+class Regressors(Component):
     """One model an action, None for an action with too few labels. Where actions have features, one model for all."""
 
     interface: Interface

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import PolicyError, SurefootError
-from surefoot.policies.components import View, one_hot
+from surefoot.policies.components import Component, View
 from surefoot.policies.trained import Samples, preparation
+from surefoot.spaces.actions import one_hot
 from surefoot.spaces.interface import Interface
 
 _REBUILT = (
@@ -26,7 +27,7 @@ class ActionError(PolicyError):
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(Component):
     """A function of the env's own observation, or an object with `predict`.
 
     It is also given the mask if it has a parameter named `mask`, `action_mask` or `action_masks`.
@@ -116,12 +117,12 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False)
-class Heuristic:
+class Heuristic(Component):
     """An array simulator's own rule, which takes a batch of observations. `program` is set if it is compiled."""
 
     interface: Interface
     simulator: Any
-    program: np.ndarray | None
+    program: np.ndarray | None = None
 
     @property
     def name(self) -> str:
@@ -149,7 +150,7 @@ class Heuristic:
 
 def _legal_index(interface: Interface, name: str, action: Any, mask: np.ndarray, row: int = 0) -> int:
     try:
-        index = interface.action_index(action)
+        index = interface.action_space.from_env(action)
         if not mask[index]:
             raise ValueError(f"{action!r}, which the mask forbids")
     except ValueError as cause:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from surefoot.policies.components import Neural, Table, Uniform, View
-from surefoot.policies.ranking import Ranking
+from surefoot.policies.components import View
+from surefoot.policies.neural import Neural
+from surefoot.policies.tables import Ranking, Table, Uniform
 from surefoot.spaces.interface import Interface
 
 # A spreadsheet opens about a million rows.

@@ -37,7 +37,7 @@ class SimulatorEnv(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         simulator = self.simulator
         try:
-            index = simulator.interface.action_index(action)
+            index = simulator.interface.action_space.from_env(action)
         except ValueError as error:
             raise SurefootError(f"{simulator.name} was given {error}.") from None
         replaced = simulator.interface.masked and not self._legal[index]

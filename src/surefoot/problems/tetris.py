@@ -7,7 +7,7 @@ import numpy as np
 from surefoot.errors import SurefootError
 from surefoot.networks.network import Network
 from surefoot.objective import Objective
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.problems import tetris_kernels as kernels
 from surefoot.simulators.batched.simulator import unbounded

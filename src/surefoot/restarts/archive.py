@@ -7,7 +7,7 @@ import numpy as np
 from surefoot.cpi.parts import Round
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import uniform_policy
-from surefoot.policies.components import Neural
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.scorers import new_scorer
 from surefoot.restarts.cells import Grid, fit_grid

@@ -8,12 +8,13 @@ import numpy as np
 
 from surefoot.errors import StoredRunError
 from surefoot.networks.network import Network, weight_count
-from surefoot.policies.components import Component, Neural, Table, Uniform, View
+from surefoot.policies.components import Component, View
+from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Missing
 from surefoot.policies.probes import RuleProbes
-from surefoot.policies.ranking import Ranking
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Heuristic, Rule
+from surefoot.policies.tables import Ranking, Table, Uniform
 from surefoot.runs.format import NETWORK_ARRAYS
 from surefoot.runs.regressors import dump_models, load_models
 from surefoot.spaces.interface import Interface

@@ -10,7 +10,6 @@ import numpy as np
 
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.policies.policy import Policy
-from surefoot.policies.ranking import is_deterministic
 from surefoot.records import Certificate
 from surefoot.runs import components
 from surefoot.runs.format import dumps, loads
@@ -75,7 +74,7 @@ class Distilled:
             policy = Policy(
                 facts.interface, [components.load(arrays["component"].tobytes(), facts.interface, [], None)]
             )
-            if not is_deterministic(policy):
+            if not policy.is_deterministic:
                 raise ValueError("its policy is not deterministic")
         # Damage shows as whatever the zip or JSON reader happens to raise.
         except Exception as error:

@@ -8,9 +8,10 @@ import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
-from surefoot.policies.components import Uniform, View
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
+from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.batched import loop
 from surefoot.simulators.episodes import Allowance, Episodes, Job

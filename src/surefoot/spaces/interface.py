@@ -1,6 +1,5 @@
-"""What a policy sees and what it may do, with actions numbered from 0."""
+"""What a policy sees and what it may do."""
 
-import reprlib
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +9,14 @@ from msgspec import Struct
 
 from surefoot.limits import MAX_ACTIONS, UnsupportedError, require_at_most
 from surefoot.spaces import masks
+from surefoot.spaces.actions import ActionSpace, Enumerated
 from surefoot.spaces.encoding import Encoding, require_observation_size
 from surefoot.spaces.forms import Form
 
 
 class Interface(Struct, frozen=True, dict=True, eq=False):
     observations: Encoding
-    actions: Encoding
+    actions: Encoding  # how they are stored; `action_space` says what they mean
     masked: bool = False
     per_action: bool = False  # the observation is (actions, features): a row that describes each action
     timed: bool = False  # the steps left follow the observation, as one more column of codes
@@ -62,32 +62,11 @@ class Interface(Struct, frozen=True, dict=True, eq=False):
         """Columns in a row of codes."""
         return self.observations.size + self.timed
 
+    @property
+    def step_width(self) -> int:
+        """About how many numbers a recorded step holds."""
+        return self.width + self.action_space.step_width
+
     @cached_property
-    def _values(self) -> list[Any]:
-        return [self.actions.decode(codes) for codes in self.actions.codes_at(np.arange(self.actions.count))]
-
-    def action(self, index: int) -> Any:
-        """The action in the env's own terms."""
-        if self.actions.kind == "discrete":
-            return self._values[index]
-        # A fresh object each time: an env may change the array that it is given.
-        return self.actions.decode(self.actions.flatten(self._values[index]))
-
-    def action_index(self, action: Any) -> int:
-        """The number of an action given in the env's own terms. Raises ValueError if it is none of them."""
-        if self.actions.kind == "discrete" and not self.actions.values and isinstance(action, int | np.integer):
-            index = int(action) - self.actions.starts[0]
-            if 0 <= index < self.actions.counts[0]:
-                return index
-        try:
-            codes = self.actions.flatten(action)[None].astype(np.float64, casting="same_kind")
-        except (TypeError, ValueError, LookupError):
-            codes = np.full((1, self.actions.size), np.nan)
-        if self.actions.invalid(codes)[0]:
-            known = reprlib.repr(self._values) if self.actions.values else f"{self.action(0)} to {self.action(-1)}"
-            raise ValueError(f"{action!r}, which is not one of the actions {known}")
-        return int(self.actions.indices(codes)[0])
-
-    def read_mask(self, mask: Any) -> np.ndarray:
-        """(actions,) legal flags. Raises ValueError for a mask of an unknown form, or one that allows nothing."""
-        return masks.read_mask(self.actions, mask)
+    def action_space(self) -> ActionSpace:
+        return Enumerated(self.actions)

@@ -16,8 +16,9 @@ from surefoot.algorithms.offsets import counts_less_offset
 from surefoot.cpi.parts import Memory, Proposal, Round
 from surefoot.models.counts import Counts
 from surefoot.native.jit import kernel
-from surefoot.policies.components import View, one_hot
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.spaces.actions import one_hot
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.offsets import counts_less_offset
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.models.counts import Counts
-from surefoot.policies.components import View, one_hot
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.spaces.actions import one_hot
 from surefoot.spaces.interface import Interface
 
 FIRST_TRIES = 4

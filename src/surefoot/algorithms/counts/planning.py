@@ -12,8 +12,9 @@ from surefoot.algorithms.regression import held_table
 from surefoot.models.counts import Counts
 from surefoot.native.jit import kernel
 from surefoot.objective import Objective
-from surefoot.policies.components import Table, View
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Table
 
 # A table cannot see the clock, so it is greedy under a discount, and the best discount depends on the problem. These
 # are tried, as multiples of 1 / horizon.

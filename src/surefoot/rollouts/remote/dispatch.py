@@ -18,10 +18,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from surefoot.errors import SurefootError, WorkerError
-from surefoot.policies.components import Uniform
 from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Rule
+from surefoot.policies.tables import Uniform
 from surefoot.policies.tabulating import PLAIN
 from surefoot.rollouts.chunks import cut, spans
 from surefoot.rollouts.remote.executors import Crew

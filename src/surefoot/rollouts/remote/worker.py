@@ -12,8 +12,8 @@ from threadpoolctl import ThreadpoolController
 
 from surefoot.errors import SurefootError, WorkerError
 from surefoot.introspection.generators import reseed
-from surefoot.policies.components import Uniform
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Uniform
 from surefoot.rollouts.chunks import in_order
 from surefoot.rollouts.remote.shipping import Parcel, generators_of, unpack
 from surefoot.simulators.episodes import Episodes, Job, Revocable, Unfinished, join

@@ -55,9 +55,9 @@ class Actor:
         self.glance: Any = _fixed_glance() if programs else None
         # Whether observations may go to `glance` as they come.
         self.direct = bool(programs) and not interface.masked and interface.observations.kind == "array"
-        self.to_env: Callable[[int], Any] = interface.action
+        self.to_env: Callable[[int], Any] = interface.action_space.to_env
         if interface.actions.kind == "discrete":
-            self.to_env = list(map(interface.action, range(interface.actions.count))).__getitem__
+            self.to_env = list(map(interface.action_space.to_env, range(interface.actions.count))).__getitem__
 
     def prepare(self, block: np.ndarray, key: np.uint64, first: int) -> None:
         """Draw the noise of the steps from `first`, whose codes will go in `block`, and see what each picks."""

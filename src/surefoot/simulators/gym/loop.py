@@ -245,7 +245,9 @@ def _check(
         return
 
     def place(step: int) -> str:
-        return job.place(episode, max(step, 0), simulator.interface.action(actions[step]) if step >= 0 else None)
+        return job.place(
+            episode, max(step, 0), simulator.interface.action_space.to_env(actions[step]) if step >= 0 else None
+        )
 
     for step in range(first, len(rewards) if bad_row < 0 else first + bad_row):
         if not math.isfinite(rewards[step]):

@@ -13,8 +13,9 @@ import numpy as np
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.introspection.variables import Variable
 from surefoot.objective import Objective
-from surefoot.policies.components import Uniform, View
+from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.gym import loop
@@ -219,7 +220,7 @@ class Environment:
         if info and "action_mask" in info:
             if not self.interface.masked:
                 raise UnusableValue("an action mask from step but none from reset")
-            return self.interface.read_mask(info["action_mask"])
+            return self.interface.action_space.read_mask(info["action_mask"])
         if not self.interface.masked:
             return self._all_legal
         if not env.has_wrapper_attr("action_masks"):
@@ -228,7 +229,7 @@ class Environment:
             given = env.get_wrapper_attr("action_masks")()
         except Exception as error:
             raise UnusableValue(f"no action mask, as action_masks() raised {error!r}") from error
-        return self.interface.read_mask(given)
+        return self.interface.action_space.read_mask(given)
 
     def pick(self, env: gym.Env, info: dict[str, Any], generator: np.random.Generator) -> Any:
         """A random legal action."""
@@ -236,7 +237,7 @@ class Environment:
             legal = np.flatnonzero(self.mask(env, info))
         except UnusableValue as error:
             raise SimulatorError(f"The environment gave {error}.") from error
-        return self.interface.action(legal[generator.integers(len(legal))])
+        return self.interface.action_space.to_env(legal[generator.integers(len(legal))])
 
     def snapshot_at(self, state: Any) -> Snapshot:
         """A snapshot of one of the user's own states.
@@ -254,7 +255,7 @@ class Environment:
             if self.interface.observations.invalid(self.interface.observations.flatten(observation)[None])[0]:
                 raise ValueError("it is outside the observation space")
             if path := self.interface.mask_path:
-                mask = self.interface.read_mask(mask_at(path, observation))
+                mask = self.interface.action_space.read_mask(mask_at(path, observation))
                 return Snapshot(restorable.save(), deepcopy(observation), mask)
             if "action_mask" in info and not restorable.env.has_wrapper_attr("action_masks"):
                 raise ValueError("the mask of a restored state can only come from an action_masks() method")
