@@ -1,6 +1,6 @@
 """Parts with no learning in them, so that tests of certificates and stored runs do not depend on a learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,3 +66,10 @@ def interrupt_at(kind: str, **fields: Any) -> Any:
             raise KeyboardInterrupt
 
     return callback
+
+
+def as_learned(simulator: surefoot.BatchedSimulator, note: str) -> surefoot.BatchedSimulator:
+    """The same simulator, declaring that it was learned from data."""
+    capabilities = replace(simulator.capabilities, model="fitted", notes=(note,))
+    simulator.__class__ = type("Learned", (type(simulator),), {"capabilities": capabilities})
+    return simulator

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from surefoot.native import jit
 
-PACKAGE = Path(jit.__file__).parent
-CALLEE = "from surefoot.compiling import inner_kernel\n\n@inner_kernel\ndef answer():\n    return {}\n"
+PACKAGE = Path(jit.__file__).parents[1]
+CALLEE = "from surefoot.native.jit import inner_kernel\n\n@inner_kernel\ndef answer():\n    return {}\n"
 CALLER = """
 import numba
 from surefoot.callee import answer
@@ -51,9 +51,9 @@ def output_of(code, folder):
 
 def test_native_code_is_kept_until_a_callee_in_another_file_changes(tmp_path):
     package = tmp_path / "surefoot"
-    package.mkdir()
-    for name in ("jit.py", "seeding.py"):
-        shutil.copy(PACKAGE / name, package)
+    (package / "native").mkdir(parents=True)
+    for name in ("native/jit.py", "seeding.py"):
+        shutil.copy(PACKAGE / name, package / name)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
     (package / "callee.py").write_text(CALLEE.format(1))

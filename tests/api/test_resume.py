@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hostile import noisy, rare
-from offers import AlwaysTest, Offer, improve_on, interrupt_at, ladder, of_kind
+from offers import AlwaysTest, Offer, as_learned, improve_on, interrupt_at, ladder, of_kind
 
 import surefoot
 from surefoot.confidence.stakes import audit_stake, step_stake
@@ -314,15 +314,14 @@ def test_a_run_cannot_be_resumed_as_another(tmp_path, change, message):
 
 @pytest.mark.parametrize("kind", ["started", "accepted", "stopped", "finished"])
 def test_a_run_in_a_model_never_reads_as_certified(tmp_path, capsys, kind):
-    model = ladder().problem
-    model.model_notes = ("the model was learned from a log.",)
+    model = as_learned(ladder().problem, "the model was learned from a log.")
     settings = {"baseline": [0, 0], "workers": 1, "progress": True, "callback": interrupt_at(kind)}
     results = [surefoot.improve(model, out=tmp_path, **PARTS | settings), surefoot.load(tmp_path)]
     with pytest.raises(StoredRunError, match="learned model"):
         carry_on(tmp_path, max_steps=1e5)
     for result in [*results, carry_on(tmp_path, problem=model), surefoot.load(tmp_path)]:
         assert result.certificate.verdict == "uncertified"
-        assert model.model_notes[0] in result.certificate.notes
+        assert model.capabilities.notes[0] in result.certificate.notes
         assert " certified" not in str(result)
     assert " certified" not in capsys.readouterr().err
 

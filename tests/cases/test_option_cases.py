@@ -10,7 +10,7 @@ import pytest
 from cues import Cue, problem, wrong
 
 from surefoot import MDP, BatchedSimulator, Objective, SurefootError, evaluate, improve, load
-from surefoot.rollouts import runner
+from surefoot.simulators.compiled import simulator
 from surefoot.simulators.gym.simulator import Environment
 
 
@@ -149,9 +149,8 @@ def test_max_steps_holds_to_a_tenth(form, max_steps):
 
 
 def test_one_seed_gives_one_result_at_any_number_of_workers(monkeypatch):
-    monkeypatch.setattr(
-        runner, "NATIVE", replace(runner.NATIVE, min_batch=16, chunk_steps=2**10)
-    )  # so that threads get work
+    small = replace(simulator.NATIVE, min_batch=16, chunk_steps=2**10)  # so that threads get work
+    monkeypatch.setattr(simulator, "NATIVE", small)
     generator = np.random.default_rng(0)
     table = MDP(generator.dirichlet(np.ones(4), (4, 2)), generator.random((4, 2)), gamma=0.9)
     runs = ((1, 0), (2, 0), (2, 1))

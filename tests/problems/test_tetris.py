@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 import surefoot
 from surefoot.problems import Tetris
-from surefoot.simulators.compiled import loop as native
 
 # The game again, cell by cell. Boards, and these shapes of I O T S Z J L, are (rows, columns) with row 0 lowest.
 SHAPES = [
@@ -121,7 +120,7 @@ def test_pieces_are_uniform_and_the_same_on_any_board_after_any_move():
 
 def test_dt10_scores_about_its_published_5000_lines_in_native_code():
     game, games = Tetris(), 36
-    assert native.can_run(game, game.dt10())
+    assert game.pace(game.dt10()).native
     # Scores are close to exponential, so their deviation is their mean.
     assert surefoot.evaluate(game, game.dt10(), episodes=games).estimate == pytest.approx(5_000, rel=3 / games**0.5)
     assert surefoot.evaluate(game, episodes=games).estimate < 2

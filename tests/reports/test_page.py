@@ -16,7 +16,7 @@ from fixtures.make_run_v1 import Dial, lowest
 from hostile import noisy, rare
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from offers import AlwaysTest, Offer, improve_on, ladder
+from offers import AlwaysTest, Offer, as_learned, improve_on, ladder
 
 import surefoot
 from surefoot.cli import main
@@ -107,8 +107,7 @@ def reverted(out):
 
 
 def in_a_model(out):
-    model = ladder().problem
-    model.model_notes = ("the model was learned from a log.",)
+    model = as_learned(ladder().problem, "the model was learned from a log.")
     return surefoot.improve(model, baseline=[0, 0], chooser=Offer([2, 2]), step=AlwaysTest(), workers=1, out=out)
 
 
@@ -174,7 +173,7 @@ def test_a_version_1_run_gives_a_report_that_says_what_it_lacks(tmp_path):
     assert "stored by an earlier version" not in text(surefoot.resume(folder, max_steps=4_000, **parts).report)
 
 
-@pytest.mark.parametrize("broken", ["api.reporting.page", "api.run.sample_states", "api.run.write_evidence"])
+@pytest.mark.parametrize("broken", ["api.report.page", "runs.driver.sample_states", "runs.driver.write_attachment"])
 def test_no_failure_of_the_report_loses_the_run(tmp_path, monkeypatch, broken):
     def fail(*arguments):
         raise OSError("broken")

@@ -6,6 +6,7 @@ from typing import Any
 
 from surefoot.api.options import Settings
 from surefoot.api.session import session
+from surefoot.api.types import PolicyLike, Problem
 from surefoot.checks.examination import UNCHECKED, Examination
 from surefoot.checks.findings import Checkup, Finding
 from surefoot.errors import OutOfBudget, SimulatorError, SurefootError
@@ -34,9 +35,9 @@ TOPICS: dict[str, Callable[[Examination], Finding]] = {
 
 
 def check(
-    problem: Any,
+    problem: Problem,
     *,
-    baseline: Any = None,
+    baseline: PolicyLike | None = None,
     objective: Objective | str | None = None,
     gamma: float | None = None,
     horizon: int | None = None,

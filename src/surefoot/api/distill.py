@@ -1,12 +1,12 @@
 """`distill`: one deterministic policy in place of a run's mixture, with a certificate of its own."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
 from surefoot.algorithms.distillation import candidates, pick
 from surefoot.api.options import Settings
 from surefoot.api.reopening import Past, missing
+from surefoot.api.types import PathLike, PolicyLike, Problem, Regressor, Workers
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
@@ -30,18 +30,18 @@ _NO_BUDGET = Distilled(None, None, "the budget ran out before the test began. Ra
 
 
 def distill(
-    run: Result | str | os.PathLike[str],
+    run: Result | PathLike,
     *,
-    problem: Any = None,
-    baseline: Any = None,
-    regressor: Any = None,
+    problem: Problem | None = None,
+    baseline: PolicyLike | None = None,
+    regressor: Regressor | None = None,
     env_kwargs: dict[str, Any] | None = None,
     delta: float | None = None,
     return_range: tuple[float, float] | None = None,
     max_steps: float | None = None,
     max_seconds: float | None = None,
     seed: int = 0,
-    workers: Any = None,
+    workers: Workers | None = None,
     progress: bool = False,
 ) -> Distilled:
     """One greedy network or table that beats the run's baseline, or word that none could be certified.

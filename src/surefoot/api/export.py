@@ -1,16 +1,19 @@
 """`export`: a policy as a file that works without Surefoot."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from surefoot.api.distill import distill
 from surefoot.api.options import Settings
 from surefoot.api.reopening import Past
 from surefoot.api.session import session
+from surefoot.api.types import PathLike, PolicyLike, Problem, Regressor
 from surefoot.checks.guard import Guard
 from surefoot.errors import SurefootError
 from surefoot.exports.labels import every_mask, legend_of
@@ -55,17 +58,17 @@ class Exported:
 
 
 def export(
-    source: Result | Distilled | Policy | str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
+    source: Result | Distilled | Policy | PathLike,
+    out: PathLike | None = None,
     *,
     format: str | None = None,
     deterministic: bool = False,
     overwrite: bool = False,
-    problem: Any = None,
-    baseline: Any = None,
-    regressor: Any = None,
+    problem: Problem | None = None,
+    baseline: PolicyLike | None = None,
+    regressor: Regressor | None = None,
     env_kwargs: dict[str, Any] | None = None,
-    masks: Any = None,
+    masks: Callable[[Any], Any] | np.ndarray | None = None,
     **distilling: Any,
 ) -> Exported:
     """Write a policy as an ONNX model or a CSV look-up table, or a distilled one as an .npz file.
@@ -99,7 +102,12 @@ def export(
         held = result
         policy = result.policy
         if deterministic:
-            again = {"problem": problem, "baseline": baseline, "regressor": regressor, "env_kwargs": env_kwargs}
+            again: dict[str, Any] = {
+                "problem": problem,
+                "baseline": baseline,
+                "regressor": regressor,
+                "env_kwargs": env_kwargs,
+            }
             held = distill(result, **again, **distilling)
             if (policy := held.policy) is None:
                 raise SurefootError(f"Nothing was written. {held}")

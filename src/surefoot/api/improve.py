@@ -1,23 +1,18 @@
 """`improve`: the main job."""
 
 import math
-import os
-import platform
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
-from importlib import metadata
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from surefoot.api.options import Settings
 from surefoot.api.parts import loop_for
-from surefoot.api.problems import entry_for
-from surefoot.api.report import leave_report, typed_command
+from surefoot.api.report import leave_report
 from surefoot.api.session import default_budget, session
+from surefoot.api.stored_options import manifest_for
+from surefoot.api.types import ChooserLike, PathLike, PolicyLike, Problem, Regressor, RestartsLike, StepLike, Workers
 from surefoot.certify.certifier import Certifier
-from surefoot.checks.guard import Guard
 from surefoot.checks.horizon import fit_horizon
 from surefoot.cpi.state import State
 from surefoot.estimation.side_measures import measure_names
@@ -26,42 +21,23 @@ from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
 from surefoot.reports.progress import shown
 from surefoot.rollouts.budget import Budget
-from surefoot.runs.driver import Run, is_interruption, run_checks
-from surefoot.runs.format import FORMAT, VERSION
+from surefoot.runs.driver import Run, is_interruption
 from surefoot.runs.history import History
-from surefoot.runs.manifest import Grant, Manifest
+from surefoot.runs.manifest import Grant
+from surefoot.runs.recorder import Recorder
 from surefoot.runs.regressors import require_storable
 from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer, require_unused
 
-_LIBRARIES = ("surefoot", "numpy", "scipy", "numba", "gymnasium", "scikit-learn", "skops", "lightgbm")
-# The settings that a manifest lists. The others have fields of their own, or do not change what a run does.
-STORED_SETTINGS = (
-    "regressor",
-    "chooser",
-    "restarts",
-    "step",
-    "epsilon",
-    "target",
-    "max_steps",
-    "max_seconds",
-    "seed",
-    "get_state",
-    "set_state",
-    "use_time",
-    "headroom",
-)
-_ASKED = ("objective", "gamma", "horizon", "warmup", "return_range", "env_kwargs")
-
 
 def improve(
-    problem: Any,
+    problem: Problem,
     *,
-    baseline: Any = None,
-    regressor: Any = None,
-    chooser: Any = "auto",
-    restarts: Any = "auto",
-    step: Any = "certified",
+    baseline: PolicyLike | None = None,
+    regressor: Regressor | None = None,
+    chooser: ChooserLike = "auto",
+    restarts: RestartsLike = "auto",
+    step: StepLike = "certified",
     objective: Objective | str | None = None,
     gamma: float | None = None,
     horizon: int | None = None,
@@ -73,8 +49,8 @@ def improve(
     max_steps: float | None = None,
     max_seconds: float | None = None,
     seed: int = 0,
-    workers: Any = None,
-    out: str | os.PathLike[str] | None = None,
+    workers: Workers | None = None,
+    out: PathLike | None = None,
     callback: Callable[[AnyRecord], object] | None = None,
     progress: bool = False,
     env_kwargs: dict[str, Any] | None = None,
@@ -132,69 +108,23 @@ def improve(
         printing = stack.enter_context(shown(runner, progress))
         steps, seconds = (None if math.isinf(x) else float(x) for x in (budget.max_steps, budget.max_seconds))
         grant = Grant(steps, seconds, elastic=budget.elastic)
-        history = History(policy, State(policy))
-        guard = Guard(runner)
         loop = loop_for(settings, Certifier(runner, settings.delta), policy)
-        run = Run(history, loop, guard, grant, measures, headroom, printing, callback)
+        recorder = Recorder(History(policy, State(policy)), loop, grant, printing, callback)
+        run = Run(recorder, measures, headroom)
         try:
-            if folder is not None and (learner := regressor_in(settings)) is not None:
-                require_storable(learner, runner.simulator.interface)
-            if checked := run_checks(guard, history):
+            if folder is not None and settings.any_regressor is not None:
+                require_storable(settings.any_regressor, runner.simulator.interface)
+            if checked := run.check():
                 fit_horizon(runner, [policy])
                 run.sides.check(policy)
             if folder is not None:
                 writer = stack.enter_context(closing(Writer(folder)))
-                writer.create(_manifest(problem, baseline, settings, run), history, run.checkpoint(), guard.rules)
-                run.writer = writer
+                manifest = manifest_for(problem, baseline, settings, run)
+                writer.create(manifest, recorder.history, recorder.checkpoint(), run.guard.rules)
+                recorder.writer = writer
                 stack.callback(leave_report, folder)
             return run.go(checked)
         except BaseException as error:
             if is_interruption(error):
                 return run.interrupted()
             raise
-
-
-def regressor_in(settings: Settings) -> Any:
-    """The regressor that the run learns with, also where it came inside a chooser."""
-    return getattr(settings.chooser, "regressor", None) if settings.regressor is None else settings.regressor
-
-
-def _manifest(problem: Any, baseline: Any, settings: Settings, run: Run) -> Manifest:
-    runner = run.runner
-    probes = []
-    with runner.budget.at_most(0.2):
-        probes = run.guard.fingerprint()
-    libraries = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            libraries[name] = metadata.version(name)
-    return Manifest(
-        FORMAT,
-        VERSION,
-        libraries,
-        entry_for(problem, runner.simulator, settings, probes),
-        runner.simulator.interface,
-        runner.objective,
-        float(settings.delta),
-        runner.return_range,
-        {name: _plain(getattr(settings, name)) for name in STORED_SETTINGS} | {"measures": settings.measures},
-        baseline=[],
-        model_notes=list(run.guard.notes) if runner.simulator.capabilities.model else None,
-        asked={"baseline": _plain(baseline)} | {name: _as_asked(getattr(settings, name)) for name in _ASKED},
-        command=typed_command.get(),
-    )
-
-
-def _as_asked(value: Any) -> Any:
-    if isinstance(value, Objective):
-        return {"objective": {name: part for name, part in vars(value).items() if name != "open_ended" or part}}
-    if isinstance(value, dict):
-        return {"own": "dict"} if value else None
-    return _plain(value) if isinstance(value, str) or not np.iterable(value) else [float(end) for end in value]
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict) and all(isinstance(name, str) for name in value):
-        return {"mixture": {name: float(weight) for name, weight in value.items()}}
-    value = value.item() if getattr(value, "shape", None) == () else value
-    return value if isinstance(value, str | int | float | None) else {"own": type(value).__name__}

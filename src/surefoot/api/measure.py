@@ -8,6 +8,7 @@ from typing import Any
 from surefoot.api.options import Settings, require_count
 from surefoot.api.rendering import show_episodes
 from surefoot.api.session import default_budget, session
+from surefoot.api.types import PolicyLike, Problem, Workers
 from surefoot.certify.audit import USUAL_PAIRS
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
@@ -26,9 +27,9 @@ from surefoot.seeding import Stream
 
 
 def compare(
-    problem: Any,
-    baseline: Any,
-    candidate: Any,
+    problem: Problem,
+    baseline: PolicyLike | None,
+    candidate: PolicyLike,
     *,
     delta: float = 0.05,
     return_range: tuple[float, float] | None = None,
@@ -40,7 +41,7 @@ def compare(
     warmup: int | None = None,
     max_steps: float | None = None,
     max_seconds: float | None = None,
-    workers: Any = None,
+    workers: Workers | None = None,
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
     measures: str | Sequence[str] | None = None,
@@ -60,8 +61,8 @@ def compare(
 
 
 def evaluate(
-    problem: Any,
-    policy: Any = None,
+    problem: Problem,
+    policy: PolicyLike | None = None,
     *,
     delta: float = 0.05,
     return_range: tuple[float, float] | None = None,
@@ -73,7 +74,7 @@ def evaluate(
     warmup: int | None = None,
     max_steps: float | None = None,
     max_seconds: float | None = None,
-    workers: Any = None,
+    workers: Workers | None = None,
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
     measures: str | Sequence[str] | None = None,

@@ -2,41 +2,52 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
+from surefoot.api.types import ChooserLike, Regressor, RestartsLike, StepLike, Workers
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
+
+
+def _setting(default: Any) -> Any:
+    """An option that a stored run keeps, and that holds when it is resumed."""
+    return field(default=default, metadata={"stored": "setting"})
+
+
+def _asked(default: Any) -> Any:
+    """An option whose effect a stored run keeps elsewhere. As given, it serves only to repeat the call."""
+    return field(default=default, metadata={"stored": "asked"})
 
 
 @dataclass(frozen=True)
 class Settings:
     """`improve` documents each of them."""
 
-    regressor: Any = None
-    chooser: Any = "auto"
-    restarts: Any = "auto"
-    step: Any = "certified"
-    objective: Objective | str | None = None
-    gamma: float | None = None
-    horizon: int | None = None
-    warmup: int | None = None
+    regressor: Regressor | None = _setting(None)
+    chooser: ChooserLike = _setting("auto")
+    restarts: RestartsLike = _setting("auto")
+    step: StepLike = _setting("certified")
+    epsilon: float | None = _setting(None)
+    target: float | None = _setting(None)
+    max_steps: float | None = _setting(None)
+    max_seconds: float | None = _setting(None)
+    seed: int = _setting(0)
+    get_state: Callable[..., Any] | None = _setting(None)
+    set_state: Callable[..., Any] | None = _setting(None)
+    use_time: bool = _setting(False)
+    headroom: bool = _setting(False)
+    objective: Objective | str | None = _asked(None)
+    gamma: float | None = _asked(None)
+    horizon: int | None = _asked(None)
+    warmup: int | None = _asked(None)
+    return_range: tuple[float, float] | None = _asked(None)
+    env_kwargs: dict[str, Any] | None = _asked(None)
     delta: float = 0.05
-    epsilon: float | None = None
-    return_range: tuple[float, float] | None = None
-    target: float | None = None
-    max_steps: float | None = None
-    max_seconds: float | None = None
-    seed: int = 0
-    workers: Any = None
-    env_kwargs: dict[str, Any] | None = None
-    get_state: Callable[..., Any] | None = None
-    set_state: Callable[..., Any] | None = None
-    use_time: bool = False
-    headroom: bool = False
-    measures: Any = None
+    measures: Sequence[str] | None = None
+    workers: Workers | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **others: Any) -> "Settings":
@@ -69,6 +80,11 @@ class Settings:
             raise SurefootError(f"env_kwargs must be a dict; got {self.env_kwargs!r}.")
         if not isinstance(self.objective, Objective | str | None):
             raise SurefootError(f"objective must be a surefoot.Objective or its kind's name; got {self.objective!r}.")
+
+    @property
+    def any_regressor(self) -> Regressor | None:
+        """The regressor that the run learns with, also where it came inside a chooser."""
+        return getattr(self.chooser, "regressor", None) if self.regressor is None else self.regressor
 
     def objective_for(self, own: Objective) -> Objective:
         """The problem's own objective, changed as these settings ask. Its horizon may still be open."""

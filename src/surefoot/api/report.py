@@ -1,11 +1,11 @@
 """`report`, and the page that every stored run leaves behind."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+from surefoot.api.types import PathLike
 from surefoot.errors import StoredRunError, SurefootError
 from surefoot.reports.page import is_report, page
 from surefoot.runs.files import write_whole
@@ -16,7 +16,7 @@ from surefoot.runs.result import Result
 typed_command: ContextVar[list[str] | None] = ContextVar("typed_command", default=None)
 
 
-def report(run: str | os.PathLike[str] | Result, out: str | os.PathLike[str] | None = None) -> Path:
+def report(run: PathLike | Result, out: PathLike | None = None) -> Path:
     """Write a stored run's report, one HTML page that works offline, and give its path.
 
     `out` is a file or a folder that exists, by default the run's own. Only an earlier report is ever overwritten.

@@ -1,6 +1,5 @@
 """`load` and `resume`. Neither runs code that the folder names: the user passes their own code again."""
 
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -9,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.api.improve import regressor_in
 from surefoot.api.options import Settings
 from surefoot.api.parts import loop_for
 from surefoot.api.problems import as_simulator, from_entry
 from surefoot.api.report import leave_report, withdraw_report
 from surefoot.api.session import session
+from surefoot.api.stored_options import settings_from
+from surefoot.api.types import PathLike, PolicyLike, Problem, Regressor, Workers
 from surefoot.certify.certifier import Certifier
 from surefoot.checks.guard import Guard
 from surefoot.cpi.schedule import Schedule
@@ -27,15 +27,22 @@ from surefoot.reports.progress import shown
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.rollouts.watchdog import watchdog
-from surefoot.runs.driver import Run, is_interruption, run_checks
+from surefoot.runs.driver import Run, is_interruption
 from surefoot.runs.manifest import Grant, Manifest
 from surefoot.runs.reading import StoredRun, read_manifest, read_run
+from surefoot.runs.recorder import Recorder
 from surefoot.runs.result import Result
 from surefoot.runs.writing import Writer
 from surefoot.simulators.protocol import Simulator
 
 
-def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = None, regressor: Any = None) -> Result:
+def load(
+    path: PathLike,
+    *,
+    baseline: PolicyLike | None = None,
+    problem: Problem | None = None,
+    regressor: Regressor | None = None,
+) -> Result:
     """A stored run's result, finished or not.
 
     A policy that still leans on the user's own `baseline`, or on the heuristic of their `problem`, needs it again
@@ -50,14 +57,14 @@ def load(path: str | os.PathLike[str], *, baseline: Any = None, problem: Any = N
 
 
 def resume(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
-    problem: Any = None,
-    baseline: Any = None,
+    problem: Problem | None = None,
+    baseline: PolicyLike | None = None,
     max_steps: float | None = None,
     max_seconds: float | None = None,
     target: float | None = None,
-    workers: Any = None,
+    workers: Workers | None = None,
     callback: Callable[[AnyRecord], object] | None = None,
     progress: bool = False,
     **own: Any,
@@ -70,12 +77,14 @@ def resume(
     """
     folder = Path(path).expanduser().absolute()
     manifest = read_manifest(folder)
-    settings = _settings(manifest, own, max_steps=max_steps, max_seconds=max_seconds, target=target, workers=workers)
+    settings = settings_from(
+        manifest, own, max_steps=max_steps, max_seconds=max_seconds, target=target, workers=workers
+    )
     with ExitStack() as stack:
         writer = stack.enter_context(closing(Writer(folder)))
         writer.lock()
         runner = stack.enter_context(session(_problem(manifest, problem), settings, Budget(max_steps, max_seconds)))
-        stored = read_with(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+        stored = read_with(folder, manifest, baseline, runner.simulator, settings.any_regressor)
         _require_baseline(stored.history.baseline)
         records = stored.history.records
         finished = (
@@ -89,15 +98,15 @@ def resume(
             run = _carried_on(stored, settings, runner, writer)
             if max_seconds is None:  # the clock is the stored run's, which the session did not know
                 stack.enter_context(watchdog(runner.budget))
-            checked = run_checks(run.guard, run.history) and is_same_problem(manifest, run.guard)
-            run.progress = stack.enter_context(shown(runner, progress))
-            run.callback = callback
+            checked = run.check() and is_same_problem(manifest, run.guard)
+            run.recorder.progress = stack.enter_context(shown(runner, progress))
+            run.recorder.callback = callback
             stack.callback(leave_report, folder)
             withdraw_report(folder)
             return run.go(checked)
         except BaseException as error:
             if is_interruption(error):
-                stored = read_with(folder, manifest, baseline, runner.simulator, regressor_in(settings))
+                stored = read_with(folder, manifest, baseline, runner.simulator, settings.any_regressor)
                 return stored.result(folder, manifest)
             raise
 
@@ -125,9 +134,8 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
     writer.committed = stored.committed
     writer.files = stored.files
     loop = loop_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
-    return Run(
-        replace(history, state=state), loop, Guard(runner), grant, settings.measures, settings.headroom, writer=writer
-    )
+    recorder = Recorder(replace(history, state=state), loop, grant, writer=writer)
+    return Run(recorder, settings.measures, settings.headroom)
 
 
 def _free(steps: int) -> None:
@@ -192,22 +200,3 @@ def is_same_problem(manifest: Manifest, guard: Guard) -> bool:
                 "give other episodes. Pass the same one, or start a new run with this run's policy as its baseline."
             )
     return same
-
-
-def _settings(manifest: Manifest, own: dict[str, Any], **given: Any) -> Settings:
-    stored = dict(manifest.settings)
-    for name, value in manifest.settings.items():
-        if isinstance(value, dict) and "own" in value:
-            if own.get(name) is None:
-                raise StoredRunError(
-                    f"The run used your own {name}, a {value['own']}. Pass it again: resume(path, {name}=...)."
-                )
-            stored[name] = own.pop(name)
-        elif isinstance(value, dict):
-            stored[name] = value.get("mixture")
-    env_kwargs = own.pop("env_kwargs", None)
-    if changed := [name for name, value in own.items() if value is not None and value != stored.get(name)]:
-        raise StoredRunError(
-            f"A resumed run keeps its settings, so {changed[0]} cannot be given. Start a new run for that."
-        )
-    return Settings.among(stored | given, objective=manifest.objective, delta=manifest.delta, env_kwargs=env_kwargs)

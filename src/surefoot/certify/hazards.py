@@ -17,7 +17,7 @@ import numpy as np
 
 from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
 from surefoot.errors import OutOfBudget
-from surefoot.policies.components import View
+from surefoot.policies.components import Component, View
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
@@ -203,13 +203,12 @@ class _Inquiry:
 
     def _room(self, steps: int) -> int:
         interface = self.runner.simulator.interface
-        return max(1, _MOST_NUMBERS // (steps * (interface.width + interface.actions.count)))
+        return max(1, _MOST_NUMBERS // (steps * interface.step_width))
 
 
-class _Script:
+class _Script(Component):
     """Takes its actions in turn, and a random one where the next is illegal or there is none."""
 
-    program = None
     is_local = True
 
     def __init__(self, actions: list[int]) -> None:

@@ -13,7 +13,7 @@ _QUANTILES = {"Worst episode": 0, "Edge of the worst 1%": 0.01, "Edge of the wor
 
 
 def distributions(result: Result, pairs: AuditReturns | None, lacking: str) -> Section:
-    """`lacking` says why a file of evidence may be missing."""
+    """`lacking` says why an attachment may be missing."""
     heading = "Good and bad episodes"
     audit = audited(result.certificate)
     if not audit.episodes:

@@ -10,7 +10,7 @@ from surefoot.reports import outcomes, states, timeline
 from surefoot.reports.charts import Table
 from surefoot.reports.command_line import baseline_name, recipe
 from surefoot.reports.verdict import answers, assumptions, policy_name, verdict
-from surefoot.runs.attachments import AuditReturns, StateSample, read_evidence
+from surefoot.runs.attachments import AuditReturns, StateSample, read_attachment
 from surefoot.runs.manifest import Manifest
 from surefoot.runs.reading import read_manifest, read_outline
 from surefoot.runs.result import Result
@@ -31,8 +31,8 @@ def page(folder: Path) -> str:
     manifest = read_manifest(folder)
     stored = read_outline(folder, manifest)
     result = stored.result(folder, manifest)
-    pairs = read_evidence(folder, stored.committed, AuditReturns)
-    sample = read_evidence(folder, stored.committed, StateSample)
+    pairs = read_attachment(folder, stored.committed, AuditReturns)
+    sample = read_attachment(folder, stored.committed, StateSample)
     lacking = _why_lacking(manifest, result)
     sections = [
         timeline.progress(result),

@@ -41,14 +41,14 @@ class StateSample:
     obstacle: str  # why a part is missing
 
 
-Evidence = TypeVar("Evidence", AuditReturns, StateSample)
+Attachment = TypeVar("Attachment", AuditReturns, StateSample)
 
 
-def write_evidence(folder: Path, committed: Committed, evidence: AuditReturns | StateSample) -> None:
-    replace_file(folder / evidence.file, components.pack({"about": _about(committed), **vars(evidence)}))
+def write_attachment(folder: Path, committed: Committed, attachment: AuditReturns | StateSample) -> None:
+    replace_file(folder / attachment.file, components.pack({"about": _about(committed), **vars(attachment)}))
 
 
-def read_evidence(folder: Path, committed: Committed, kind: type[Evidence]) -> Evidence | None:
+def read_attachment(folder: Path, committed: Committed, kind: type[Attachment]) -> Attachment | None:
     """None if the file is missing or damaged, or is about a policy that the run has since moved on from."""
     try:
         arrays = components.unpack((folder / kind.file).read_bytes())

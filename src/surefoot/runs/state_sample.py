@@ -76,7 +76,7 @@ class _Sampler:
         runner = self.runner
         budget = self.runner.budget
         parts = list[Episodes]()
-        room = _MOST_NUMBERS / (self.interface.width + self.interface.actions.count)
+        room = _MOST_NUMBERS / self.interface.step_width
         steps = min(np.clip(budget.steps / 20, FEWEST_STEPS, MOST_STEPS), room, budget.affords(1, 0, share=0.9))
         limit = int(np.clip(steps / 4, 1, runner.objective.steps))
         began = budget.steps

@@ -21,6 +21,7 @@ from surefoot.policies.rules import Heuristic
 from surefoot.simulators.arrays import BATCHED, ArraySimulator
 from surefoot.simulators.batched.simulator import array_interface, unbounded
 from surefoot.simulators.compiled import (
+    choice,  # noqa: F401  (the import gives Numba `noise.choice`)
     kernels,
     loop,
 )

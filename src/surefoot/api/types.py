@@ -1,0 +1,73 @@
+"""What the verbs accept, so that an editor can show it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from surefoot.cpi.parts import Chooser, StepRule
+from surefoot.policies.policy import Policy
+from surefoot.simulators.arrays import ArraySimulator
+from surefoot.simulators.protocol import Restarts
+
+
+class Env(Protocol):
+    """A Gymnasium env, an old `gym` env, or any object that acts like one."""
+
+    def reset(self, *arguments: Any, **options: Any) -> Any: ...
+
+    def step(self, action: Any, /) -> Any: ...
+
+
+class FiniteProblem(Protocol):
+    """An `MDP`. That class is slow to import, so it is named by what it has."""
+
+    @property
+    def gamma(self) -> float: ...
+
+    @property
+    def rewards(self) -> np.ndarray: ...
+
+
+class Predictor(Protocol):
+    """A Stable-Baselines3 model, a scikit-learn classifier, or the like."""
+
+    def predict(self, observation: Any, /) -> Any: ...
+
+
+class Regressor(Predictor, Protocol):
+    """In the style of scikit-learn."""
+
+    def fit(self, inputs: Any, targets: Any, /) -> Any: ...
+
+
+class DaskClient(Protocol):
+    def scatter(self, data: Any, /) -> Any: ...
+
+
+BuiltProblem: TypeAlias = Env | ArraySimulator | FiniteProblem
+# A string is a Gymnasium id, or the name of a bundled problem.
+Problem: TypeAlias = str | BuiltProblem | Callable[..., BuiltProblem]
+# A sequence or an array is a finite problem's table.
+PolicyLike: TypeAlias = (
+    Policy | Callable[..., Any] | Predictor | np.ndarray | Sequence[Any] | Literal["uniform", "heuristic"]
+)
+ChooserName: TypeAlias = Literal[
+    "auto", "scout", "branching", "regression", "counts", "counters", "e3", "model", "policy_gradient"
+]
+ChooserLike: TypeAlias = ChooserName | str | Chooser
+# A number is a fixed α.
+StepLike: TypeAlias = Literal["certified", "theorem"] | float | StepRule
+# A function samples one state, a sequence lists states or weighted parts, and a mapping gives each part its weight.
+RestartsLike: TypeAlias = (
+    Literal["auto", "start", "uniform", "archive"]
+    | Restarts
+    | Callable[[np.random.Generator], Any]
+    | Sequence[Any]
+    | np.ndarray
+    | Mapping[Any, float]
+)
+# A count, or a cluster: its client, or its scheduler's address.
+Workers: TypeAlias = int | str | DaskClient
+PathLike: TypeAlias = str | os.PathLike[str]
