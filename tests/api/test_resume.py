@@ -199,7 +199,17 @@ def pressing_ctrl_c_at(line):
     """A tracer that interrupts at that many lines into the run's own machinery, after its first episode."""
     clock, watched = (
         count(),
-        ("run.py", "writing.py", "files.py", "guard.py", "audit.py", "paired.py", "loop.py", "result.py"),
+        (
+            "driver.py",
+            "judge.py",
+            "recorder.py",
+            "writing.py",
+            "files.py",
+            "guard.py",
+            "audit.py",
+            "cpi/loop.py",
+            "history.py",
+        ),
     )
     began = []
 
@@ -209,7 +219,7 @@ def pressing_ctrl_c_at(line):
         return on_line
 
     def on_call(frame, event, argument):
-        if frame.f_code.co_name == "run_checks":
+        if frame.f_code.co_qualname == "Run.check":
             began.append(True)
         return on_line if began and frame.f_code.co_filename.endswith(watched) else None
 

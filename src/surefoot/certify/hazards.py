@@ -209,6 +209,7 @@ class _Inquiry:
 class _Script(Component):
     """Takes its actions in turn, and a random one where the next is illegal or there is none."""
 
+    program = None
     is_local = True
 
     def __init__(self, actions: list[int]) -> None:

@@ -19,7 +19,7 @@ _MOST_NUMBERS = 2**22
 
 def batch_size(runner: Runner, mean_walk: float) -> int:
     interface = runner.simulator.interface
-    return max(1, int(_MOST_NUMBERS / (mean_walk * (interface.width + interface.actions.count + 4))))
+    return max(1, int(_MOST_NUMBERS / (mean_walk * (interface.step_width + 4))))
 
 
 def discounted_times(gamma: float, longest: int, count: int, stream: Stream) -> np.ndarray:
