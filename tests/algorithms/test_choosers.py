@@ -1,6 +1,7 @@
 """Each way of learning finds a gain that is known exactly."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cues
 import numpy as np
@@ -12,10 +13,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import surefoot
-from surefoot.algorithms import labelling, learning
-from surefoot.algorithms.auto import BranchOrScout
+from surefoot.algorithms import learning
+from surefoot.algorithms.auto import Withholding
 from surefoot.algorithms.branching import Branching
-from surefoot.algorithms.relay import Relay
 from surefoot.policies.adapting import as_policy
 from surefoot.problems import LostSales, Tetris
 from surefoot.tabular import exact
@@ -52,11 +52,12 @@ def test_a_regressor_alone_is_enough_to_choose_it():
 
 
 @pytest.mark.parametrize(("order", "withheld"), [(9, True), (4, False)])
-def test_a_candidate_whose_stock_runs_away_is_withheld_and_leaves_the_cap_alone(order, withheld, monkeypatch):
+def test_a_candidate_whose_stock_runs_away_is_withheld_and_leaves_the_cap_alone(order, withheld):
     with a_round(LostSales()) as round:
         candidate = as_policy(lambda observation: order, round.runner.simulator)
-        monkeypatch.setattr(Relay, "propose", lambda self, round: surefoot.Proposal(candidate))
-        assert BranchOrScout().propose(round).policy is (round.policy if withheld else candidate)
+        offering = SimpleNamespace(update=lambda state, round: (state, surefoot.Proposal(candidate)))
+        _, proposal = Withholding(offering).update(None, round)
+        assert proposal.policy is (round.policy if withheld else candidate)
         assert 0 < round.runner.seen.span < 5
 
 
@@ -95,27 +96,35 @@ def test_cartpole_is_solved_from_reset_and_step_alone():
     assert result.certificate.lower > 300
 
 
-def test_branching_drops_actions_heat_by_heat_and_keeps_the_best_in_contention(monkeypatch):
+def test_branching_drops_actions_stage_by_stage_and_keeps_the_best_in_contention():
     def step(states, actions, noise):
         return states, noise.normal() - 0.1 * np.abs(actions - 20), True
 
-    heats, label = [], labelling.by_branching
-    monkeypatch.setattr(labelling, "by_branching", lambda *given: heats.append(label(*given)) or heats[-1])
+    learner = Branching()
     with a_round(surefoot.BatchedSimulator(start=lambda noise: noise.normal(), step=step, actions=27)) as round:
-        candidate = Branching().propose(round).policy
-    # Besides the favourites there are the held policy's own action and, from a quarter of the states, an outsider.
-    for heat, favourites in zip(heats, (27, 9, 3, 3), strict=True):
-        assert favourites <= heat.known.sum(axis=1).mean() <= favourites + 1.3
-    assert heats[-1].known[:, 20].mean() > 0.95
-    assert candidate([0.0]) == 20
+        state, proposal = learner.update(learner.init(round), round)
+    first, *_, last = (stage.labels.known for stage in state.stages)
+    assert first.all()
+    assert last.mean() < 0.25
+    assert last[:, 20].mean() > 0.95
+    assert last.any(axis=0).all(), "a dropped action can come back"
+    assert proposal.policy([0.0]) == 20
 
 
-@pytest.mark.parametrize(("accepted", "doublings"), [(0, 2), (1, 1)], ids=["no step", "a step"])
-def test_branching_doubles_its_data_until_a_step_is_accepted_and_never_shrinks_it(accepted, doublings):
+def test_branching_labels_more_after_a_round_without_a_step_and_no_fewer_after_one():
+    learner = Branching(round_work=0.05, most_updates=10)
+
+    def steps_of(state, round):
+        began = round.runner.budget.steps
+        state, _ = learner.update(state, round)
+        return state, round.runner.budget.steps - began
+
     with a_round(cues.problem("batched"), stalls=1) as round:
-        memory = Branching().propose(round).memory
-        later = Branching().propose(replace(round, memory=memory, stalls=0, accepted=accepted))
-    assert later.memory["size"][0] == doublings
+        state, first = steps_of(learner.init(round), round)
+        _, refused = steps_of(state, round)
+        _, accepted = steps_of(state, replace(round, stalls=0, doublings=0, accepted=1))
+    assert refused > 1.3 * accepted
+    assert accepted > 0.8 * first
 
 
 def test_a_random_tetris_player_learns_to_rival_the_reference():

@@ -4,7 +4,7 @@ import pytest
 from rounds import a_round
 
 import surefoot
-from surefoot.algorithms import labelling, learning
+from surefoot.algorithms import labels, learning
 from surefoot.estimation.advantages import branch_returns, lambda_returns, without_shared_luck
 from surefoot.policies.adapting import as_policy
 from surefoot.simulators.episodes import Episodes, Trace
@@ -29,7 +29,7 @@ def test_lambda_returns_collapse_to_plain_returns_and_to_one_step_targets(decay,
 
 def test_visits_follow_the_discounted_distribution():
     with a_round(MDP, POLICY) as round:
-        visits = labelling.visit(round, 40_000)
+        visits = labels.visit(round, 40_000)
     shares = np.bincount(visits.codes[:, 0].astype(int), minlength=MDP.states) / len(visits)
     # About 3,000 independent episodes stand behind the visits.
     np.testing.assert_allclose(shares, exact.visitation(MDP, POLICY), atol=4 * 0.5 / 3_000**0.5)
@@ -38,7 +38,7 @@ def test_visits_follow_the_discounted_distribution():
 
 def test_branches_are_unbiased_for_q_and_share_their_noise():
     with a_round(MDP, POLICY) as round:
-        visits = labelling.visit(round, 12)
+        visits = labels.visit(round, 12)
         returns = branch_returns(round.runner, round.policy, visits, visits.masks, 2_000, 40, round.stream)
     truth = exact.action_values(MDP, POLICY)[visits.codes[:, 0].astype(int)]
     assert (np.abs(returns.mean(axis=2) - truth) < 4.5 * returns.std(axis=2) / 2_000**0.5).all()
@@ -50,7 +50,7 @@ def test_the_policy_advantage_is_estimated_without_bias():
     candidate = exact.greedy_policy(MDP, POLICY)
     with a_round(MDP, POLICY) as round:
         offered = as_policy(candidate, round.runner.simulator)
-        estimates = [labelling.branched_advantage(round, offered, 40, 200_000) for _ in range(12)]
+        estimates = [labels.branched_advantage(round, offered, 40, 200_000) for _ in range(12)]
     error = np.std(estimates, ddof=1) / 12**0.5
     truth = exact.policy_advantage(MDP, POLICY, candidate)
     assert abs(np.mean(estimates) - truth) < 4 * error < truth / 4
@@ -68,7 +68,7 @@ def test_the_lookahead_covers_a_delayed_effect_and_little_more(delay):
         objective=surefoot.Objective.average(128),
     )
     with a_round(problem) as round:
-        horizon, _ = labelling.find_lookahead(round)
+        horizon, _ = labels.find_lookahead(round)
     assert delay < horizon <= max(8, 4 * delay)
 
 
@@ -85,10 +85,10 @@ class Luck(gym.Env):
         return 0, action + 10 * self.np_random.normal(), False, False, {}
 
 
-@pytest.mark.parametrize(("siblings", "least", "most"), [(4, 0.4, 0.7), (1, 9, 11)])
-def test_siblings_remove_shared_luck_and_keep_the_effect_of_the_action(siblings, least, most):
+@pytest.mark.parametrize(("seed_group", "least", "most"), [(4, 0.4, 0.7), (1, 9, 11)])
+def test_a_seed_group_removes_shared_luck_and_keeps_the_effect_of_the_action(seed_group, least, most):
     with a_round(Luck, horizon=10) as round:
-        episodes = learning.collect(round, round.policy, 4_000, length=10, siblings=siblings)
-    left, actions = without_shared_luck(episodes.recorded.rewards, episodes, siblings), episodes.recorded.actions
+        episodes = learning.collect(round, round.policy, 4_000, length=10, seed_group=seed_group)
+    left, actions = without_shared_luck(episodes.recorded.rewards, episodes, seed_group), episodes.recorded.actions
     assert least < left.std() < most
     assert abs(left[actions == 1].mean() - left[actions == 0].mean() - 1) < 4 * 2 * left.std() / len(left) ** 0.5

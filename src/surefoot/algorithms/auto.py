@@ -1,70 +1,160 @@
-"""The default chooser for a simulator that can branch, when its observations are too many to count."""
+"""The default learner: which one suits a simulator, and how two of them take turns."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from surefoot.algorithms.branching import Branching
-from surefoot.algorithms.relay import Relay
+from surefoot.algorithms.counts.chooser import Counting
+from surefoot.algorithms.learner import Learner, State
+from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.scout import Scout
-from surefoot.cpi.parts import Chooser, Proposal, Round
+from surefoot.cpi.parts import Proposal, Round
 from surefoot.estimation.advantages import draw_visits
 from surefoot.policies.policy import Policy
+from surefoot.simulators.protocol import Simulator
+
+# Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.
+MOST_DEFAULT_PAIRS = 2**17
+
+First = TypeVar("First")
+Second = TypeVar("Second")
 
 
-class BranchOrScout:
-    """Branching leads where steps are noisy, since shared noise cancels there. Elsewhere the scout learns more from
-    each step. Either way the other gets a turn before the run halts."""
+def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]:
+    """The learner of the first row that applies."""
+    can = simulator.capabilities
+    interface = simulator.interface
+    tabular = interface.observations.count > 0 and not interface.timed  # a table cannot read the time
+    small = tabular and interface.observations.count * interface.actions.count <= MOST_DEFAULT_PAIRS
+    table: list[tuple[bool, Learner[Any]]] = [
+        (regressor is not None, Regression(regressor, gae_lambda=0.95)),
+        (not can.lockstep and small, Turns(Counting(), Scout())),
+        (not can.lockstep, Scout()),
+        (can.model == "counted", Counting()),
+        (can.model == "fitted", Scout()),
+        (tabular, Regression()),
+        (True, Withholding(Turns(Branching(), Scout(), first_opens=_steps_are_noisy))),
+    ]
+    return next(learner for applies, learner in table if applies)
 
-    def __init__(self) -> None:
-        self._chooser: Chooser | None = None
 
-    def propose(self, round: Round) -> Proposal:
-        if self._chooser is None:
-            self._chooser = Relay((Branching(), Scout()), first=0 if _steps_are_noisy(round) else 1)
-        proposal = self._chooser.propose(round)
-        return replace(proposal, policy=round.policy) if _is_wild(round, proposal.policy) else proposal
+@dataclass(frozen=True)
+class TurnsState(Generic[First, Second]):
+    first: First | None  # None until that learner's turn comes
+    second: Second | None
+    opener: int  # the learner that had the first turn, 0 or 1
+    turn: int  # the one that had the last
+    leader: int | None  # the one that made the last accepted step
+    accepted: int  # the run's accepted steps, as of the last turn
+    progress: bool  # whether the last turn's learner was still gaining
 
 
-def _is_wild(round: Round, candidate: Policy) -> bool:
-    """Whether many of its episodes fall far below all of the held policy's, as when stock or a queue runs away.
+@dataclass(frozen=True)
+class Turns:
+    """Two learners by turns. One keeps the turn while it gains, so a run halts only when both have stalled."""
 
-    Such a candidate is withheld. Once offered, its returns would widen the cap of every later test in the run. The
-    returns of any other candidate count towards the cap as usual.
+    first: Learner[Any]
+    second: Learner[Any]
+    first_opens: Callable[[Round], bool] | None = None  # by default it always does
+
+    @property
+    def state_type(self) -> type[TurnsState[Any, Any]]:
+        generic: Any = TurnsState
+        return generic[self.first.state_type, self.second.state_type]
+
+    def init(self, round: Round) -> TurnsState[Any, Any]:
+        opener = 0 if self.first_opens is None or self.first_opens(round) else 1
+        return TurnsState(None, None, opener, turn=opener, leader=None, accepted=round.accepted, progress=True)
+
+    def update(self, state: TurnsState[Any, Any], round: Round) -> tuple[TurnsState[Any, Any], Proposal]:
+        learners = (self.first, self.second)
+        states = [state.first, state.second]
+        turn = state.turn
+        leader = state.leader
+        if round.accepted > state.accepted:
+            leader = turn
+            other = 1 - turn
+            if states[other] is not None:
+                states[other] = learners[other].timeless(states[other])
+        elif not state.progress:
+            turn = _next_turn(state, round)
+        own = learners[turn].init(round) if states[turn] is None else states[turn]
+        states[turn], proposal = learners[turn].update(own, round)
+        return TurnsState(states[0], states[1], state.opener, turn, leader, round.accepted, proposal.progress), proposal
+
+    def timeless(self, state: TurnsState[Any, Any]) -> None:
+        return None
+
+
+def _next_turn(state: TurnsState[Any, Any], round: Round) -> int:
+    """They alternate until one has made a step. That one then leads, and the other gets one try before a halt."""
+    if state.leader is None:
+        return (state.opener + round.stalls) % 2
+    return 1 - state.leader if round.second_last_chance else state.leader
+
+
+@dataclass(frozen=True)
+class Withholding(Generic[State]):
+    """A learner whose candidate is withheld if many of its episodes fall far below all of the held policy's.
+
+    That happens when stock or a queue runs away. Once offered, such a candidate's returns would widen the cap of every
+    later test in the run. The returns of any other candidate count towards the cap as usual.
     """
-    runner = round.runner
-    objective = round.runner.objective
-    count = int(min(64, runner.affordable_steps(0.02) / (2 * runner.mean_length)))
-    if count < 16 or runner.return_range is not None:
+
+    learner: Learner[State]
+    far_spans: float = 3.0  # "far" is this many times the span of the returns seen
+    far_share: float = 0.1  # of the episodes, which may fall that far
+    least_episodes: int = 16
+    most_episodes: int = 64
+    budget_share: float = 0.02  # of what is left, for finding out
+
+    @property
+    def state_type(self) -> type[State]:
+        return self.learner.state_type
+
+    def init(self, round: Round) -> State:
+        return self.learner.init(round)
+
+    def update(self, state: State, round: Round) -> tuple[State, Proposal]:
+        state, proposal = self.learner.update(state, round)
+        return state, replace(proposal, policy=round.policy) if self._runs_away(round, proposal.policy) else proposal
+
+    def timeless(self, state: State) -> State | None:
+        return self.learner.timeless(state)
+
+    def _runs_away(self, round: Round, candidate: Policy) -> bool:
+        runner = round.runner
+        count = int(min(self.most_episodes, runner.affordable_steps(self.budget_share) / (2 * runner.mean_length)))
+        if count < self.least_episodes or runner.return_range is not None:
+            return False
+        held = runner.returns(round.policy, round.stream.keys(count)).values
+        theirs = runner.scores(runner.play(candidate, round.stream.keys(count), warmup=runner.objective.warmup))
+        span = runner.seen.span
+        if span and np.mean(theirs < held.min() - self.far_spans * span) > self.far_share:
+            return True
+        runner.note(theirs)
         return False
-    held = runner.returns(round.policy, round.stream.keys(count)).values
-    theirs = runner.scores(runner.play(candidate, round.stream.keys(count), warmup=objective.warmup))
-    if runner.seen.span and np.mean(theirs < held.min() - 3 * runner.seen.span) > 0.1:
-        return True
-    runner.note(theirs)
-    return False
 
 
 def _steps_are_noisy(round: Round) -> bool:
-    """Whether one action from one state can have two outcomes."""
+    """Whether one action from one state can have two outcomes.
+
+    If so, branching should open, since shared noise cancels between its branches. If not, the scout learns more from
+    each step.
+    """
     runner = round.runner
     count = int(np.clip(round.affordable_steps() / 50, 2, 64))
     limit = min(runner.objective.steps, count)
     episodes = runner.play(round.policy, round.stream.keys(2), limits=limit, keep_states=True)
     visits = draw_visits(runner, episodes, count, round.stream.generator())
     first, second = (
-        runner.play(
-            round.policy,
-            round.stream.keys(count),
-            starts=visits.states,
-            limits=1,
-            first_actions=visits.actions,
-            record=True,
-        )
-        for _ in range(2)
+        runner.play(round.policy, keys, starts=visits.states, limits=1, first_actions=visits.actions, record=True)
+        for keys in (round.stream.keys(count), round.stream.keys(count))
     )
     going = ~(first.ended | second.ended)
     same_states = np.array_equal(first.recorded.final_codes[going], second.recorded.final_codes[going])
-    return not (
-        same_states and np.array_equal(first.totals, second.totals) and np.array_equal(first.ended, second.ended)
-    )
+    same_rewards = np.array_equal(first.totals, second.totals)
+    return not (same_states and same_rewards and np.array_equal(first.ended, second.ended))

@@ -13,7 +13,7 @@ from surefoot.policies.components import View
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Ranking, Table
-from surefoot.policies.tabulating import PLAIN, all_states, table_obstacle
+from surefoot.policies.tabulating import all_states, table_obstacle
 from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import greedy
 
@@ -108,8 +108,8 @@ def _imitations(round: Round) -> Iterator[Candidate]:
         if len(view) > 2 * STEPS_A_LESSON:
             view = view.rows(round.stream.generator().choice(len(view), STEPS_A_LESSON, replace=False))
         lessons.append((view.codes, view.masks, mixture.distribution(view)))
-        codes, masks, chances = map(join, zip(*lessons, strict=True))
-        pupil = learner.learn(View(codes, masks), chances)
+        codes, masks, probabilities = map(join, zip(*lessons, strict=True))
+        pupil = learner.learn(View(codes, masks), probabilities)
         yield Candidate(f"a {learner.kind} that imitates the mixture's likeliest action (round {lesson})", pupil)
 
 
@@ -120,8 +120,8 @@ class _NetworkPupil:
         self.round = round
         self.network = new_scorer(round)
 
-    def learn(self, view: View, chances: np.ndarray) -> Policy:
-        likeliest = chances >= chances.max(axis=1, keepdims=True) - 1e-9
+    def learn(self, view: View, probabilities: np.ndarray) -> Policy:
+        likeliest = probabilities >= probabilities.max(axis=1, keepdims=True) - 1e-9
         targets = (likeliest / likeliest.sum(axis=1, keepdims=True)).astype(np.float32)
         self.network.standardise(view.codes)
         rates = annealed(0.01, len(view), UPDATES_A_LESSON)
@@ -139,13 +139,13 @@ class _TablePupil:
         everywhere = all_states(round.policy.interface)
         self.guess = np.zeros(everywhere.masks.shape)
         for part, weight in zip(self.mixture.components, self.mixture.weights, strict=True):
-            if isinstance(part, PLAIN):
+            if part.is_plain:
                 self.guess += weight * part.probabilities(everywhere)
 
-    def learn(self, view: View, chances: np.ndarray) -> Policy:
+    def learn(self, view: View, probabilities: np.ndarray) -> Policy:
         states = self.mixture.interface.observations.indices(view.codes)
         totals = np.zeros_like(self.guess)
-        np.add.at(totals, states, chances)
+        np.add.at(totals, states, probabilities)
         return _table(self.mixture, totals + 1e-6 * self.guess)
 
 

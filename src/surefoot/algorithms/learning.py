@@ -1,4 +1,4 @@
-"""What the choosers share: episodes from μ, and networks shaped for a problem and trained within the budget."""
+"""What the learners share: episodes from μ, and networks shaped for a problem and trained within the budget."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from surefoot.cpi.parts import Round
 from surefoot.networks.losses import imitation
 from surefoot.networks.network import LossGradient, Network
 from surefoot.policies import scorers
+from surefoot.policies.components import View
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.scorers import HIDDEN
@@ -16,19 +17,23 @@ from surefoot.simulators.episodes import Episodes, join
 
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
+# How a new learner copies the held policy.
+IMITATION_STEPS = 4_096
+IMITATION_RATE = 0.01
+IMITATION_UPDATES = 600
 
 
 def collect(
-    round: Round, policy: Policy, steps: float, *, length: float, keep_states: bool = False, siblings: int = 1
+    round: Round, policy: Policy, steps: float, *, length: float, keep_states: bool = False, seed_group: int = 1
 ) -> Episodes:
     """About `steps` recorded steps of whole episodes from μ, which are expected to last `length` steps each.
 
-    Each run of `siblings` episodes of a Gymnasium env has one start and one seed, but the policy's draws differ.
+    Each run of `seed_group` episodes of a Gymnasium env has one start and one seed, but the policy's draws differ.
     """
     runner = round.runner
     interface = round.policy.interface
     objective = round.runner.objective
-    room = MOST_NUMBERS // (interface.width + interface.actions.count)
+    room = MOST_NUMBERS // interface.step_width
     steps = min(steps, room)
     # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
     limit = int(min(objective.steps, room if objective.kind == "total" else max(steps / 2, 200)))
@@ -40,20 +45,23 @@ def collect(
         planned = steps - spent if parts or runner.pace(policy).min_batch > 1 else steps / 3
         # For the same reason, no more are risked than would fit at full length, or four times those seen so far.
         count = min(planned / (min(length, limit) + RESET_COST), max(room / limit, 4 * sum(map(len, parts))))
-        count = siblings * max(1, int(count / siblings))
-        keys = with_shared_seeds(round.stream.keys(count), siblings)
-        starts = np.repeat(round.starts(count // siblings), siblings, axis=0)
+        count = seed_group * max(1, int(count / seed_group))
+        keys = with_shared_seeds(round.stream.keys(count), seed_group)
+        starts = np.repeat(round.starts(count // seed_group), seed_group, axis=0)
         parts.append(
             runner.play(policy, keys, starts=starts, limits=limit, warmup=warmup, record=True, keep_states=keep_states)
         )
-        spent = spent + parts[-1].steps + RESET_COST * count
+        spent += parts[-1].steps + RESET_COST * count
         length = parts[-1].steps / count
     episodes: Episodes = join(parts)
     return episodes
 
 
-def new_scorer(round: Round, hidden: tuple[int, ...] = HIDDEN) -> Network:
-    return scorers.new_scorer(round.policy.interface, round.stream.generator(), hidden)
+def new_scorer(round: Round, narrow: bool = False) -> Network:
+    """A `narrow` network runs at every step of every branch, so it is no wider than its inputs call for."""
+    interface = round.policy.interface
+    hidden = (32, 32) if narrow and (interface.width <= 16 or interface.per_action) else HIDDEN
+    return scorers.new_scorer(interface, round.stream.generator(), hidden)
 
 
 def new_value_network(round: Round) -> Network:
@@ -70,7 +78,10 @@ def train(
 
 def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> list[float]:
     """A learning rate for each of the passes that make about `updates` updates, falling towards zero."""
-    passes = int(np.clip(updates * batch / max(rows, batch), 2, 300))
+    return falling(rate, int(np.clip(updates * batch / max(rows, batch), 2, 300)))
+
+
+def falling(rate: float, passes: int) -> list[float]:
     return [rate * (1 - done / passes) for done in range(passes)]
 
 
@@ -80,12 +91,22 @@ def imitate(round: Round, softening: float) -> Network:
     held = round.policy
     if held.components == (Uniform(),):
         return network
-    steps = min(4_096, round.affordable_steps() / 4)
-    view = collect(round, soften(held, softening), steps, length=round.runner.mean_length).recorded.view
+    view = states_to_imitate(round, soften(held, softening))
     network.standardise(view.codes)
     targets = soften(held, softening).distribution(view).astype(np.float32)
-    train(round, network, view.codes, imitation(targets, view.masks), annealed(0.01, len(view), 600))
+    train(
+        round,
+        network,
+        view.codes,
+        imitation(targets, view.masks),
+        annealed(IMITATION_RATE, len(view), IMITATION_UPDATES),
+    )
     return network
+
+
+def states_to_imitate(round: Round, policy: Policy) -> View:
+    steps = min(IMITATION_STEPS, round.affordable_steps() / 4)
+    return collect(round, policy, steps, length=round.runner.mean_length).recorded.view
 
 
 def soften(policy: Policy, share: float) -> Policy:

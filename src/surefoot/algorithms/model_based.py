@@ -1,11 +1,11 @@
-"""The chooser that spends few real steps: explore a little, fit a model, and run the whole loop inside the model.
+"""The learner that spends few real steps: explore a little, fit a model, and run the whole loop inside the model.
 
 What comes out is only a candidate. The outer loop tests it on the real simulator, like any other.
 """
 
 import math
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.counts import counters
 from surefoot.algorithms.counts.gathering import transitions_of
 from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
+from surefoot.algorithms.learner import LearnerChooser
 from surefoot.algorithms.offsets import counts_less_offset, transitions_less_offset
 from surefoot.algorithms.scout import Scout
 from surefoot.cpi.parts import Chooser, Proposal, Round
@@ -34,18 +35,25 @@ from surefoot.restarts.distributions import Mixture, Start, Uniform
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 
-# The real steps of a round, before any stall. Counts do not generalise, so they need more.
-CONTINUOUS_STEPS = 1_024
-FINITE_STEPS = 4_096
-SOFTENING = 0.3
-# The transitions kept are held to about this many numbers.
-MOST_NUMBERS = 2**21
-# Planning ends at this many stalls, a few more if the real run has stalled, or at this many steps of the model.
-PLANNING_PATIENCE = 2
-PLANNING_STEPS = 1_500_000
-# A gain below this share of the span of the model's returns is more likely its error than a real one.
-PLANNING_EPSILON = 0.01
-PLANNING_HORIZON = 200
+
+@dataclass(frozen=True)
+class Experience:
+    """The arrays of `Transitions`."""
+
+    codes: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_codes: np.ndarray
+    ended: np.ndarray
+    first: np.ndarray
+    masks: np.ndarray
+
+
+@dataclass(frozen=True)
+class ModelState:
+    tallies: counters.Tallies | None = None  # of a finite problem
+    experience: Experience | None = None  # of a continuous one
+    guide: Network | None = None  # the last plan's newest network
 
 
 @dataclass(frozen=True)
@@ -53,28 +61,83 @@ class ModelBased:
     """`regressor` fits the model of a continuous problem. The default is the built-in network."""
 
     regressor: Any = None
+    _: KW_ONLY
+    # The real steps of a round, before any stall. Counts do not generalise, so they need more.
+    continuous_steps: int = 1_024
+    finite_steps: int = 4_096
+    softening: float = 0.3  # the share of random actions in the real episodes of a continuous problem
+    most_numbers: int = 2**21  # in the transitions that are kept
+    # Planning ends at this many stalls, a few more if the real run has stalled, or at this many steps of the model.
+    planning_patience: int = 2
+    planning_steps: int = 1_500_000
+    # A gain below this share of the span of the model's returns is more likely its error than a real one.
+    planning_epsilon: float = 0.01
+    planning_horizon: int = 200
 
-    def propose(self, round: Round) -> Proposal:
-        return self._finite(round) if countable(round.policy.interface) else self._continuous(round)
+    state_type = ModelState
 
-    def _finite(self, round: Round) -> Proposal:
+    def init(self, round: Round) -> ModelState:
+        interface = round.policy.interface
+        return ModelState(counters.Tallies.empty(interface) if countable(interface) else None)
+
+    def update(self, state: ModelState, round: Round) -> tuple[ModelState, Proposal]:
+        return self._continuous(state, round) if state.tallies is None else self._finite(state.tallies, round)
+
+    def timeless(self, state: ModelState) -> ModelState:
+        return replace(state, guide=None)
+
+    def _finite(self, tallies: counters.Tallies, round: Round) -> tuple[ModelState, Proposal]:
         require_no_regressor(self.regressor)
-        gathering, walker = counters.explore(round, min(FINITE_STEPS * round.effort, round.affordable_steps()))
-        counts = counts_less_offset(round, gathering.counts)
+        steps = min(self.finite_steps * round.effort, round.affordable_steps())
+        tallies, discovered = counters.explore(tallies, round, steps)
+        counts = counts_less_offset(round, tallies.counts)
         model = FiniteModel(round.policy.interface, counts, round.runner.objective)
-        candidate, _ = _plan(round, model, _Greedy(counts))
+        candidate, _ = self._plan(round, model, _Greedy(counts))
         advantage = Planner(counts, round.runner.objective, counts.tries > 0).advantage_of(round.policy, candidate)
-        return Proposal(candidate, advantage, "model", walker.memory(gathering.counts), gathering.discovered)
+        return ModelState(tallies), Proposal(candidate, advantage, "model", progress=discovered)
 
-    def _continuous(self, round: Round) -> Proposal:
-        steps = _explore(round)
-        generator = round.stream.generator()
-        fitter = Fitter(steps.interface, self.regressor, generator, round.runner.budget.spend)
-        model = ContinuousModel(transitions_less_offset(round, steps), _shortened(round), fitter)
-        candidate, advantage = _plan(round, model, Scout())
+    def _continuous(self, state: ModelState, round: Round) -> tuple[ModelState, Proposal]:
+        steps = self._explore(state, round)
+        fitter = Fitter(steps.interface, self.regressor, round.stream.generator(), round.runner.budget.spend)
+        model = ContinuousModel(transitions_less_offset(round, steps), self._shortened(round), fitter)
+        candidate, advantage = self._plan(round, model, LearnerChooser(Scout()))
         newest = candidate.components[-1]
-        guide = newest.network.arrays("guide.") if isinstance(newest, Neural) else {}
-        return Proposal(candidate, advantage, "model", steps.arrays() | guide)
+        guide = newest.network if isinstance(newest, Neural) else None
+        state = ModelState(experience=Experience(**steps.arrays()), guide=guide)
+        return state, Proposal(candidate, advantage, "model")
+
+    def _explore(self, state: ModelState, round: Round) -> Transitions:
+        """The steps so far, and more where the last plan leads, since a plan seeks out the model's errors."""
+        interface = round.policy.interface
+        guide = round.policy if state.guide is None else learning.as_neural(round, state.guide)
+        explorer = learning.soften(guide, self.softening)
+        wanted = max(32, min(self.continuous_steps * round.effort, round.affordable_steps()))
+        episodes = learning.collect(round, explorer, wanted, length=round.runner.objective.steps)
+        steps = transitions_of(interface, episodes)
+        if state.experience is not None:
+            steps = Transitions(interface, **vars(state.experience)) + steps
+        most = max(1_024, self.most_numbers // (interface.width + interface.step_width))
+        if len(steps) > most:
+            # The model needs somewhere to start, so the very first step always stays.
+            steps = steps[np.append(0, 1 + round.stream.generator().choice(len(steps) - 1, most - 1, replace=False))]
+        return steps
+
+    def _shortened(self, round: Round) -> Objective:
+        """A regressor's errors add up along an episode, so plans look only so far, and further at each stall."""
+        objective = round.runner.objective
+        if round.policy.interface.timed:
+            return objective
+        return replace(objective, horizon=min(objective.steps - objective.warmup, self.planning_horizon * round.effort))
+
+    def _plan(self, round: Round, model: Model, chooser: Chooser) -> tuple[Policy, float | None]:
+        """Where CPI leads from the held policy in the model, and the policy advantage of its first candidate."""
+        real = round.runner.budget
+        share = max(round.until - real.used, real.left / 4)
+        budget = Budget(self.planning_steps, None if math.isinf(real.max_seconds) else share * real.max_seconds)
+        restarts = Mixture((Start(), Uniform()), (1, 1))
+        patience = self.planning_patience + round.stalls // 2
+        with closing(Runner(model, model.objective, budget, workers=1)) as runner:
+            return plan(runner, chooser, restarts, round, self.planning_epsilon, patience)
 
 
 @dataclass(frozen=True)
@@ -98,38 +161,3 @@ class _Greedy:
     def propose(self, round: Round) -> Proposal:
         planner = Planner(self.counts, round.runner.objective, self.counts.tries > 0)
         return Proposal(*planner.offer(round.policy, MOST_GREEDY_STEPS))
-
-
-def _explore(round: Round) -> Transitions:
-    """The steps so far, and some more where the last plan leads: a model is wrong most of all where it misled one."""
-    interface = round.policy.interface
-    guide = round.policy
-    if "guide.weights" in round.memory:
-        guide = learning.as_neural(round, Network.from_arrays(round.memory, "guide."))
-    wanted = max(32, min(CONTINUOUS_STEPS * round.effort, round.affordable_steps()))
-    episodes = learning.collect(round, learning.soften(guide, SOFTENING), wanted, length=round.runner.objective.steps)
-    steps = transitions_of(interface, episodes)
-    if "codes" in round.memory:
-        steps = Transitions.recall(interface, round.memory) + steps
-    most = max(1_024, MOST_NUMBERS // (2 * interface.width + interface.actions.count))
-    if len(steps) > most:
-        # The model needs somewhere to start, so the very first step always stays.
-        steps = steps[np.append(0, 1 + round.stream.generator().choice(len(steps) - 1, most - 1, replace=False))]
-    return steps
-
-
-def _shortened(round: Round) -> Objective:
-    """A regressor's errors add up along an episode, so plans look only so far, and further at each stall."""
-    objective = round.runner.objective
-    if round.policy.interface.timed:
-        return objective
-    return replace(objective, horizon=min(objective.steps - objective.warmup, PLANNING_HORIZON * round.effort))
-
-
-def _plan(round: Round, model: Model, chooser: Chooser) -> tuple[Policy, float | None]:
-    """Where CPI leads from the held policy in the model, and the policy advantage of its first candidate."""
-    real = round.runner.budget
-    seconds = None if math.isinf(real.max_seconds) else max(round.until - real.used, real.left / 4) * real.max_seconds
-    restarts = Mixture((Start(), Uniform()), (1, 1))
-    with closing(Runner(model, model.objective, Budget(PLANNING_STEPS, seconds), workers=1)) as runner:
-        return plan(runner, chooser, restarts, round, PLANNING_EPSILON, PLANNING_PATIENCE + round.stalls // 2)

@@ -1,4 +1,4 @@
-"""The constant part of the rewards, which choosers take off before they learn.
+"""The constant part of the rewards, which learners take off before they learn.
 
 Where every episode has the same length, a constant in every reward changes no policy's rank. Left in, it makes returns
 differ by the time left far more than by the actions, and a learner fits only that. Where lengths differ, the constant

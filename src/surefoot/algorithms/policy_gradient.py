@@ -1,19 +1,19 @@
-"""The paper's first rival: sampled softmax policy gradient (REINFORCE), as a chooser.
+"""The paper's first rival: sampled softmax policy gradient (REINFORCE), as a learner.
 
 With `step=1.0` each candidate is taken untested, which is the plain method. Under the default step rule the gradient
 runs on ahead, and the user's policy follows only by certified steps.
 """
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.regression import held_table
+from surefoot.algorithms.regression import fits_a_table, held_table
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import lambda_returns
-from surefoot.limits import MAX_TABLE_PAIRS
 from surefoot.networks.losses import softmax
 from surefoot.networks.network import Network
 from surefoot.policies.policy import Policy
@@ -21,12 +21,21 @@ from surefoot.policies.tables import Table
 from surefoot.simulators.episodes import Episodes
 from surefoot.spaces.actions import one_hot
 
-TABLE_RATE = 10.0
-NETWORK_RATE = 0.005
-# A softmax cannot learn an action that it never takes, so every action starts with about this chance or more.
-LEAST_CHANCE = 0.02
-# The baseline of one episode comes from the others, so a batch needs several.
-FEWEST_EPISODES = 8
+
+@dataclass(frozen=True)
+class GradientState:
+    """One of the two is set."""
+
+    logits: np.ndarray | None = None  # (states, actions)
+    scorer: Network | None = None
+
+    def policy(self, round: Round) -> Policy:
+        if self.scorer is not None:
+            return learning.as_neural(round, self.scorer, soft=True)
+        assert self.logits is not None
+        interface = round.policy.interface
+        weights = softmax(self.logits, np.ones(self.logits.shape, bool))
+        return Policy(interface, [Table(interface.observations, weights)])
 
 
 @dataclass(frozen=True)
@@ -40,26 +49,66 @@ class PolicyGradient:
     learning_rate: float | None = None
     updates: int = 8
     steps: int = 2_048
+    _: KW_ONLY
+    table_rate: float = 10.0  # these two are the defaults of `learning_rate`
+    network_rate: float = 0.005
+    # A softmax cannot learn an action that it never takes. So this share of its first weight is spread over all
+    # actions, though in a table none needs more than the least probability.
+    softening: float = 0.2
+    least_probability: float = 0.02
+    least_episodes: int = 8  # of a batch, because the baseline of one episode comes from the others
+
+    state_type = GradientState
 
     def __post_init__(self) -> None:
         if min(self.updates, self.steps) < 1 or not (self.learning_rate is None or 0 < self.learning_rate < np.inf):
-            raise SurefootError(f"Policy gradient needs a positive learning_rate, updates and steps; got {self}.")
+            raise SurefootError(
+                "Policy gradient needs a positive learning_rate, updates and steps; "
+                f"got {self.learning_rate}, {self.updates} and {self.steps}."
+            )
 
-    def propose(self, round: Round) -> Proposal:
-        interface = round.policy.interface
-        finite = 0 < interface.observations.count * interface.actions.count <= MAX_TABLE_PAIRS and not interface.timed
-        learner = _Logits(round) if finite else _Scorer(round)
+    def init(self, round: Round) -> GradientState:
+        held = round.policy
+        if not fits_a_table(held.interface):
+            return GradientState(scorer=learning.imitate(round, self.softening))
+        # A user's rule is asked only about states that episodes reach.
+        table = held_table(held)
+        view = learning.states_to_imitate(round, held)
+        table[held.interface.observations.indices(view.codes)] = held.distribution(view)
+        floor = min(self.least_probability, self.softening / table.shape[1])
+        return GradientState(logits=np.log(np.maximum(table.astype(np.float64), floor)))
+
+    def update(self, state: GradientState, round: Round) -> tuple[GradientState, Proposal]:
         length = round.runner.mean_length
         for _ in range(self.updates * round.effort):
-            steps = min(max(self.steps, FEWEST_EPISODES * length), round.affordable_steps())
-            episodes = learning.collect(round, learner.policy(), steps, length=length)
+            steps = min(max(self.steps, self.least_episodes * length), round.affordable_steps())
+            episodes = learning.collect(round, state.policy(round), steps, length=length)
             length = float(episodes.lengths.mean())
             weights = step_weights(episodes, round.runner.objective.gamma)
             if spread := np.abs(weights).sum():
-                learner.ascend(episodes, weights / spread, self.learning_rate)
+                state = self._ascend(state, round, episodes, weights / spread)
             if round.overdue:
                 break
-        return Proposal(learner.policy(), None, "policy_gradient", learner.memory())
+        return state, Proposal(state.policy(round), None, "policy_gradient")
+
+    def timeless(self, state: GradientState) -> None:
+        return None
+
+    def _ascend(self, state: GradientState, round: Round, episodes: Episodes, weights: np.ndarray) -> GradientState:
+        if state.scorer is None:
+            gradient = table_gradient(state.policy(round), episodes, weights)
+            return GradientState(logits=state.logits + (self.learning_rate or self.table_rate) * gradient)
+        trace = episodes.recorded
+        taken = one_hot(trace.actions, trace.masks.shape[1])
+
+        def loss_gradient(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            return np.asarray(weights[rows, None] * (softmax(outputs, trace.masks[rows]) - taken[rows]))
+
+        scorer = deepcopy(state.scorer)
+        scorer.standardise(trace.codes)
+        rates = [self.learning_rate or self.network_rate]
+        learning.train(round, scorer, trace.codes, loss_gradient, rates, batch=len(weights))
+        return GradientState(scorer=scorer)
 
 
 def step_weights(episodes: Episodes, gamma: float) -> np.ndarray:
@@ -82,51 +131,3 @@ def table_gradient(policy: Policy, episodes: Episodes, weights: np.ndarray) -> n
     gradient = np.zeros((encoding.count, actions))
     np.add.at(gradient, encoding.indices(trace.codes), weights[:, None] * scores)
     return gradient
-
-
-class _Logits:
-    def __init__(self, round: Round) -> None:
-        self.interface = round.policy.interface
-        self.logits = round.memory["logits"] if "logits" in round.memory else _first_logits(round)
-
-    def policy(self) -> Policy:
-        weights = softmax(self.logits, np.ones(self.logits.shape, bool))
-        return Policy(self.interface, [Table(self.interface.observations, weights)])
-
-    def ascend(self, episodes: Episodes, weights: np.ndarray, rate: float | None) -> None:
-        self.logits = self.logits + (rate or TABLE_RATE) * table_gradient(self.policy(), episodes, weights)
-
-    def memory(self) -> dict[str, np.ndarray]:
-        return {"logits": self.logits}
-
-
-def _first_logits(round: Round) -> np.ndarray:
-    """The held policy's. A user's rule is asked only about states that episodes reach."""
-    table = held_table(round.policy)
-    steps = min(4_096, round.affordable_steps() / 4)
-    view = learning.collect(round, round.policy, steps, length=round.runner.mean_length).recorded.view
-    table[round.policy.interface.observations.indices(view.codes)] = round.policy.distribution(view)
-    return np.log(np.maximum(table.astype(np.float64), min(LEAST_CHANCE, 0.2 / table.shape[1])))
-
-
-class _Scorer:
-    def __init__(self, round: Round) -> None:
-        self.round = round
-        known = "scorer.weights" in round.memory
-        self.network = Network.from_arrays(round.memory, "scorer.") if known else learning.imitate(round, 0.2)
-
-    def policy(self) -> Policy:
-        return learning.as_neural(self.round, self.network, True)
-
-    def ascend(self, episodes: Episodes, weights: np.ndarray, rate: float | None) -> None:
-        trace = episodes.recorded
-        taken = one_hot(trace.actions, trace.masks.shape[1])
-
-        def loss_gradient(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            return np.asarray(weights[rows, None] * (softmax(outputs, trace.masks[rows]) - taken[rows]))
-
-        self.network.standardise(trace.codes)
-        learning.train(self.round, self.network, trace.codes, loss_gradient, [rate or NETWORK_RATE], len(weights))
-
-    def memory(self) -> dict[str, np.ndarray]:
-        return self.network.arrays("scorer.")

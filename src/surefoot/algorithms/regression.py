@@ -4,13 +4,13 @@ A value of the state alone is taken off every estimate first. That leaves the gr
 learner from fitting V.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from surefoot.algorithms import labelling, learning
-from surefoot.algorithms.labelling import Labels
+from surefoot.algorithms import learning
+from surefoot.algorithms.labels import Labels, branched_advantage, by_branching, find_lookahead
 from surefoot.algorithms.offsets import episodes_less_offset
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
@@ -23,11 +23,12 @@ from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Table
 from surefoot.spaces.actions import action_flags, greedy
+from surefoot.spaces.interface import Interface
 
-# The share of random actions along plain episodes, without which only the held policy's own would get labels.
-EXPLORATION = 0.3
-# Along plain episodes, rewards are discounted by at least this much. That biases only the search, never a test.
-INNER_GAMMA = 0.99
+
+@dataclass(frozen=True)
+class RegressionState:
+    """Nothing: each round's fit is fresh."""
 
 
 @dataclass(frozen=True)
@@ -36,45 +37,69 @@ class Regression:
     and else the built-in network.
 
     `labels` come from "branching" every action, or along plain "episodes"; "auto" branches if the simulator can.
-    Along episodes, a `trace_decay` below 1 trades noise for bias. `steps` fixes the data of a round, which otherwise
+    Along episodes, a `gae_lambda` below 1 trades noise for bias. `steps` fixes the data of a round, which otherwise
     doubles at each stall, and `lookahead` the length of a branch, which is otherwise measured.
     """
 
     regressor: Any = None
     labels: Literal["auto", "branching", "episodes"] = "auto"
-    trace_decay: float = 1.0
+    gae_lambda: float = 1.0
     steps: int | None = None
     lookahead: int | None = None
+    _: KW_ONLY
+    round_work: int = 2  # times the pace's `work_steps`
+    most_episode_steps: int = 32_768  # of a round along episodes, before any doubling
+    # The share of random actions along episodes, without which only the held policy's own would get labels.
+    exploration: float = 0.3
+    # Along episodes, rewards are discounted by at least this much. That biases only the search, never a test.
+    discount: float = 0.99
+    noisy_repeats: int = 2  # of one branch
+    steps_per_estimate: int = 10  # steps of branching for each one spent on estimating 𝔸
+    learning_rate: float = 0.005  # of the built-in network
+    most_updates: int = 1_000  # of one fit, before any doubling
 
-    def propose(self, round: Round) -> Proposal:
+    state_type = RegressionState
+
+    def init(self, round: Round) -> RegressionState:
+        return RegressionState()
+
+    def update(self, state: RegressionState, round: Round) -> tuple[RegressionState, Proposal]:
+        lockstep = round.runner.simulator.capabilities.lockstep
+        steps = self.round_work * round.runner.pace(round.policy).work_steps
+        if self.labels == "episodes" or (self.labels == "auto" and not lockstep):
+            return state, self._along_episodes(round, self.steps or min(steps, self.most_episode_steps) * round.effort)
+        return state, self._by_branching(round, self.steps or steps * round.effort)
+
+    def timeless(self, state: RegressionState) -> None:
+        return None
+
+    def _by_branching(self, round: Round, steps: float) -> Proposal:
         simulator = round.runner.simulator
-        work_steps = round.runner.pace(round.policy).work_steps
-        if self.labels == "episodes" or (self.labels == "auto" and not simulator.capabilities.lockstep):
-            return self._along_episodes(round, self.steps or min(2 * work_steps, 32_768) * round.effort)
         if not simulator.can_restore():
             raise SurefootError(
                 f"Branching needs to restore states, and no faithful way was found for {simulator.name}."
             )
-        horizon, noisy = (self.lookahead, True) if self.lookahead else labelling.find_lookahead(round)
-        steps = self.steps or 2 * work_steps * round.effort
-        candidate = self._fit(round, labelling.by_branching(round, steps, horizon, 2 if noisy else 1))
-        return Proposal(candidate, labelling.branched_advantage(round, candidate, horizon, steps / 10), "regression")
+        horizon, noisy = (self.lookahead, True) if self.lookahead else find_lookahead(round)
+        candidate = self._fit(round, by_branching(round, steps, horizon, self.noisy_repeats if noisy else 1))
+        advantage = branched_advantage(round, candidate, horizon, steps / self.steps_per_estimate)
+        return Proposal(candidate, advantage, "regression")
 
     def _along_episodes(self, round: Round, steps: float) -> Proposal:
         objective = round.runner.objective
-        explorer = learning.soften(round.policy, EXPLORATION)
+        explorer = learning.soften(round.policy, self.exploration)
         steps = min(steps, round.affordable_steps() * 0.8)
         episodes = learning.collect(round, explorer, steps, length=round.runner.mean_length)
         episodes = episodes_less_offset(objective, episodes)
         trace = episodes.recorded
-        gamma = min(objective.gamma, INNER_GAMMA)
-        codes, final_codes = learning.with_clock(round, episodes, INNER_GAMMA)
+        gamma = min(objective.gamma, self.discount)
+        codes, final_codes = learning.with_clock(round, episodes, self.discount)
         plain = lambda_returns(episodes, np.zeros(len(codes)), np.zeros(len(episodes)), gamma, 1.0)
         values, final_values = np.split(self._values(round, codes, plain, final_codes), [len(codes)])
         final_values = final_values * (objective.kind != "total")
-        advantages = lambda_returns(episodes, values, final_values, gamma, self.trace_decay) - values
+        advantages = lambda_returns(episodes, values, final_values, gamma, self.gae_lambda) - values
         known = action_flags(trace.actions, trace.masks.shape[1])
         candidate = self._fit(round, Labels(trace.codes, known, (known * advantages[:, None]).astype(np.float32)))
+        # 𝔸 by importance sampling, on an even sample of the steps.
         rows = np.unique(np.linspace(0, len(codes) - 1, 8_192).astype(np.int64))
         view = trace.view.rows(rows)
         taken = known[rows]
@@ -91,7 +116,7 @@ class Regression:
         critic = learning.new_value_network(round)
         centre = returns.mean()
         scale = returns.std() or 1.0
-        _regress(round, critic, codes, (returns[:, None] - centre) / scale, np.ones((len(codes), 1), bool))
+        self._regress(round, critic, codes, (returns[:, None] - centre) / scale, np.ones((len(codes), 1), bool))
         return np.asarray(centre + scale * critic.outputs(everywhere)[:, 0])
 
     def _fit(self, round: Round, labels: Labels) -> Policy:
@@ -101,18 +126,25 @@ class Regression:
         if self.regressor is not None:
             arguments = (labels.codes, labels.advantages, labels.known, round.stream.seed())
             return Policy(interface, [regressors.Regressors.fit(interface, self.regressor, *arguments)])
-        if 0 < interface.observations.count * interface.actions.count <= MAX_TABLE_PAIRS and not interface.timed:
+        if fits_a_table(interface):
             return Policy(interface, [_table_of_means(round, labels)])
         scorer = learning.new_scorer(round)
         scale = np.abs(labels.advantages[labels.known]).mean() or 1.0
-        _regress(round, scorer, labels.codes, labels.advantages / scale, labels.known)
+        self._regress(round, scorer, labels.codes, labels.advantages / scale, labels.known)
         return learning.as_neural(round, scorer)
 
+    def _regress(
+        self, round: Round, network: Network, codes: np.ndarray, targets: np.ndarray, known: np.ndarray
+    ) -> None:
+        network.standardise(codes)
+        updates = min(self.most_updates * round.effort, len(codes) // 8)
+        rates = learning.annealed(self.learning_rate, len(codes), updates)
+        learning.train(round, network, codes, squared_error(targets.astype(np.float32), known), rates)
 
-def _regress(round: Round, network: Network, codes: np.ndarray, targets: np.ndarray, known: np.ndarray) -> None:
-    network.standardise(codes)
-    rates = learning.annealed(0.005, len(codes), min(1_000 * round.effort, len(codes) // 8))
-    learning.train(round, network, codes, squared_error(targets.astype(np.float32), known), rates)
+
+def fits_a_table(interface: Interface) -> bool:
+    """Whether a policy can be a table, which cannot read the time."""
+    return 0 < interface.observations.count * interface.actions.count <= MAX_TABLE_PAIRS and not interface.timed
 
 
 def _table_of_means(round: Round, labels: Labels) -> Table:
@@ -136,7 +168,7 @@ def held_table(policy: Policy) -> np.ndarray:
     for component, weight in zip(policy.components, policy.weights, strict=True):
         if isinstance(component, Table):
             weights += weight * component.weights
-        elif component.program is not None and not hasattr(component, "simulator"):
+        elif component.is_plain and component.program is not None:
             view = View(encoding.codes_at(np.arange(encoding.count)), np.ones(weights.shape, bool))
             weights += weight * component.probabilities(view)
     return weights

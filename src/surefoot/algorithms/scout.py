@@ -1,18 +1,19 @@
-"""The chooser that needs only `reset` and `step`: a soft network, trained along its own episodes, offered greedy.
+"""The learner that needs only `reset` and `step`: a PPO-style actor-critic, whose actor is offered greedy.
 
 The scout starts as the held policy, softened so that it explores. Each update raises its estimated advantage, less a KL
-term to its last self. While its candidates are refused it runs on ahead, and so crosses plateaus that no single
-certified step could.
+penalty for moving from where it was. While its candidates are refused it runs on ahead, and so crosses plateaus that no
+single certified step could. Its advantages are thus its own and not the held policy's: it is not the paper's chooser.
 """
 
 import math
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.critic import Critic
-from surefoot.cpi.parts import Memory, Proposal, Round
+from surefoot.algorithms.critic import Critic, CriticState
+from surefoot.cpi.parts import Proposal, Round
 from surefoot.estimation.advantages import without_shared_luck
 from surefoot.networks.losses import proximal_advantage, softmax
 from surefoot.networks.network import Network
@@ -20,167 +21,194 @@ from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import Episodes, join
 
-# Small batches learn most from each step while the way up is plain. A stall doubles them, up to the largest.
-BATCH_STEPS = 512.0
-LARGEST_BATCH = 4_096.0
-# A round also grows with the steps played so far, so that pilots and tests stay a small share of a long climb.
-ROUND_STEPS = 10_240.0
-ROUND_GROWTH = 0.2
-LONGEST_ROUND = 40_960.0
-# An update also trains on the batches just before its own, so that one odd episode cannot make it forget the rest.
-BATCHES_KEPT = 8
-# Each batch is trained on about this many times, over the updates that keep it.
-PASSES = 8
-RATE = 0.003
-KL_TARGET = 0.02
-ENTROPY = 0.02
-SOFTENING = 0.2
-# What is left to learn gets finer. So with each of these many steps, batches grow, and the rate and entropy bonus fall.
-CALMING_STEPS = 30_000
-CALMEST = 4.0
-MOST_SIBLINGS = 4
+
+@dataclass(frozen=True)
+class Batch:
+    episodes: Episodes
+    behaviour_probs: np.ndarray  # (steps,) the probability that each action had when it was drawn
+    seed_group: int  # each run of this many episodes shares a start and a seed
 
 
 @dataclass(frozen=True)
-class _Batch:
-    episodes: Episodes
-    chances: np.ndarray  # (steps,) the probability that each action had when it was drawn
-    siblings: int
+class Anchor:
+    """The first batch since the held policy moved, on which 𝔸 is estimated."""
 
-
-class Scout:
-    def __init__(self) -> None:
-        self._recent: list[_Batch] = []  # not stored: a resumed run soon has as many again
-
-    def propose(self, round: Round) -> Proposal:
-        learner = _Learner.recall(round)
-        returns = list[np.ndarray]()
-        self._recent = self._recent if round.memory else []
-        wanted = max(ROUND_STEPS * round.effort, min(ROUND_GROWTH * learner.played, LONGEST_ROUND))
-        steps = min(
-            BATCH_STEPS * max(round.effort, learner.calm / 2), LARGEST_BATCH, max(256, round.affordable_steps() / 8)
-        )
-        began = learner.played
-        while not returns or (learner.played - began < wanted and not round.overdue):
-            batch = learner.play(round, steps)
-            trace = batch.episodes.recorded
-            kept = int(np.clip(learning.MOST_NUMBERS / (trace.codes.size + trace.masks.size), 1, BATCHES_KEPT))
-            self._recent = [*self._recent, batch][-kept:]
-            learner.update(round, self._recent)
-            returns.append(round.runner.scores(batch.episodes))
-        latest = np.concatenate(returns[len(returns) // 2 :])
-        progress = learner.note_progress(round, np.concatenate(returns[: 1 + len(returns) // 8]), latest)
-        candidate = learner.offer(round, latest, (learner.played - began) / 10)
-        return Proposal(candidate, learner.advantage(candidate), "scout", learner.memory(), progress)
-
-
-@dataclass
-class _Learner:
-    critic: Critic
-    actor: Network
-    anchor: dict[str, np.ndarray]  # the first batch since the held policy moved, on which 𝔸 is estimated
-    accepted: int
-    length: float  # of its episodes
-    closeness: float = 1.0  # the weight of the KL term
-    best: float = -math.inf  # the best mean return on μ so far
-    played: int = 0  # steps
-
-    _NUMBERS = ("accepted", "length", "closeness", "best", "played")
+    codes: np.ndarray  # (steps, width)
+    masks: np.ndarray  # (steps, actions)
+    gains: np.ndarray  # (steps, actions) the drawn action's advantage over its probability, and 0 for the rest
 
     @classmethod
-    def recall(cls, round: Round) -> "_Learner":
-        memory = round.memory
-        critic = Critic.recall(round)
-        if "actor.weights" not in memory:
-            return cls(critic, learning.imitate(round, SOFTENING), {}, round.accepted, round.runner.mean_length)
-        numbers = {name: memory[name].item() for name in cls._NUMBERS if name in memory} | {"accepted": round.accepted}
-        current = memory["accepted"] == round.accepted
-        anchor = {name: array for name, array in memory.items() if name.startswith("anchor.") and current}
-        return cls(critic, Network.from_arrays(memory, "actor."), anchor, **numbers)
+    def of(cls, batch: Batch, advantages: np.ndarray) -> "Anchor":
+        trace = batch.episodes.recorded
+        gains = np.zeros(trace.masks.shape, np.float32)
+        centred = advantages - advantages.mean()
+        gains[np.arange(len(gains)), trace.actions] = centred / np.maximum(batch.behaviour_probs, 1e-3)
+        return cls(trace.codes, trace.masks, gains)
 
-    @property
-    def calm(self) -> float:
-        return min(max(1.0, self.played / CALMING_STEPS), CALMEST)
+    def advantage(self, candidate: Policy) -> float:
+        return float((candidate.distribution(View(self.codes, self.masks)) * self.gains).sum(axis=1).mean())
 
-    def memory(self) -> Memory:
-        numbers = {name: np.array(getattr(self, name)) for name in self._NUMBERS}
-        return {**self.actor.arrays("actor."), **self.critic.memory(), **self.anchor, **numbers}
 
-    def play(self, round: Round, steps: float) -> _Batch:
-        shares_seeds = not round.runner.simulator.capabilities.lockstep
-        siblings = int(np.clip(steps / self.length / 2, 1, MOST_SIBLINGS)) if shares_seeds else 1
-        soft = learning.as_neural(round, self.actor, soft=True)
-        episodes = learning.collect(round, soft, steps, length=self.length, siblings=siblings)
+@dataclass(frozen=True)
+class ScoutState:
+    critic: CriticState
+    actor: Network
+    accepted: int  # the run's accepted steps, as of the last round
+    episode_length: float  # a running mean
+    recent: tuple[Batch, ...] = ()
+    anchor: Anchor | None = None
+    kl_weight: float = 1.0
+    best_return: float = -math.inf  # the best mean on μ so far
+    played: int = 0  # steps
+
+
+@dataclass(frozen=True)
+class Scout:
+    # Small batches learn most from each step while the way up is plain. A stall doubles them, up to the largest.
+    batch_steps: float = 512.0
+    least_batch_steps: float = 256.0
+    most_batch_steps: float = 4_096.0
+    least_batches: int = 8  # that a round's share of the budget should buy
+    most_seed_group: int = 4
+    # A round also grows with the steps played so far, so that pilots and tests stay a small share of a long climb.
+    round_steps: float = 10_240.0
+    round_growth: float = 0.2
+    most_grown_steps: float = 40_960.0
+    # An update also trains on the batches just before its own, so that one odd episode cannot make it forget the rest.
+    batches_kept: int = 8
+    passes: int = 8  # over each batch, in all the updates that keep it
+    learning_rate: float = 0.003
+    entropy: float = 0.02
+    softening: float = 0.2  # the share of random actions that it starts with
+    kl_target: float = 0.02
+    kl_weight_range: tuple[float, float] = (0.1, 100.0)
+    # What is left to learn gets finer. So with each of these many steps, batches grow and the rate and entropy fall.
+    anneal_steps: int = 30_000
+    most_anneal: float = 4.0
+    record_errors: float = 2.0  # standard errors by which a mean return is a new best
+    rounds_in_reach: float = 4.0  # it is making progress if this many such gains would pass the held policy
+    soft_errors: float = 1.5  # standard errors by which the greedy actor must be worse, for the soft one to be offered
+    critic: Critic = field(default_factory=Critic)
+
+    state_type = ScoutState
+
+    def init(self, round: Round) -> ScoutState:
+        critic = self.critic.init(round)
+        actor = learning.imitate(round, self.softening)
+        return ScoutState(critic, actor, round.accepted, round.runner.mean_length)
+
+    def update(self, state: ScoutState, round: Round) -> tuple[ScoutState, Proposal]:
+        if state.accepted != round.accepted:
+            state = replace(state, anchor=None, accepted=round.accepted)
+        round_steps = max(self.round_steps * round.effort, min(self.round_growth * state.played, self.most_grown_steps))
+        batch_steps = min(
+            self.batch_steps * max(round.effort, self._anneal(state) / 2),
+            self.most_batch_steps,
+            max(self.least_batch_steps, round.affordable_steps() / self.least_batches),
+        )
+        began = state.played
+        returns = list[np.ndarray]()
+        while not returns or (state.played - began < round_steps and not round.overdue):
+            state = self._play(state, round, batch_steps)
+            state = self._train(state, round)
+            returns.append(round.runner.scores(state.recent[-1].episodes))
+        earliest = np.concatenate(returns[: 1 + len(returns) // 8])
+        latest = np.concatenate(returns[len(returns) // 2 :])
+        state, progress = self._note_progress(state, round, earliest, latest)
+        candidate = self._offer(state, round, latest, (state.played - began) / 10)
+        assert state.anchor is not None
+        return state, Proposal(candidate, state.anchor.advantage(candidate), "scout", progress=progress)
+
+    def timeless(self, state: ScoutState) -> None:
+        return None
+
+    def _anneal(self, state: ScoutState) -> float:
+        return min(max(1.0, state.played / self.anneal_steps), self.most_anneal)
+
+    def _play(self, state: ScoutState, round: Round, steps: float) -> ScoutState:
+        """Add a batch to the recent ones."""
+        seed_group = 1
+        if not round.runner.simulator.capabilities.lockstep:
+            seed_group = int(np.clip(steps / state.episode_length / 2, 1, self.most_seed_group))
+        soft = learning.as_neural(round, state.actor, soft=True)
+        episodes = learning.collect(round, soft, steps, length=state.episode_length, seed_group=seed_group)
         trace = episodes.recorded
-        self.length = (self.length + float(episodes.lengths.mean())) / 2
-        self.played += episodes.steps
-        chances = soft.distribution(trace.view)[np.arange(len(trace.actions)), trace.actions]
-        return _Batch(episodes, chances.astype(np.float32), siblings)
+        behaviour_probs = np.exp(soft.interface.action_space.log_prob(soft.distribution(trace.view), trace.actions))
+        batch = Batch(episodes, behaviour_probs.astype(np.float32), seed_group)
+        kept = int(np.clip(learning.MOST_NUMBERS / (trace.codes.size + trace.masks.size), 1, self.batches_kept))
+        return replace(
+            state,
+            recent=(*state.recent, batch)[-kept:],
+            episode_length=(state.episode_length + float(episodes.lengths.mean())) / 2,
+            played=state.played + episodes.steps,
+        )
 
-    def update(self, round: Round, batches: list[_Batch]) -> None:
-        everything = join(batches)
-        passes = PASSES // len(batches)
-        episodes = everything.episodes
-        rates = [RATE * (1 - done / passes) for done in range(passes)]
+    def _train(self, state: ScoutState, round: Round) -> ScoutState:
+        """Fit the critic, and then the actor, to the recent batches."""
+        batches = state.recent
+        joined: Batch = join(batches)
+        episodes = joined.episodes
         trace = episodes.recorded
-        self.actor.standardise(trace.codes)
-        advantages = _centred(self.critic.advantages(round, episodes, rates), batches)
-        # A stall's larger batches bear a higher rate, which also helps to leave a poor optimum.
-        rates = [rate * min(1, round.effort**0.5 / self.calm) for rate in rates]
-        self.anchor = self.anchor or _anchor(batches[-1], advantages[-len(batches[-1].chances) :])
+        rates = learning.falling(self.learning_rate, max(1, self.passes // len(batches)))
+        critic, advantages = self.critic.update(state.critic, round, episodes, rates)
+        advantages = _centred(advantages, batches)
+        anchor = state.anchor or Anchor.of(batches[-1], advantages[-len(batches[-1].behaviour_probs) :])
+        actor = deepcopy(state.actor)
+        actor.standardise(trace.codes)
         # While every episode pays the same, advantages are only the critic's errors, and scaling them up would make
         # the scout follow noise.
-        if (len(episodes) > 1 and np.ptp(episodes.totals) == 0 and np.ptp(trace.rewards) == 0) or not advantages.std():
-            return
-        old = softmax(self.actor.outputs(trace.codes), trace.masks)
-        scaled = advantages / advantages.std()
-        entropy = ENTROPY / self.calm
-        loss = proximal_advantage(trace.actions, everything.chances, scaled, old, trace.masks, self.closeness, entropy)
-        learning.train(round, self.actor, trace.codes, loss, rates)
-        old = old[::4]
-        new = softmax(self.actor.outputs(trace.codes[::4]), trace.masks[::4])
-        divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
-        self.closeness = float(np.clip(self.closeness * np.clip(divergence / KL_TARGET, 0.25, 4) ** 0.5, 0.1, 100))
+        pays_the_same = len(episodes) > 1 and np.ptp(episodes.totals) == 0 and np.ptp(trace.rewards) == 0
+        if pays_the_same or not advantages.std():
+            return replace(state, critic=critic, actor=actor, anchor=anchor)
 
-    def note_progress(self, round: Round, first: np.ndarray, latest: np.ndarray) -> bool:
+        anneal = self._anneal(state)
+        # A stall's larger batches bear a higher rate, which also helps to leave a poor optimum.
+        rates = [rate * min(1, round.effort**0.5 / anneal) for rate in rates]
+        old = softmax(actor.outputs(trace.codes), trace.masks)
+        scaled = advantages / advantages.std()
+        loss = proximal_advantage(
+            trace.actions, joined.behaviour_probs, scaled, old, trace.masks, state.kl_weight, self.entropy / anneal
+        )
+        learning.train(round, actor, trace.codes, loss, rates)
+        sample = slice(None, None, 4)
+        new = softmax(actor.outputs(trace.codes[sample]), trace.masks[sample])
+        kl_weight = self._adapted_kl_weight(state.kl_weight, old[sample], new)
+        return replace(state, critic=critic, actor=actor, anchor=anchor, kl_weight=kl_weight)
+
+    def _adapted_kl_weight(self, weight: float, old: np.ndarray, new: np.ndarray) -> float:
+        """The weight, moved by at most a factor of two towards one that meets the target."""
+        divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
+        factor = np.clip(divergence / self.kl_target, 0.25, 4) ** 0.5
+        return float(np.clip(weight * factor, *self.kl_weight_range))
+
+    def _note_progress(
+        self, state: ScoutState, round: Round, earliest: np.ndarray, latest: np.ndarray
+    ) -> tuple[ScoutState, bool]:
         """Whether the `latest` returns on μ are clearly the best yet, and may soon pass those of the held policy."""
         mean = float(latest.mean())
         error = float(latest.std() / math.sqrt(len(latest)))
-        if self.best == -math.inf:
+        best = state.best_return
+        if best == -math.inf:
             # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
-            self.best = mean if round.accepted else float(first.mean())
-        record = mean > self.best + max(round.epsilon, 2 * error)
-        in_reach = min(latest.max(), mean + 4 * (mean - self.best))
+            best = mean if round.accepted else float(earliest.mean())
+        record = mean > best + max(round.epsilon, self.record_errors * error)
+        in_reach = min(latest.max(), mean + self.rounds_in_reach * (mean - best))
         promising = round.current_return is None or in_reach > round.current_return + round.epsilon
-        self.best = mean if record else self.best
-        return bool(record and promising)
+        return replace(state, best_return=mean if record else best), bool(record and promising)
 
-    def offer(self, round: Round, soft_returns: np.ndarray, steps: float) -> Policy:
-        """The scout made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
-        greedy = learning.as_neural(round, self.actor)
+    def _offer(self, state: ScoutState, round: Round, soft_returns: np.ndarray, steps: float) -> Policy:
+        """The actor made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
+        greedy = learning.as_neural(round, state.actor)
         steps = min(steps, round.runner.affordable_steps(0.05))
-        returns = round.runner.scores(learning.collect(round, greedy, steps, length=self.length))
-        margin = 1.5 * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
-        return learning.as_neural(round, self.actor, soft=bool(returns.mean() < soft_returns.mean() - margin))
-
-    def advantage(self, candidate: Policy) -> float:
-        view = View(self.anchor["anchor.codes"], self.anchor["anchor.masks"])
-        return float((candidate.distribution(view) * self.anchor["anchor.gains"]).sum(axis=1).mean())
+        returns = round.runner.scores(learning.collect(round, greedy, steps, length=state.episode_length))
+        margin = self.soft_errors * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
+        return learning.as_neural(round, state.actor, soft=bool(returns.mean() < soft_returns.mean() - margin))
 
 
-def _centred(advantages: np.ndarray, batches: list[_Batch]) -> np.ndarray:
-    """The batches' advantages without the luck that siblings share, and with a mean of zero."""
-    if all(batch.siblings == 1 for batch in batches):
-        return np.asarray(advantages - advantages.mean())
-    parts = np.split(advantages, np.cumsum([len(batch.chances) for batch in batches])[:-1])
-    pairs = zip(parts, batches, strict=True)
-    advantages = np.concatenate([without_shared_luck(part, batch.episodes, batch.siblings) for part, batch in pairs])
+def _centred(advantages: np.ndarray, batches: tuple[Batch, ...]) -> np.ndarray:
+    """The batches' advantages without the luck that a shared-seed group has in common, and with a mean of zero."""
+    if any(batch.seed_group > 1 for batch in batches):
+        parts = np.split(advantages, np.cumsum([len(batch.behaviour_probs) for batch in batches])[:-1])
+        pairs = zip(parts, batches, strict=True)
+        advantages = np.concatenate([without_shared_luck(part, own.episodes, own.seed_group) for part, own in pairs])
     return np.asarray(advantages - advantages.mean())
-
-
-def _anchor(batch: _Batch, advantages: np.ndarray) -> dict[str, np.ndarray]:
-    """States with an estimate of each action's advantage: the drawn one's over its chance, and 0 for the rest."""
-    trace = batch.episodes.recorded
-    gains = np.zeros(batch.episodes.recorded.masks.shape, np.float32)
-    gains[np.arange(len(gains)), trace.actions] = (advantages - advantages.mean()) / np.maximum(batch.chances, 1e-3)
-    return {"anchor.codes": trace.codes, "anchor.masks": trace.masks, "anchor.gains": gains}

@@ -14,20 +14,20 @@ from surefoot.simulators.episodes import Episodes
 
 
 def lambda_returns(
-    episodes: Episodes, values: np.ndarray, final_values: np.ndarray, gamma: float, trace_decay: float
+    episodes: Episodes, values: np.ndarray, final_values: np.ndarray, gamma: float, gae_lambda: float
 ) -> np.ndarray:
     """(steps,) estimates of Q for the actions taken, from V at each step (steps,) and after the last (episodes,).
 
-    With `trace_decay` 1 and zero values these are the plain discounted returns. A cut-off is not an ending: the final
+    With `gae_lambda` 1 and zero values these are the plain discounted returns. A cut-off is not an ending: the final
     value stands for what would have followed.
     """
     after = np.where(episodes.ended, 0.0, final_values).astype(np.float64)
     arrays = (episodes.recorded.rewards, values.astype(np.float64), after, episodes.lengths)
-    return np.asarray(_lambda_returns(*arrays, float(gamma), float(trace_decay)))
+    return np.asarray(_lambda_returns(*arrays, float(gamma), float(gae_lambda)))
 
 
 @kernel
-def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: float, trace_decay: float) -> Any:
+def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: float, gae_lambda: float) -> Any:
     returns = np.empty(len(rewards))
     step = len(rewards)
     for episode in range(len(lengths) - 1, -1, -1):
@@ -35,18 +35,18 @@ def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: 
         for _ in range(lengths[episode]):
             step -= 1
             returns[step] = rewards[step] + gamma * future
-            future = trace_decay * returns[step] + (1 - trace_decay) * values[step]
+            future = gae_lambda * returns[step] + (1 - gae_lambda) * values[step]
     return returns
 
 
-def without_shared_luck(advantages: np.ndarray, episodes: Episodes, siblings: int) -> np.ndarray:
-    """(steps,) the advantages, less what those of an episode's siblings at the same step predict of them.
+def without_shared_luck(advantages: np.ndarray, episodes: Episodes, seed_group: int) -> np.ndarray:
+    """(steps,) the advantages, less what the other episodes of a shared-seed group predict of them at the same step.
 
-    Siblings meet the same noise but draw their own actions, so this removes luck and adds no bias. Where their luck
-    has parted ways, the fitted slope is near zero and little is taken off.
+    A group meets the same noise but draws its own actions, so this removes luck and adds no bias. Where its episodes
+    have parted ways, the fitted slope is near zero and little is taken off.
     """
-    families = np.repeat(np.arange(len(episodes)) // siblings, episodes.lengths)
-    moments = np.unique(families * episodes.lengths.max() + episodes.times, return_inverse=True)[1]
+    groups = np.repeat(np.arange(len(episodes)) // seed_group, episodes.lengths)
+    moments = np.unique(groups * episodes.lengths.max() + episodes.times, return_inverse=True)[1]
     centred = advantages - advantages.mean()
     others = (np.bincount(moments, centred)[moments] - centred) / np.maximum(np.bincount(moments)[moments] - 1, 1)
     return np.asarray(advantages - np.clip(centred @ others / (others @ others or 1), 0, 1) * others)

@@ -12,7 +12,7 @@ from surefoot.rollouts.runner import Returns
 from surefoot.runs.components import pack, unpack
 from surefoot.runs.format import RETURNS_ARRAYS, VERSION, dumps, folder, loads
 from surefoot.runs.manifest import Checkpoint, Manifest
-from surefoot.runs.migration import checkpoint_from_1
+from surefoot.runs.migration import checkpoint_from_1, memory_from_1
 
 _SIDES = ("new", "old")
 
@@ -40,4 +40,4 @@ def read_checkpoint(data: bytes, manifest: Manifest) -> tuple[Checkpoint, Memory
         sides = ({name: arrays[f"audit.{side}.{name}"] for name in RETURNS_ARRAYS} for side in _SIDES)
         audit.pairs = Pairs(*(Returns(**side) for side in sides))
     memory = {name.removeprefix("memory."): array for name, array in arrays.items() if name.startswith("memory.")}
-    return checkpoint, memory
+    return checkpoint, memory_from_1(memory, manifest) if version == 1 else memory

@@ -1,1 +1,1 @@
-"""The choosers that count the visits of a finite problem."""
+"""The learners that count the visits of a finite problem."""

@@ -13,49 +13,64 @@ import numpy as np
 from surefoot.algorithms.counts.gathering import Gathering, round_steps
 from surefoot.algorithms.counts.planning import MOST_GREEDY_STEPS, Planner
 from surefoot.algorithms.offsets import counts_less_offset
-from surefoot.cpi.parts import Memory, Proposal, Round
+from surefoot.cpi.parts import Proposal, Round
 from surefoot.models.counts import Counts
 from surefoot.native.jit import kernel
-from surefoot.policies.components import View
+from surefoot.policies.components import Component, View
 from surefoot.policies.policy import Policy
 from surefoot.spaces.actions import one_hot
+from surefoot.spaces.interface import Interface
+
+
+@dataclass(frozen=True)
+class Tallies:
+    counts: Counts
+    counters: np.ndarray  # (states, actions)
+
+    @classmethod
+    def empty(cls, interface: Interface) -> "Tallies":
+        counts = Counts.recall(interface, {})
+        return cls(counts, np.zeros(counts.offered.shape))
 
 
 @dataclass(frozen=True)
 class Counters:
     """Explores by counters alone, and offers the best table for what they found."""
 
-    def propose(self, round: Round) -> Proposal:
-        gathering, walker = explore(round, round_steps(round))
-        planner = Planner(
-            counts_less_offset(round, gathering.counts), round.runner.objective, gathering.counts.tries > 0
-        )
+    state_type = Tallies
+
+    def init(self, round: Round) -> Tallies:
+        return Tallies.empty(round.policy.interface)
+
+    def update(self, state: Tallies, round: Round) -> tuple[Tallies, Proposal]:
+        state, discovered = explore(state, round, round_steps(round))
+        planner = Planner(counts_less_offset(round, state.counts), round.runner.objective, state.counts.tries > 0)
         candidate, advantage = planner.offer(round.policy, MOST_GREEDY_STEPS)
-        return Proposal(candidate, advantage, "counters", walker.memory(gathering.counts), gathering.discovered)
+        return state, Proposal(candidate, advantage, "counters", progress=discovered)
+
+    def timeless(self, state: Tallies) -> Tallies:
+        return state
 
 
-def explore(round: Round, steps: float) -> tuple[Gathering, "Walker"]:
-    gathering = Gathering(round, Counts.recall(round.policy.interface, round.memory), steps)
-    walker = Walker(round)
+def explore(tallies: Tallies, round: Round, steps: float) -> tuple[Tallies, bool]:
+    """Also says whether any pair was new."""
+    gathering = Gathering(round, tallies.counts, steps)
+    walker = Walker(round, tallies.counters)
     while gathering.unfinished:
         gathering.play(walker.policy(gathering.counts))
-    return gathering, walker
+    return Tallies(gathering.counts, walker.counters), gathering.discovered
 
 
-class Walker:
-    """A policy component that moves its counters as it acts. It only gathers data, and is never offered."""
+class Walker(Component):
+    """It moves its own copy of the counters as it acts. It only gathers data, and is never offered."""
 
     program = None
     is_local = True
 
-    def __init__(self, round: Round) -> None:
+    def __init__(self, round: Round, counters: np.ndarray) -> None:
         self._interface = round.policy.interface
         self._generator = round.stream.generator()
-        shape = (self._interface.observations.count, self._interface.actions.count)
-        self._counters = np.array(round.memory.get("counters", np.zeros(shape)))
-
-    def memory(self, counts: Counts) -> Memory:
-        return counts.arrays() | {"counters": self._counters}
+        self.counters = counters.copy()
 
     def policy(self, counts: Counts) -> Policy:
         """The walker, which from now on expects the successors that `counts` has seen."""
@@ -69,7 +84,7 @@ class Walker:
     def probabilities(self, view: View) -> np.ndarray:
         states = self._interface.observations.indices(view.codes)
         ties = self._generator.random(view.masks.shape)
-        actions = _walk(self._model, self._counters, states, np.ascontiguousarray(view.masks), ties)
+        actions = _walk(self._model, self.counters, states, np.ascontiguousarray(view.masks), ties)
         return one_hot(actions, view.masks.shape[1])
 
 

@@ -67,7 +67,8 @@ class Gathering:
         self._length = self.round.runner.mean_length
         # A batch must outweigh the planning before it, and an array simulator is slow on a few rows.
         in_lockstep = self.round.runner.simulator.capabilities.lockstep
-        self._least = self._batch = max(self.counts.offered.size / 16, self.steps / 16 if in_lockstep else 64)
+        self._least = max(self.counts.offered.size / 16, self.steps / 16 if in_lockstep else 64)
+        self._batch = self._least
 
     @property
     def unfinished(self) -> bool:

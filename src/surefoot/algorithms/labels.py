@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -18,6 +19,18 @@ LONGEST_LOOKAHEAD = 1_024
 STATES_A_ROUND = 8_192
 STATES_AN_OBSERVATION = 256
 
+# A long episode soon forgets where it began, so its states would lose what μ is there to cover. Some states therefore
+# come from short walks after a restart. Each row is the length of such walks, and their share of the states.
+OPENINGS = ((4, Fraction(1, 8)),)
+# Where episodes end only after long, what ends them shows almost only soon after a restart.
+OPENINGS_IF_ENDINGS_ARE_RARE = ((8, Fraction(7, 24)), (32, Fraction(7, 24)), (128, Fraction(7, 24)))
+# Neighbours in an episode say much the same, so about this many steps are played for each state that is kept.
+STEPS_A_STATE = 3
+OPENING_STEPS_A_STATE = 4
+
+# From visits to (visits, actions) flags for the actions worth trying.
+Contenders = Callable[[Visits], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -30,38 +43,43 @@ class Labels:
 
 
 def visit(round: Round, count: int) -> Visits:
-    """States from d_{π,μ}. Neighbours in an episode say much the same, so only a few are kept."""
+    """`count` states from d_{π,μ}, with more weight on the steps soon after a restart."""
     runner = round.runner
-    # A long episode soon forgets where it began, so d_{π,μ} would lose what μ is there to cover.
-    openings = (
-        () if runner.objective.kind == "discounted" or count < 8 else (8, 32, 128) if _ends_rarely(round) else (4,)
-    )
-    each = count // 8 if len(openings) == 1 else count * 7 // 24
-    rest = count - each * len(openings)
-    pace = runner.pace(round.policy)
-    length = runner.mean_length
-    steps = min(max(3 * rest, min(pace.min_batch * length, pace.work_steps / 8)), max(round.affordable_steps() / 4, 1))
-    steps = min(steps, 3 * rest) if len(openings) > 1 else steps
-    episodes = learning.collect(round, round.policy, steps, length=length, keep_states=True)
+    table = _openings(round) if count >= 8 else ()
+    openings = [(length, int(count * share)) for length, share in table]
+    rest = count - sum(states for _, states in openings)
+    steps: float = STEPS_A_STATE * rest
+    if table != OPENINGS_IF_ENDINGS_ARE_RARE:
+        # A simulator that plays in batches gives more episodes for nearly nothing.
+        pace = runner.pace(round.policy)
+        steps = max(steps, min(pace.min_batch * runner.mean_length, pace.work_steps / 8))
+    steps = min(steps, max(round.affordable_steps() / 4, 1))
+    episodes = learning.collect(round, round.policy, steps, length=runner.mean_length, keep_states=True)
     parts = [draw_visits(runner, episodes, rest, round.stream.generator())]
-    for limit in openings:
-        walks = math.ceil(4 * each / limit)
+    for length, states in openings:
+        walks = math.ceil(OPENING_STEPS_A_STATE * states / length)
         keys = round.stream.keys(walks)
         starts = round.starts(walks)
-        limits = min(limit, runner.objective.steps)
-        episodes = runner.play(round.policy, keys, starts=starts, limits=limits, keep_states=True)
-        parts.append(draw_visits(runner, episodes, each, round.stream.generator()))
+        limit = min(length, runner.objective.steps)
+        episodes = runner.play(round.policy, keys, starts=starts, limits=limit, keep_states=True)
+        parts.append(draw_visits(runner, episodes, states, round.stream.generator()))
     visits: Visits = join(parts)
     return visits
 
 
+def _openings(round: Round) -> tuple[tuple[int, Fraction], ...]:
+    if round.runner.objective.kind == "discounted":  # the discount already favours early steps
+        return ()
+    return OPENINGS_IF_ENDINGS_ARE_RARE if _ends_rarely(round) else OPENINGS
+
+
 def _ends_rarely(round: Round) -> bool:
-    """Whether episodes end by themselves, but only after long. What ends them then shows almost only soon after μ."""
+    """Whether episodes end by themselves, but only after long."""
     objective = round.runner.objective
     return objective.kind == "total" and 128 < round.runner.mean_length < objective.steps / 4
 
 
-def find_lookahead(round: Round, contenders: Callable[[Visits], np.ndarray] | None = None) -> tuple[int, bool]:
+def find_lookahead(round: Round, contenders: Contenders | None = None) -> tuple[int, bool]:
     """How far branches must look under this policy, and whether repeating one gives another return."""
     runner = round.runner
     steps = min(runner.pace(round.policy).work_steps * round.effort**0.5 / 2, round.affordable_steps() / 4)
@@ -83,21 +101,21 @@ def most_states(round: Round) -> int:
     """Short branches would otherwise make more labels than a learner needs, or has time for."""
     interface = round.policy.interface
     wanted = min(STATES_A_ROUND, STATES_AN_OBSERVATION * interface.observations.count or STATES_A_ROUND)
-    return min(wanted * round.effort, learning.MOST_NUMBERS // (interface.width + interface.actions.count))
+    return min(wanted * round.effort, learning.MOST_NUMBERS // interface.step_width)
 
 
 def by_branching(
-    round: Round, steps: float, horizon: int, repeats: int, contenders: Callable[[Visits], np.ndarray] | None = None
+    round: Round, steps: float, horizon: int, repeats: int, contenders: Contenders | None = None
 ) -> Labels:
     """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
     runner = round.runner
     interface = round.policy.interface
     most = most_states(round)
     last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
-    cost = float(horizon * repeats * interface.actions.count)
+    cost = float(horizon * repeats * interface.action_space.outputs)  # in steps for each state; a guess, until measured
     parts = list[Labels]()
     states = 0
-    at_once = max(1, min(2**16 / repeats, learning.MOST_NUMBERS / 8 / (interface.width + interface.actions.count)))
+    at_once = max(1, min(2**16 / repeats, learning.MOST_NUMBERS / 8 / interface.step_width))
     until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
     while not parts or (last_step - runner.budget.steps > cost and states < most and runner.budget.used < until):
         began = runner.budget.steps
@@ -109,7 +127,7 @@ def by_branching(
         advantages = (returns - returns[_taken(visits)][:, None]) * tried
         parts.append(Labels(visits.codes, tried, advantages.astype(np.float32)))
         cost = (runner.budget.steps - began) / len(visits)
-        states = states + len(visits)
+        states += len(visits)
     labels: Labels = join(parts)
     return labels
 
