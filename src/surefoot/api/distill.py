@@ -7,6 +7,7 @@ from surefoot.algorithms.distillation import candidates, pick
 from surefoot.api.options import Settings
 from surefoot.api.reopening import Past, missing
 from surefoot.api.types import PathLike, PolicyLike, Problem, Regressor, Workers
+from surefoot.certify.audit import FEWEST_PAIRS
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
@@ -15,6 +16,7 @@ from surefoot.cpi.parts import Round
 from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.reports.progress import shown
 from surefoot.restarts.distributions import Start
+from surefoot.rollouts.budget import MOST_STRETCH
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.distilled import Distilled
 from surefoot.runs.result import Result
@@ -94,6 +96,9 @@ def _distilled(result: Result, guard: Guard, certifier: Certifier, seed: int) ->
         return _NO_BUDGET
     picked = pick(round, field, result.baseline)
     policy = picked.policy
+    if runner.budget.elastic:  # so that it stretches to as many pairs of long episodes as a run's does
+        needed = 2 * FEWEST_PAIRS * runner.mean_length / (MOST_STRETCH - 2)
+        runner.budget.max_steps = max(runner.budget.max_steps, min(needed, runner.budget.max_steps / BUDGET_SHARE))
     auditor = Auditor(certifier, policy, result.baseline, stream.child("audit"), risk=certifier.delta)
     auditor.play(until_settled=True)
     if (certificate := auditor.certificate()) is None:

@@ -17,12 +17,11 @@ import numpy as np
 
 from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
 from surefoot.errors import OutOfBudget
-from surefoot.policies.components import Component, View
 from surefoot.policies.policy import Policy
+from surefoot.policies.script import Script
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
-from surefoot.spaces.actions import action_flags
 
 # An outcome is common if this many of so many tries meet it.
 COMMON = 3
@@ -195,7 +194,7 @@ class _Inquiry:
         for first in range(0, len(keys), together):
             some = keys[first : first + together]
             starts = np.repeat(self.start, len(some), axis=0) if restart and self.start is not None else None
-            script = Policy(runner.simulator.interface, [_Script(actions)])
+            script = Policy(runner.simulator.interface, [Script(actions)])
             options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
             parts.append(runner.play(script, some, starts=starts, record=True, **options))  # type: ignore[arg-type]
         episodes: Episodes = join(parts)
@@ -204,18 +203,3 @@ class _Inquiry:
     def _room(self, steps: int) -> int:
         interface = self.runner.simulator.interface
         return max(1, _MOST_NUMBERS // (steps * interface.step_width))
-
-
-class _Script(Component):
-    """Takes its actions in turn, and a random one where the next is illegal or there is none."""
-
-    program = None
-    is_local = True
-
-    def __init__(self, actions: list[int]) -> None:
-        self._actions = iter(actions)
-
-    def probabilities(self, view: View) -> np.ndarray:
-        planned = action_flags(np.full(len(view), next(self._actions, -1)), view.masks.shape[1]) & view.masks
-        allowed = np.where(planned.any(axis=1, keepdims=True), planned, view.masks)
-        return np.asarray(allowed / allowed.sum(axis=1, keepdims=True))

@@ -88,7 +88,9 @@ class Loop:
         """Also gives the round as the step rule is to see it."""
         budget = self.runner.budget
         round = self._round(state)
-        pairs = zip(self.explorers, state.explorer_memories or [{}] * len(self.explorers), strict=True)
+        # A run may be resumed with other restarts of the user's own, and then their memories do not fit.
+        fits = len(state.explorer_memories) == len(self.explorers)
+        pairs = zip(self.explorers, state.explorer_memories if fits else [{}] * len(self.explorers), strict=True)
         explored = tuple(explorer.explore(replace(round, memory=memory)) or {} for explorer, memory in pairs)
         began = budget.used
         proposal = self.chooser.propose(round)
