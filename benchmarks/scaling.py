@@ -12,7 +12,6 @@ import signal
 import statistics
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -28,7 +27,6 @@ from surefoot.networks.network import Network
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.problems import LostSales, Tetris
-from surefoot.rollouts import chunks
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.rollouts.workers import Workers
@@ -108,17 +106,31 @@ def tasks(scale: float, client) -> None:
         episodes = max(2, int(size * scale))
         with session(problem, Settings(workers=workers), Budget()) as runner:
             policy = network_policy(runner)
-            timed(runner, policy, episodes)
-            before = Counter(vars(runner.workers.remote.traffic))
-            seconds = sum(timed(runner, policy, episodes) for _ in range(TRIALS))
-            used = Counter(vars(runner.workers.remote.traffic)) - before
-            if not (count := used["tasks"]):
+            with bytes_sent(runner) as first:
+                timed(runner, policy, episodes)
+            remote = runner.workers.remote
+            busy_before = remote.busy_seconds
+            with bytes_sent(runner) as later:
+                seconds = sum(timed(runner, policy, episodes) for _ in range(TRIALS))
+            busy = remote.busy_seconds - busy_before
+            if not (count := len(later)):
                 print(f"{name:12} {label:10} too short a job to be sent")
                 continue
             back = len(pickle.dumps(runner.play(policy, Stream(0).keys(max(1, episodes * TRIALS // count)))))
-        work, besides = 1e3 * used["busy_seconds"] / count, 1e3 * (2 * seconds - used["busy_seconds"]) / count
-        sizes = f"{before['bytes_sent']:17,} {used['bytes_sent'] // count:19,} {back:11,}"
-        print(f"{name:12} {label:10} {sizes} {work:11.1f} {besides:11.1f}")
+        sizes = f"{sum(first):17,} {sum(later) // count:19,} {back:11,}"
+        print(f"{name:12} {label:10} {sizes} {1e3 * busy / count:11.1f} {1e3 * (2 * seconds - busy) / count:11.1f}")
+
+
+@contextmanager
+def bytes_sent(runner: Runner):
+    """The size of each task that is submitted, and of each copy that is stored for the workers."""
+    executor, sizes = runner.workers.remote.executor, []
+
+    def measuring(send):
+        return lambda first, data: sizes.append(len(data)) or send(first, data)
+
+    with mock.patch.multiple(executor, submit=measuring(executor.submit), store=measuring(executor.store)):
+        yield sizes
 
 
 def serial(scale: float) -> None:
@@ -141,7 +153,7 @@ def noting(original, jobs: list):
     def play(workers, policy, job, plan, *others):
         simulator, began = workers._simulator, time.perf_counter()
         parts = original(workers, policy, job, plan, *others)
-        if not policy.is_local and not chunks.restores(simulator, job):
+        if not policy.is_local and (simulator.capabilities.portable_states or not job.uses_states):
             by_episode = not isinstance(simulator, surefoot.CompiledSimulator)
             jobs.append((time.perf_counter() - began, len(job) if by_episode else len(plan)))
         return parts

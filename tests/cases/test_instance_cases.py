@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -16,7 +17,6 @@ from surefoot import SurefootError, check, compare, evaluate, improve
 from surefoot.checks import guard
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Ranking
-from surefoot.rollouts.remote.shipping import pack, unpack
 from surefoot.simulators.gym import restoring, twins
 from surefoot.simulators.gym.simulator import Environment
 
@@ -204,7 +204,7 @@ def test_without_comparing_variables_that_gain_is_false(make, module, monkeypatc
 def test_restarts_and_workers_get_the_first_instance():
     simulator = Environment(Dormant(), Dormant)
     assert simulator.restoring.env.env.rent == simulator.env.rent
-    assert {unpack(form, None).env.rent for form in pack(simulator, "it", simulator)} == {simulator.env.rent}
+    assert {deepcopy(recipe).env.rent for recipe in simulator.recipes().objects} == {simulator.env.rent}
 
 
 def test_an_instance_kept_beside_a_counter_is_shared_too():

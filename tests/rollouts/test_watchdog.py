@@ -1,5 +1,6 @@
 """Under `max_seconds`, a call that never returns ends in an error that shows where."""
 
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -59,6 +60,12 @@ def test_the_error_shows_where_and_the_run_so_far_is_kept(hang, tmp_path):
 def test_it_works_in_the_checks_and_outside_the_main_thread():
     with ThreadPoolExecutor(1) as pool, pytest.raises(surefoot.SurefootError, match="in spins"):
         pool.submit(surefoot.evaluate, env_that(spins, lambda _: True), max_seconds=0.2).result()
+
+
+def test_it_works_after_the_first_step_of_the_checks():
+    steps = itertools.count()
+    with pytest.raises(surefoot.SurefootError, match="in sleeps"):
+        surefoot.evaluate(env_that(sleeps, lambda _: next(steps) > 3), max_seconds=0.2)
 
 
 def test_steps_that_are_only_slow_are_no_error():

@@ -3,13 +3,16 @@
 Starting a process is slow, so most tests share two. Their planted faults strike only outside the main process.
 """
 
+import itertools
 import math
 import os
 import pickle
+import re
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import replace
@@ -29,32 +32,34 @@ from surefoot.api.session import session
 from surefoot.cli import names
 from surefoot.errors import OutOfBudget, SimulatorError, SurefootError
 from surefoot.policies.adapting import as_policy
-from surefoot.rollouts import chunks, runner
+from surefoot.rollouts import chunks, executors, remote, tasks
 from surefoot.rollouts.budget import Budget
-from surefoot.rollouts.remote import dispatch, executors, worker
+from surefoot.rollouts.watchdog import watchdog
 from surefoot.seeding import Stream
+from surefoot.simulators.compiled import simulator as compiled
 
 MAIN = os.getpid()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 
 
-class Shared(executors.Processes):
+class Shared(executors.ProcessPool):
     latency = 3e-4  # so that even these small jobs are sent
 
-    def close(self, run):
-        self.everywhere(worker.forget, run)
+    def close(self, clean_up):
+        if clean_up is not None:
+            self.broadcast(clean_up)
 
 
 @pytest.fixture(scope="module")
 def two_processes():
-    crew = Shared(2)
-    yield crew
-    super(Shared, crew).close("")
+    pool = Shared(2)
+    yield pool
+    super(Shared, pool).close(None)
 
 
 @pytest.fixture
-def crew(two_processes, monkeypatch):
-    monkeypatch.setattr(executors, "Processes", lambda count: two_processes)
+def pool(two_processes, monkeypatch):
+    monkeypatch.setattr(executors, "ProcessPool", lambda count: two_processes)
     return two_processes
 
 
@@ -100,14 +105,14 @@ class Lottery(gym.Env):
 
 
 def play(problem, workers, policy="uniform", episodes=64, budget=None, **options):
-    """The episodes, or None if the budget ran out; the steps that were counted; and the traffic to other processes."""
+    """The episodes, or None if the budget ran out; the steps that were counted; and the tasks that were sent."""
     with session(problem, Settings(workers=workers, horizon=50), Budget()) as playing:
         playing.budget = budget or Budget()
         try:
             found = playing.play(as_policy(policy, playing.simulator), Stream(0).keys(episodes), **options)
         except OutOfBudget:
             found = None
-        return found, playing.budget.steps, playing.workers.remote and playing.workers.remote.traffic
+        return found, playing.budget.steps, playing.workers.remote and playing.workers.remote.tasks_sent
 
 
 def improved(problem, workers, **options):
@@ -142,12 +147,11 @@ def test_spans_cover_each_place_once_and_evenly(length, count):
 
 
 @pytest.mark.parametrize("form", ["instance", "id", "batched", "compiled"])
-def test_processes_play_the_same_steps(crew, form):
+def test_processes_play_the_same_steps(pool, form):
     problem, shift = cues.problem(form), 1
     rule = lambda observation: (int(observation[0]) + shift) % 3 * (observation[0] > 0)  # noqa: E731
-    (one, *_), (two, _, traffic) = (play(problem, count, rule, 1_024, record=True) for count in (1, 2))
-    assert traffic.tasks >= 2
-    assert traffic.parcels == 2 * 2  # the simulator and the rule, once to each
+    (one, *_), (two, _, sent) = (play(problem, count, rule, 1_024, record=True) for count in (1, 2))
+    assert sent >= 2
     assert np.array_equal(one.trace.codes, two.trace.codes)
     assert np.array_equal(one.totals, two.totals)
     assert np.array_equal(one.trace.actions, two.trace.actions)
@@ -155,8 +159,8 @@ def test_processes_play_the_same_steps(crew, form):
 
 @pytest.mark.parametrize("form", ["instance", "compiled"])
 @pytest.mark.parametrize("max_steps", [3, 1_500, 2_047, 2_048])
-def test_the_budget_runs_out_at_the_same_step(crew, monkeypatch, form, max_steps):
-    monkeypatch.setattr(runner, "NATIVE", replace(runner.NATIVE, chunk_steps=256))
+def test_the_budget_runs_out_at_the_same_step(pool, monkeypatch, form, max_steps):
+    monkeypatch.setattr(compiled, "NATIVE", replace(compiled.NATIVE, chunk_steps=256))
     for workers in (1, 2):
         found, steps, _ = play(cues.problem(form), workers, episodes=512, budget=Budget(max_steps))
         assert (found is not None, steps) == (max_steps == 512 * cues.STEPS, max_steps)
@@ -187,14 +191,14 @@ def test_a_simulator_that_works_in_its_parameters_gets_one_thread(monkeypatch):
     assert not threaded(surefoot.CompiledSimulator(start=start, step=step, state_size=1, actions=2, parameters=[0]))
 
 
-def test_a_run_is_the_same_everywhere_and_outlives_a_worker(crew, client, tmp_path):
+def test_a_run_is_the_same_everywhere_and_outlives_a_worker(pool, client, tmp_path):
     expected = improved(dying_once(tmp_path / "unused"), 1)
     for name, workers in (("processes", 2), ("cluster", client.scheduler.address)):
         assert improved(dying_once(tmp_path / name), workers) == expected
         assert (tmp_path / name).exists()
 
 
-def test_restored_states_change_nothing(crew):
+def test_restored_states_change_nothing(pool):
     def restarted(workers):
         with session(cues.Cue, Settings(workers=workers, horizon=4), Budget()) as playing:
             policy, stream = as_policy(cues.right, playing.simulator), Stream(0)
@@ -208,60 +212,87 @@ def test_restored_states_change_nothing(crew):
 
 def test_a_cluster_plays_compiled_simulators_and_stays_open(client):
     table = surefoot.MDP(np.full((2, 2, 2), 0.5), [[0, 1], [2, 3]], gamma=0.9)
-    (one, *_), (two, _, traffic) = (play(table, workers, episodes=2_000) for workers in (1, client))
-    assert traffic.tasks >= 2
+    (one, *_), (two, _, sent) = (play(table, workers, episodes=2_000) for workers in (1, client))
+    assert sent >= 2
     assert np.array_equal(one.totals, two.totals)
     assert client.status == "running"
+    assert not client.list_datasets()
 
 
-def test_copies_of_a_generator_do_not_replay_its_noise(crew):
+@pytest.mark.parametrize("kind", [Shared, executors.DaskCluster])
+def test_a_large_simulator_is_copied_once_by_each_worker(pool, client, kind, monkeypatch, tmp_path):
+    def note_the_copy(env, seed):
+        if not hasattr(env, "noted"):
+            env.noted = tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=tmp_path)
+
+    env = Abroad(note_the_copy)
+    env.table = np.arange(100_000)
+    sizes, submit = [], kind.submit
+    monkeypatch.setattr(kind, "latency", 3e-4)
+    monkeypatch.setattr(kind, "submit", lambda *call: sizes.append(len(call[-1])) or submit(*call))
+    play(env, 2 if kind is Shared else client, episodes=200)
+    copiers = [path.name.split("-")[0] for path in tmp_path.iterdir()]
+    assert len(sizes) > 2 == len(set(copiers)) == len(copiers)
+    assert max(sizes) < 10_000
+
+
+def test_a_broadcast_reaches_each_process_once(pool):
+    assert [len(set(pool.broadcast(os.getpid))) for _ in range(10)] == [2] * 10
+
+
+def test_copies_of_a_generator_do_not_replay_its_noise(pool):
     generator = np.random.default_rng(0)
-    found, _, traffic = play(Lottery(lambda: generator.random()), 2, episodes=400)
-    assert traffic.tasks > 2
+    found, _, sent = play(Lottery(lambda: generator.random()), 2, episodes=400)
+    assert sent > 2
     assert len(set(found.totals)) == 400
 
 
 def test_unless_the_copies_are_seeded_afresh_they_do(monkeypatch):
-    class Here:
+    class Here(dict):
         """Two workers that are both in this process, where the safeguard can be taken away."""
 
-        latency, deaths, close = 1e-4, None, lambda self, run: None
+        latency, fetch, store, discard = 1e-4, None, dict.__setitem__, dict.pop
+        workers = itertools.cycle(["first", "second"])
 
-        def threads(self):
-            return {"first": 1, "second": 1}
+        def capacity(self, native):
+            return 2
 
-        def submit(self, worker, message):
+        def submit(self, function, pickled):
+            task = replace(pickle.loads(pickled), run=next(self.workers), fetch=dict(self).get)
             future = executors.Future()
-            future.set_result(worker.serve(pickle.dumps(replace(pickle.loads(message), run=worker))))
+            future.set_result(function(pickle.dumps(task)))
             return future
 
-    monkeypatch.setattr(executors, "Processes", lambda count: Here())
-    monkeypatch.setattr(worker, "reseed", lambda generators, seed: None)
-    monkeypatch.setattr(worker, "_replicas", {})
+        def close(self, clean_up):
+            pass
+
+    monkeypatch.setattr(executors, "ProcessPool", lambda count: Here())
+    monkeypatch.setattr(tasks, "reseed", lambda generators, seed: None)
+    monkeypatch.setattr(tasks, "_runs", {})
     found, *_ = play(Lottery(np.random.default_rng(0).random), 2, episodes=400)
     assert len(set(found.totals)) < 300
 
 
-def test_noise_that_cannot_be_seeded_stays_in_this_process(crew):
+def test_noise_that_cannot_be_seeded_stays_in_this_process(pool):
     draws = np.random.default_rng(0).random(5_000).tolist()
     with pytest.warns(UserWarning, match="cannot be seeded"):
-        found, _, traffic = play(Lottery(lambda: draws.pop()), 2, episodes=400)
-    assert (traffic.tasks, len(set(found.totals))) == (0, 400)
+        found, _, sent = play(Lottery(lambda: draws.pop()), 2, episodes=400)
+    assert (sent, len(set(found.totals))) == (0, 400)
 
 
-def test_a_baseline_that_reads_the_env_reads_the_one_being_played(crew):
+def test_a_baseline_that_reads_the_env_reads_the_one_being_played(pool):
     env = cues.Cue(blind=True)
     with pytest.warns(UserWarning, match="live environment"):
         found = surefoot.evaluate(env, lambda observation: env.cue, episodes=100, workers=2)
     assert found.estimate == cues.STEPS
 
 
-def test_a_copy_that_plays_differently_is_refused(crew):
+def test_a_copy_that_plays_differently_is_refused(pool):
     with pytest.raises(SurefootError, match="copy of Abroad plays differently"):
         play(Abroad(lambda env, seed: setattr(env, "blind", True)), 2)
 
 
-def test_memory_that_shows_late_in_a_worker_is_found(crew):
+def test_memory_that_shows_late_in_a_worker_is_found(pool):
     def tire(env, seed):
         env.resets = getattr(env, "resets", 0) + 1
         env.blind = env.resets > 100
@@ -270,7 +301,7 @@ def test_memory_that_shows_late_in_a_worker_is_found(crew):
         surefoot.evaluate(Abroad(tire), cues.right, episodes=1_000, workers=2)
 
 
-def test_a_fault_gives_the_message_that_one_worker_gives(crew):
+def test_a_fault_gives_the_message_that_one_worker_gives(pool):
     keys = Stream(0).keys(64)
 
     class Rare(cues.Cue):
@@ -285,17 +316,17 @@ def test_a_fault_gives_the_message_that_one_worker_gives(crew):
         assert isinstance(raised.value.__cause__, RuntimeError)
 
 
-def test_a_file_is_sent_as_the_program_left_it(crew, tmp_path, monkeypatch):
+def test_a_file_is_sent_as_the_program_left_it(pool, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "shifted_rule.py").write_text("SHIFT = 1\ndef rule(seen):\n    return (int(seen[0]) + SHIFT) % 3\n")
     rule = names.own(f"{tmp_path}/shifted_rule.py:rule")
     sys.modules["shifted_rule"].SHIFT = 0
-    found, _, traffic = play(cues.Cue, 2, rule)
-    assert traffic.tasks
+    found, _, sent = play(cues.Cue, 2, rule)
+    assert sent
     assert (found.totals == cues.STEPS).all()
 
 
-def test_what_cannot_be_pickled_needs_a_function_that_makes_it(crew):
+def test_what_cannot_be_pickled_needs_a_function_that_makes_it(pool):
     def make():
         env = cues.Cue()
         env.lock = threading.Lock()
@@ -303,21 +334,45 @@ def test_what_cannot_be_pickled_needs_a_function_that_makes_it(crew):
 
     with pytest.raises(SurefootError, match=r"Could not send Cue.*lock"):
         play(make(), 2)
-    assert play(make, 2)[2].tasks
+    assert play(make, 2)[2]
 
 
-def test_a_deadline_ends_the_wait_for_slow_workers(crew):
+def test_a_deadline_ends_the_wait_for_slow_workers(pool):
     slow = Abroad(lambda env, seed: time.sleep(0.005))
     began = time.monotonic()
     assert play(slow, 2, episodes=40_000, budget=Budget(max_seconds=0.3))[0] is None
     assert time.monotonic() - began < 30  # all of them would take 100 s
 
 
-def test_episodes_that_always_kill_their_worker_give_an_error(crew, monkeypatch):
-    monkeypatch.setattr(dispatch, "MOST_DEATHS", 2)
+def test_episodes_that_always_kill_their_worker_give_an_error(pool, monkeypatch):
+    monkeypatch.setattr(remote, "MOST_DEATHS", 2)
     fatal = int(Stream(0).keys(64)[40]) >> 33
-    with pytest.raises(SurefootError, match="died each of the 2 times"):
+    with pytest.raises(SurefootError, match="died each of the 2 times") as raised:
         play(Abroad(lambda env, seed: seed == fatal and os._exit(1)), 2)
+    first, last = map(int, re.search(r"episodes (\d+) to (\d+)", str(raised.value)).groups())
+    assert first <= 41 <= last
+
+
+@pytest.mark.parametrize("waits_in", ["a job", "the repeated trial"])
+def test_a_step_that_hangs_in_a_worker_does_not_outlast_max_seconds(pool, monkeypatch, tmp_path, waits_in):
+    def hang(env, seed):
+        while (tmp_path / "hang").exists():
+            time.sleep(0.01)
+
+    monkeypatch.setattr("surefoot.rollouts.watchdog.PATIENCE_SECONDS", 0.2)
+    with session(Abroad(hang), Settings(workers=2, horizon=50), Budget()) as playing:
+        job = as_policy("uniform", playing.simulator), Stream(0).keys(400)
+        playing.play(*job)
+        (tmp_path / "hang").touch()
+        playing.budget = Budget(max_seconds=0.1)
+        ending = (
+            pytest.raises(OutOfBudget) if waits_in == "a job" else pytest.raises(SimulatorError, match="time is up")
+        )
+        try:
+            with ending, watchdog(playing.budget):
+                playing.play(*job) if waits_in == "a job" else playing.workers.changed()
+        finally:
+            (tmp_path / "hang").unlink()
 
 
 SCRIPT = """

@@ -4,7 +4,6 @@ Identical episodes do not show this, because a rare draw looks the same. So one 
 move, and no code may run that could hide a draw. In any doubt the answer is no, which costs only more pairs.
 """
 
-import dis
 import gc
 import sys
 from collections.abc import Callable
@@ -44,7 +43,7 @@ def plays_without_noise(runner: Runner, policy: Policy) -> bool:
         return False
     simulator: Any = runner.simulator
     compiled = isinstance(simulator, CompiledSimulator)
-    if compiled and (_reads_argument(simulator._sources["start"], 1) or _reads_argument(simulator._sources["step"], 2)):
+    if compiled and simulator.draws_noise():
         return False
     # Code that compiles or imports on its first call would look suspicious, so that call is not watched.
     seeded = runner.play(policy, Stream("noiseless").keys(1), warmup=runner.objective.warmup)
@@ -111,14 +110,6 @@ class _Watch:
             reads_clock = module == "time" and function.__name__ != "sleep"
             plain = module.partition(".")[0] in _PLAIN_PACKAGES and function.__name__ not in _UNREPEATABLE
             self.suspicious |= reads_clock or not plain
-
-
-def _reads_argument(function: Any, place: int) -> bool:
-    """Whether a compiled simulator's function mentions this argument, which is its generator."""
-    code = getattr(function, "py_func", function).__code__
-    name = code.co_varnames[place]
-    operands = (instruction.argval for instruction in dis.get_instructions(code))
-    return any(name in (operand if isinstance(operand, tuple) else (operand,)) for operand in operands)
 
 
 def _numba_positions() -> list[Any]:

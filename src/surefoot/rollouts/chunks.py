@@ -7,32 +7,29 @@ import math
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from threading import Event
-from typing import Any
 
 import numpy as np
 
 from surefoot.policies.policy import Policy
-from surefoot.simulators.compiled import loop as native
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Revocable, Unfinished
-from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.protocol import Pace, Simulator
 from surefoot.spaces.interface import Interface
 
 # A step of native code is taken to cost more in proportion, once its observation is wider than this.
 _PLAIN_WIDTH = 32
 
 
-def native_count(interface: Interface, episodes: int, steps: float, chunk_steps: int) -> int:
-    """The most chunks that native code is worth entering for."""
-    units = 2 * steps * max(1, interface.width / _PLAIN_WIDTH) / chunk_steps
-    # The rows of one state's actions fill the network's tiles by themselves.
-    most = episodes if interface.per_action else max(2, episodes // native.LANES)
-    return _power_of_two(min(units, max(2 * math.sqrt(units), units / 4), most))
-
-
-def python_count(episodes: int, steps: float, min_batch: int, chunk_steps: int) -> int:
-    """How many chunks suit Python code. A batch pays for each step whatever its rows, so it keeps many of them."""
-    units = episodes / (4 * min_batch) if min_batch > 1 else 1
-    return _power_of_two(max(min(2 * steps / chunk_steps, episodes // min_batch), min(units, 2 * math.sqrt(units))))
+def chunk_count(pace: Pace, interface: Interface, episodes: int, steps: float) -> int:
+    """How many chunks a job of about this many steps is worth cutting into."""
+    if pace.native:
+        units = 2 * steps * max(1, interface.width / _PLAIN_WIDTH) / pace.chunk_steps
+        # The rows of one state's actions fill the network's tiles by themselves.
+        most = episodes if interface.per_action else max(2, episodes // pace.native_rows)
+        return _power_of_two(min(units, max(2 * math.sqrt(units), units / 4), most))
+    by_steps = min(2 * steps / pace.chunk_steps, episodes // pace.min_batch)
+    # A batch pays for each step whatever its rows, so it keeps many of them.
+    batches = episodes / (4 * pace.min_batch) if pace.min_batch > 1 else 1
+    return _power_of_two(max(by_steps, min(batches, 2 * math.sqrt(batches))))
 
 
 def spans(length: int, count: int) -> list[tuple[int, int]]:
@@ -62,7 +59,12 @@ def in_order(simulator: Simulator, policy: Policy, chunks: list[Job], allowance:
 
 
 def on_threads(
-    pool: ThreadPoolExecutor, helpers: int, simulator: Any, policy: Policy, chunks: list[Job], allowance: Allowance
+    pool: ThreadPoolExecutor,
+    helpers: int,
+    simulator: Simulator,
+    policy: Policy,
+    chunks: list[Job],
+    allowance: Allowance,
 ) -> list[Episodes]:
     """This thread and its `helpers` each take the next chunk that is waiting, until one of them fails."""
     stop = Event()
@@ -83,7 +85,6 @@ def on_threads(
             stop.set()
             raise
 
-    simulator.functions  # noqa: B018  (compiled once, before the threads ask for it)
     try:
         futures = [pool.submit(work, thread + 1) for thread in range(helpers)]
         work(0)

@@ -186,12 +186,7 @@ class Runner:
         """The job's chunks, which never depend on the workers."""
         interface = self.simulator.interface
         pace = self.pace(policy)
-        if policy.is_local:
-            count = 1
-        elif pace.native:
-            count = chunks.native_count(interface, len(job), steps, pace.chunk_steps)
-        else:
-            count = chunks.python_count(len(job), steps, pace.min_batch, pace.chunk_steps)
+        count = 1 if policy.is_local else chunks.chunk_count(pace, interface, len(job), steps)
         most_rows = max(1, 2**22 // (interface.actions.count + interface.width))
         return chunks.cut(job, max(count, math.ceil(len(job) / most_rows)))
 

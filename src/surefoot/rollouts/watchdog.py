@@ -16,7 +16,8 @@ from surefoot.rollouts.budget import Budget
 
 # One call may last this long, or half of the budget, before it counts as stuck.
 PATIENCE_SECONDS = 5.0
-_PLAYING = ("surefoot.rollouts.", "surefoot.simulators.", "surefoot.policies.")
+_PLAYING = ("surefoot.rollouts.", "surefoot.simulators.", "surefoot.policies.", "surefoot.checks.")
+_WAITING_FOR_WORKERS = "surefoot.rollouts.executors"
 # Compiling and importing are slow, but they do end.
 _SLOW = ("numba.core.", "importlib.")
 # Nothing else uses this signal, and unlike an exception set from another thread it also ends a sleep or a wait.
@@ -88,7 +89,7 @@ def _call_in_progress(frame: FrameType | None) -> tuple[object, ...] | None:
     if frame is None or not module.startswith(_PLAYING):
         return None
     # A wait for workers wakes now and then, so there the waiting frame alone stands for the call.
-    return (frame,) if ".remote." in module else (frame, frame.f_lasti, callee)
+    return (frame,) if module == _WAITING_FOR_WORKERS else (frame, frame.f_lasti, callee)
 
 
 def _message(frame: FrameType) -> str:

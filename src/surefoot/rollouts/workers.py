@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,10 +14,10 @@ from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
 from surefoot.simulators.episodes import Allowance, Episodes, Job
-from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.protocol import Pace, Simulator
 
 if TYPE_CHECKING:
-    from surefoot.rollouts.remote.dispatch import Remote
+    from surefoot.rollouts.remote import Remote
 
 # Until a kind of job has been timed, a step is taken to last this long.
 _SECONDS_A_STEP = 1e-4
@@ -38,38 +39,37 @@ class Workers:
         self._most_threads = self._count
         self._on_cluster = given is not None and not isinstance(given, Integral)
         self._may_leave = self._on_cluster or (given is not None and self._count > 1)
-        self._seconds_a_step: dict[tuple[bool, bool], float] = {}  # on one worker, by the kind of rollout
+        self._seconds_a_step: dict[Pace, float] = {}  # on one worker, by the kind of rollout
         self.threads: ThreadPoolExecutor | None = None
         self.remote: Remote | None = None
         # A bad address is then found at once, and processes do their imports while the checks run.
         if self._on_cluster or (self._may_leave and not simulator.capabilities.lockstep):
-            self._hire()
+            self._start_remote()
 
     def play(self, policy: Policy, job: Job, plan: list[Job], steps: float, allowance: Allowance) -> list[Episodes]:
         """The episodes of the job, in parts and in order. `plan` is its chunks, and `steps` a guess at its size."""
-        is_native = self._simulator.pace(policy).native
-        leaves = self._may_leave and (self._on_cluster or not is_native) and not policy.is_local
-        if not leaves or not (remote := self._hire()).takes(policy, job):
+        pace = self._simulator.pace(policy)
+        leaves = self._may_leave and (self._on_cluster or not pace.native) and not policy.is_local
+        if not leaves or not self._start_remote().accepts(policy, job):
             return self._here(policy, job, plan, allowance)
-        kind = (is_native, self._simulator.pace(policy).batch_dependent)
-        shares = remote.share_out(policy, job, plan, steps * self._seconds_a_step.get(kind, _SECONDS_A_STEP))
-        began = time.monotonic()
-        busy = remote.traffic.busy_seconds
+        remote = self._start_remote()
+        shares = remote.split(policy, job, plan, steps * self._seconds_a_step.get(pace, _SECONDS_A_STEP))
         if shares:
-            with self._explained(policy, job, plan, allowance):
+            busy_before = remote.busy_seconds
+            with self._replaying_faults(policy, job, plan, allowance):
                 parts = remote.play(policy, shares, allowance)
+            seconds = remote.busy_seconds - busy_before
         else:
+            began = time.monotonic()
             parts = self._here(policy, job, plan, allowance)
-        seconds = remote.traffic.busy_seconds - busy if shares else time.monotonic() - began
-        self._seconds_a_step[kind] = seconds / sum(part.steps for part in parts)
+            seconds = time.monotonic() - began
+        self._seconds_a_step[pace] = seconds / sum(part.steps for part in parts)
         return parts
 
     def stay_here(self, reason: str) -> None:
         """Use no other process from now on."""
         if self._may_leave:
-            from surefoot.rollouts.remote.dispatch import warn
-
-            warn(reason)
+            _warn(reason)
         self._may_leave = False
 
     def use_one_thread(self, reason: str) -> None:
@@ -94,7 +94,7 @@ class Workers:
         if threads == 1:
             return chunks.in_order(self._simulator, policy, merged, allowance)
         self.threads = self.threads or ThreadPoolExecutor(self._count - 1, "surefoot")
-        with self._explained(policy, job, plan, allowance):
+        with self._replaying_faults(policy, job, plan, allowance):
             return chunks.on_threads(self.threads, threads - 1, self._simulator, policy, merged, allowance)
 
     def _merged(self, policy: Policy, job: Job, plan: list[Job], threads: int) -> list[Job]:
@@ -104,7 +104,7 @@ class Workers:
         return chunks.cut(job, threads * math.ceil(len(plan) / threads / _MERGED))
 
     @contextmanager
-    def _explained(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> Iterator[None]:
+    def _replaying_faults(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> Iterator[None]:
         """After a fault in the user's code, play the job here in order, to raise the one that one worker would."""
         try:
             yield
@@ -116,14 +116,19 @@ class Workers:
                 chunks.in_order(self._simulator, policy, self._merged(policy, job, plan, 1), allowance)
             raise
 
-    def _hire(self) -> "Remote":
+    def _start_remote(self) -> "Remote":
         if self.remote is None:
-            from surefoot.rollouts.remote.dispatch import Remote
-            from surefoot.rollouts.remote.executors import Cluster, Processes
+            # Imported late, so that a run in one process does not pay for it.
+            from surefoot.rollouts.executors import DaskCluster, ProcessPool
+            from surefoot.rollouts.remote import Remote
 
-            crew = Cluster(self._given) if self._on_cluster else Processes(self._count)
-            self.remote = Remote(crew, self._simulator, self._trial_job)
+            executor = DaskCluster(self._given) if self._on_cluster else ProcessPool(self._count)
+            self.remote = Remote(executor, self._simulator, self._trial_job, _warn)
         return self.remote
+
+
+def _warn(reason: str) -> None:
+    warnings.warn(f"Some episodes are played in this process and not by the workers, since {reason}.", stacklevel=1)
 
 
 def _cores() -> int:

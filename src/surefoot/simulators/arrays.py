@@ -15,7 +15,7 @@ from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.batched import loop
 from surefoot.simulators.episodes import Allowance, Episodes, Job
-from surefoot.simulators.protocol import Capabilities, Pace
+from surefoot.simulators.protocol import Capabilities, Pace, Recipes
 from surefoot.spaces.interface import Interface
 
 BATCHED = Pace(
@@ -59,11 +59,23 @@ class ArraySimulator(ABC):
     def capabilities(self) -> Capabilities:
         # A user may declare the bounds of a reward by setting this attribute.
         declared = getattr(self, "reward_range", None)
-        return Capabilities(lockstep=True, sample_states=self.samples_states, reward_range=declared)
+        return Capabilities(
+            lockstep=True, portable_states=True, sample_states=self.samples_states, reward_range=declared
+        )
 
     @property
     def source(self) -> Any:
         return self
+
+    @property
+    def generator_owners(self) -> list[Any]:
+        return [self]
+
+    def recipes(self) -> Recipes:
+        return Recipes((self,))
+
+    def why_local(self, policy: Policy) -> str | None:
+        return None
 
     def pace(self, *policies: Policy) -> Pace:
         return BATCHED

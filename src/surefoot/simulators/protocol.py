@@ -19,6 +19,7 @@ class Capabilities:
     """Plain data, which costs nothing to read. Code outside this package asks these, and never a simulator's type."""
 
     lockstep: bool  # many episodes advance together, so trying every action from each of many states is cheap
+    portable_states: bool = False  # a kept state is valid in a copy of the simulator too
     sample_states: bool = False  # states can be drawn from the whole space
     info: bool = False  # steps report numbers beside the reward
     reward_range: tuple[float, float] | None = None  # if it is known
@@ -38,6 +39,16 @@ class Pace:
     default_steps: int  # the budget of a run that is given none
     native: bool = False  # it runs free of Python's lock, so threads can share it
     batch_dependent: bool = False  # an episode may round differently in another batch
+    native_rows: int = 1  # how many episodes native code advances together
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """How another process gets a copy of a simulator."""
+
+    objects: tuple[Any, ...]  # each unpickles as a copy; the best comes first
+    obstacle: str | None = None  # why no copy may be used
+    if_unpicklable: str | None = None  # why episodes stay here if none can be pickled; without it that is an error
 
 
 class Simulator(Protocol):
@@ -59,11 +70,20 @@ class Simulator(Protocol):
     def check_rewards(self) -> Sequence[float]:
         """The extreme rewards of the steps that it took to check itself, which no job has seen."""
 
+    @property
+    def generator_owners(self) -> Sequence[Any]:
+        """The objects from which every generator that its episodes draw from can be reached."""
+
+    def recipes(self) -> Recipes: ...
+
+    def why_local(self, policy: Policy) -> str | None:
+        """Why no copy can play this policy's episodes, if none can."""
+
     def pace(self, *policies: Policy) -> Pace:
         """That of the slowest of these policies."""
 
     def prepare(self, policy: Policy, job: Job) -> None:
-        """Take any steps that must come before this job. They count against the budget, wherever it is then played."""
+        """Do what must come before this job. Any steps count against the budget, wherever it is then played."""
 
     def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
         """Raises `Unfinished` if the allowance runs out."""

@@ -1,5 +1,6 @@
 """A user's simulator written as plain one-step functions, compiled with Numba."""
 
+import dis
 import inspect
 import re
 from collections.abc import Callable
@@ -26,12 +27,19 @@ from surefoot.simulators.compiled import (
     loop,
 )
 from surefoot.simulators.episodes import Allowance, Episodes, Job
+from surefoot.simulators.gym.loop import wants_batches
 from surefoot.simulators.protocol import Pace
 
 NATIVE = Pace(
-    work_steps=1_000_000, min_batch=128, chunk_steps=2**16, most_pairs=1_000_000, default_steps=500_000_000, native=True
+    work_steps=1_000_000,
+    min_batch=128,
+    chunk_steps=2**16,
+    most_pairs=1_000_000,
+    default_steps=500_000_000,
+    native=True,
+    native_rows=loop.LANES,
 )
-# Under a policy that only Python can run, each row is still stepped on its own.
+# Under a rule in Python, each row is still stepped and decided on its own.
 _UNDER_PYTHON = replace(BATCHED, batch_dependent=False)
 
 _FORMS = {
@@ -114,7 +122,17 @@ class CompiledSimulator(ArraySimulator):
         return {name: value for name, value in vars(self).items() if name not in ("functions", "_compiled")}
 
     def pace(self, *policies: Policy) -> Pace:
-        return NATIVE if all(map(self._runs_natively, policies)) else _UNDER_PYTHON
+        if all(map(self._runs_natively, policies)):
+            return NATIVE
+        return BATCHED if any(map(wants_batches, policies)) else _UNDER_PYTHON
+
+    def prepare(self, policy: Policy, job: Job) -> None:
+        if self._runs_natively(policy):
+            _ = self.functions  # compiled once, before several threads ask for it
+
+    def draws_noise(self) -> bool:
+        """Whether `start` or `step` mentions its generator at all."""
+        return _reads_argument(self._sources["start"], 1) or _reads_argument(self._sources["step"], 2)
 
     def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
         if self._runs_natively(policy):
@@ -197,6 +215,13 @@ def _compile(role: str, source: Any) -> Any:
             f"calls must be decorated with numba.njit. Numba said:\n{error}"
         ) from error
     return function
+
+
+def _reads_argument(function: Any, place: int) -> bool:
+    code = getattr(function, "py_func", function).__code__
+    name = code.co_varnames[place]
+    operands = (instruction.argval for instruction in dis.get_instructions(code))
+    return any(name in (operand if isinstance(operand, tuple) else (operand,)) for operand in operands)
 
 
 def _ignoring_parameters(function: Any, arguments: int) -> Callable[..., Any]:

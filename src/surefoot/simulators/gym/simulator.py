@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from surefoot.introspection.variables import Variable
 from surefoot.objective import Objective
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Rule
 from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Allowance, Episodes, Job
@@ -25,8 +26,8 @@ from surefoot.simulators.gym.lanes import interleaves
 from surefoot.simulators.gym.replay import Tally
 from surefoot.simulators.gym.restoring import Restoring, faithful_copy, find_restorer
 from surefoot.simulators.gym.snapshots import Snapshot
-from surefoot.simulators.gym.twins import Fitting, Twins
-from surefoot.simulators.protocol import Capabilities, Pace
+from surefoot.simulators.gym.twins import Fitting, Twins, redrawn_in_copies
+from surefoot.simulators.protocol import Capabilities, Pace, Recipes
 from surefoot.spaces.faults import UnusableValue, brief, observation_fault, read_reward
 from surefoot.spaces.forms import Form
 from surefoot.spaces.interface import Interface
@@ -117,9 +118,26 @@ class Environment:
         return self.env
 
     @property
-    def envs(self) -> list[gym.Env]:
-        """Those that have been made to play episodes from the start distribution."""
+    def generator_owners(self) -> list[gym.Env]:
         return list(self._lanes)
+
+    def recipes(self) -> Recipes:
+        if redrawn := redrawn_in_copies(self.env, partial(self.reset, seed=0)):
+            return Recipes(
+                (), f"each copy of {self.name} draws {redrawn[0]} anew, so a worker would play another instance"
+            )
+        pickled = _Recipe(self.env, None, self.interface)
+        if self.instance_variables:
+            reason = (
+                f"{self.name} cannot be pickled, and a new one would differ from it in {self.instance_variables[0]}"
+            )
+            return Recipes((pickled,), if_unpicklable=reason)
+        return Recipes((pickled,) if self.make is None else (pickled, _Recipe(None, self.make, self.interface)))
+
+    def why_local(self, policy: Policy) -> str | None:
+        if self.read_by_policy and any(isinstance(component, Rule) for component in policy.components):
+            return "the baseline holds the live environment"
+        return None
 
     @cached_property
     def restoring(self) -> Restoring:
@@ -312,6 +330,24 @@ class Environment:
             self._copies_are_faithful = twin is not None
             return twin
         return deepcopy(self.env) if self._copies_are_faithful else None
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """Unpickles as an `Environment` around the env, or around one that is made there."""
+
+    env: Any
+    make: Any
+    interface: Interface
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.env, self.make, self.interface)
+
+
+def _rebuild(env: Any, make: Any, interface: Interface) -> Environment:
+    simulator = Environment(make() if env is None else env, make)
+    simulator.interface = interface
+    return simulator
 
 
 def _declared_limit(env: gym.Env) -> int | None:
