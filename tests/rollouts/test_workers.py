@@ -191,13 +191,6 @@ def test_a_simulator_that_works_in_its_parameters_gets_one_thread(monkeypatch):
     assert not threaded(surefoot.CompiledSimulator(start=start, step=step, state_size=1, actions=2, parameters=[0]))
 
 
-def test_a_run_is_the_same_everywhere_and_outlives_a_worker(pool, client, tmp_path):
-    expected = improved(dying_once(tmp_path / "unused"), 1)
-    for name, workers in (("processes", 2), ("cluster", client.scheduler.address)):
-        assert improved(dying_once(tmp_path / name), workers) == expected
-        assert (tmp_path / name).exists()
-
-
 def test_restored_states_change_nothing(pool):
     def restarted(workers):
         with session(cues.Cue, Settings(workers=workers, horizon=4), Budget()) as playing:
@@ -337,22 +330,6 @@ def test_what_cannot_be_pickled_needs_a_function_that_makes_it(pool):
     assert play(make, 2)[2]
 
 
-def test_a_deadline_ends_the_wait_for_slow_workers(pool):
-    slow = Abroad(lambda env, seed: time.sleep(0.005))
-    began = time.monotonic()
-    assert play(slow, 2, episodes=40_000, budget=Budget(max_seconds=0.3))[0] is None
-    assert time.monotonic() - began < 30  # all of them would take 100 s
-
-
-def test_episodes_that_always_kill_their_worker_give_an_error(pool, monkeypatch):
-    monkeypatch.setattr(remote, "MOST_DEATHS", 2)
-    fatal = int(Stream(0).keys(64)[40]) >> 33
-    with pytest.raises(SurefootError, match="died each of the 2 times") as raised:
-        play(Abroad(lambda env, seed: seed == fatal and os._exit(1)), 2)
-    first, last = map(int, re.search(r"episodes (\d+) to (\d+)", str(raised.value)).groups())
-    assert first <= 41 <= last
-
-
 @pytest.mark.parametrize("waits_in", ["a job", "the repeated trial"])
 def test_a_step_that_hangs_in_a_worker_does_not_outlast_max_seconds(pool, monkeypatch, tmp_path, waits_in):
     def hang(env, seed):
@@ -373,6 +350,29 @@ def test_a_step_that_hangs_in_a_worker_does_not_outlast_max_seconds(pool, monkey
                 playing.play(*job) if waits_in == "a job" else playing.workers.changed()
         finally:
             (tmp_path / "hang").unlink()
+
+
+def test_a_deadline_ends_the_wait_for_slow_workers(pool):
+    slow = Abroad(lambda env, seed: time.sleep(0.005))
+    began = time.monotonic()
+    assert play(slow, 2, episodes=40_000, budget=Budget(max_seconds=0.3))[0] is None
+    assert time.monotonic() - began < 30  # all of them would take 100 s
+
+
+def test_a_run_is_the_same_everywhere_and_outlives_a_worker(pool, client, tmp_path):
+    expected = improved(dying_once(tmp_path / "unused"), 1)
+    for name, workers in (("processes", 2), ("cluster", client.scheduler.address)):
+        assert improved(dying_once(tmp_path / name), workers) == expected
+        assert (tmp_path / name).exists()
+
+
+def test_episodes_that_always_kill_their_worker_give_an_error(pool, monkeypatch):
+    monkeypatch.setattr(remote, "MOST_DEATHS", 2)
+    fatal = int(Stream(0).keys(64)[40]) >> 33
+    with pytest.raises(SurefootError, match="died each of the 2 times") as raised:
+        play(Abroad(lambda env, seed: seed == fatal and os._exit(1)), 2)
+    first, last = map(int, re.search(r"episodes (\d+) to (\d+)", str(raised.value)).groups())
+    assert first <= 41 <= last
 
 
 SCRIPT = """

@@ -18,10 +18,10 @@ from numba.extending import is_jitted
 from surefoot.errors import SurefootError, WorkerError
 from surefoot.introspection.generators import borrowed, reseed
 from surefoot.introspection.variables import generators_in, variables
-from surefoot.policies.components import Component, Uniform
+from surefoot.policies.components import Component
 from surefoot.policies.policy import Policy
 from surefoot.policies.regressors import Regressors
-from surefoot.policies.tabulating import PLAIN
+from surefoot.policies.tables import Uniform
 from surefoot.simulators.episodes import UNLIMITED, Job
 from surefoot.simulators.protocol import Simulator
 
@@ -69,7 +69,7 @@ def pack(original: Any, simulator: Simulator, trial_job: Callable[[], Job]) -> S
     """`original` is the simulator or a component."""
     if original is not simulator:
         name = f"the policy {getattr(original, 'name', type(original).__name__)}"
-        plain = type(original) in PLAIN
+        plain = original.is_plain
         trial = None if plain or isinstance(original, Regressors) else _trial(name, simulator, original, trial_job())
         return Shipment(name, _pickles(name, [original], simulator, plain), trial)
     recipes = simulator.recipes()

@@ -85,7 +85,8 @@ def play(pickled: bytes) -> Reply:
     task: Task = pickle.loads(pickled)
     try:
         with _python_lock:
-            run = _runs[task.run] = _runs.pop(task.run, None) or _Run()
+            run = _runs.pop(task.run) if task.run in _runs else _Run()
+            _runs[task.run] = run
             for name in list(_runs)[:-_MOST_RUNS]:
                 del _runs[name]
             policy = run.prepare(task)
