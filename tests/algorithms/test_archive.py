@@ -5,7 +5,7 @@ from rounds import a_round
 
 import surefoot
 from surefoot.problems import Chain
-from surefoot.restarts.archive import MOST_CELLS, Archive
+from surefoot.restarts.archive import Archive
 from surefoot.restarts.cells import fit_grid
 
 LENGTH = 30
@@ -34,10 +34,10 @@ def test_the_archive_reaches_what_undirected_search_cannot_in_bounded_memory(dis
         archive.explore(round)
         spent = round.runner.budget.steps
         undirected = round.runner.play(round.policy, round.stream.keys(spent // (4 * LENGTH)))
-    assert archive.greatest_reward == 1
+    assert archive.state.greatest_reward == 1
     assert not undirected.totals.any()
-    assert len(archive) <= MOST_CELLS
-    assert set(np.round(archive.codes[:, 0])) >= set(range(1, LENGTH - 1, 4))
+    assert len(archive.state.cells) <= archive.settings.most_cells
+    assert set(np.round(archive.state.cells.codes[:, 0])) >= set(range(1, LENGTH - 1, 4))
 
 
 def test_cells_follow_the_slow_direction_however_it_is_hidden():
