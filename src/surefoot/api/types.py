@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from surefoot.algorithms.learner import Learner
 from surefoot.cpi.parts import Chooser, StepRule
 from surefoot.policies.policy import Policy
 from surefoot.simulators.arrays import ArraySimulator
@@ -56,7 +57,7 @@ PolicyLike: TypeAlias = (
 ChooserName: TypeAlias = Literal[
     "auto", "scout", "branching", "regression", "counts", "counters", "e3", "model", "policy_gradient"
 ]
-ChooserLike: TypeAlias = ChooserName | str | Chooser
+ChooserLike: TypeAlias = ChooserName | str | Chooser | Learner[Any]
 # A number is a fixed α.
 StepLike: TypeAlias = Literal["certified", "theorem"] | float | StepRule
 # A function samples one state, a sequence lists states or weighted parts, and a mapping gives each part its weight.

@@ -37,7 +37,7 @@ def to_memory(data: Any, path: str = "") -> dict[str, np.ndarray]:
 
 
 def from_memory(kind: type[Data], memory: Memory) -> Data | None:
-    """None if the memory is empty, or lacks an array that `kind` needs, as when something else wrote it.
+    """None if the memory is empty, or its arrays are not those of a `kind`, as when something else wrote it.
 
     Only the annotations of `kind` say what is built, never the memory.
     """
@@ -49,9 +49,10 @@ def from_memory(kind: type[Data], memory: Memory) -> Data | None:
             node = node.setdefault(name, {})
         node[leaf] = array
     try:
-        return _build(kind, tree, {}) if tree else None
+        data: Data = _build(kind, tree, {})
     except _Lacking:
         return None
+    return data if memory and to_memory(data).keys() == memory.keys() else None
 
 
 class _Lacking(Exception):

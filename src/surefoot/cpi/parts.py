@@ -15,7 +15,7 @@ from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Restarts
 
-# What a chooser keeps between rounds. It is stored with the run, and a chooser never changes it in place.
+# What a chooser or an explorer keeps between rounds. It is stored with the run, and must never be changed in place.
 Memory = Mapping[str, np.ndarray]
 
 
@@ -79,7 +79,7 @@ class Proposal:
     advantage: float | None = None  # the estimate of 𝔸, in plain rewards: not normalised by 1−γ
     method: str = "custom"
     memory: Memory = field(default_factory=dict)
-    progress: bool = False  # a scout is still gaining, so this round is no stall whatever becomes of π′
+    progress: bool = False  # the learner is still gaining, so this round is no stall whatever becomes of π′
 
 
 @runtime_checkable
@@ -110,4 +110,4 @@ class Explorer(Protocol):
     """A restart distribution that spends simulator steps to widen itself, at the start of a round."""
 
     def explore(self, round: Round) -> Memory | None:
-        """Gives what it needs to carry on after a resume, which comes back as `round.memory`."""
+        """Gives all that it has found, which is stored, and comes back as the next round's `memory`."""

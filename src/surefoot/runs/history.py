@@ -32,6 +32,8 @@ class History:
             elif isinstance(record, Finished):
                 history = replace(history, verdict=record, judged_steps=len(history.steps))
                 if record.reverts:
+                    # The chooser's memory led to the refuted policy, so it starts again. What the explorers have found
+                    # is about the problem, and stays.
                     state = replace(state, policy=history.policy_after(record.kept_steps), memory={})
                     state = state.counting(current_return=None)
         return replace(history, state=state, records=self.records + tuple(records))

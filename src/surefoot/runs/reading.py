@@ -6,8 +6,11 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from surefoot.cpi.state import State
 from surefoot.errors import StoredRunError
@@ -17,12 +20,25 @@ from surefoot.policies.rules import Heuristic, Rule
 from surefoot.records import Accepted, Finished
 from surefoot.runs import components, migration
 from surefoot.runs.checkpoints import read_checkpoint
-from surefoot.runs.format import CHECKPOINT, COMPONENTS, FORMAT, JOURNAL, MANIFEST, VERSION, checksum, journal, loads
+from surefoot.runs.format import (
+    CHECKPOINT,
+    COMPONENTS,
+    FORMAT,
+    JOURNAL,
+    MANIFEST,
+    MEMORY,
+    VERSION,
+    checksum,
+    content_name,
+    journal,
+    loads,
+)
 from surefoot.runs.format import folder as pinned
 from surefoot.runs.history import History
 from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
+from surefoot.runs.memory_files import read_array
 from surefoot.runs.result import Result
-from surefoot.runs.writing import Committed, file_name
+from surefoot.runs.writing import Committed
 
 
 @dataclass(frozen=True)
@@ -81,7 +97,8 @@ def read_outline(folder: Path, manifest: Manifest) -> StoredRun:
 def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) -> StoredRun:
     """The checkpoint is read first, so a run that is still going gives a consistent earlier state."""
     with _reading(folder, CHECKPOINT):
-        checkpoint, memory = read_checkpoint((folder / CHECKPOINT).read_bytes(), manifest)
+        stored = (folder / CHECKPOINT).read_bytes()
+        checkpoint, memory, explorer_memories = read_checkpoint(stored, manifest, partial(_large_array, folder))
         if checkpoint.manifest_checksum != manifest.checksum:
             raise ValueError("it belongs to another run")
     with _reading(folder, JOURNAL):
@@ -96,7 +113,7 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
             with _reading(folder, f"{COMPONENTS}/{name}"):
                 if not re.fullmatch(r"[0-9a-f]+\.npz", name):
                     raise ValueError("that is not a component's name")
-                if file_name(data := (folder / COMPONENTS / name).read_bytes()) != name:
+                if content_name(data := (folder / COMPONENTS / name).read_bytes()) != name:
                     raise ValueError("its content has changed")
                 loaded[name] = load(data)
         if abs(sum(share.weight for share in shares) - 1) > 1e-6 or min(share.weight for share in shares) < 0:
@@ -116,10 +133,15 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
             record = migration.verdict_from_1(record, len(history.steps))
         history = replace(history.after(state, [record]), records=())
         records.append(record)
-    state = State(history.state.policy, checkpoint.ledger, memory)
+    state = State(history.state.policy, checkpoint.ledger, memory, explorer_memories)
     history = replace(history, state=state, records=tuple(records))
     committed = Committed(len(entries), len(history.steps), len(lines), checkpoint.journal_crc, manifest.checksum)
     return StoredRun(history, checkpoint, committed, {component: name for name, component in loaded.items()})
+
+
+def _large_array(folder: Path, name: str) -> np.ndarray:
+    with _reading(folder, f"{MEMORY}/{name}"):
+        return read_array(folder, name)
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """Writing a run's folder so that it loads after a crash at any moment.
 
-A move's components are written first, then its journal lines, and last the checkpoint, which is replaced in one step
-and says how much of the journal counts.
+A move's components and large arrays are written before the checkpoint, as are its journal lines. The checkpoint is
+replaced in one step, and says how much of the journal counts.
 """
 
-import hashlib
 import json
 import shutil
 import uuid
@@ -22,13 +21,14 @@ from surefoot.policies.policy import Policy
 from surefoot.policies.probes import RuleProbes
 from surefoot.records import Accepted
 from surefoot.runs import components
-from surefoot.runs.checkpoints import checkpoint_bytes
+from surefoot.runs.checkpoints import checkpoint_bytes, memory_arrays
 from surefoot.runs.files import move_over, replace_file, sync, sync_folder, write_through
-from surefoot.runs.format import CHECKPOINT, COMPONENTS, DRAFT, JOURNAL, LOCK, MANIFEST, checksum, dumps
+from surefoot.runs.format import CHECKPOINT, COMPONENTS, DRAFT, JOURNAL, LOCK, MANIFEST, checksum, content_name, dumps
 from surefoot.runs.format import folder as pinned
 from surefoot.runs.format.journal import Entry as PinnedEntry
 from surefoot.runs.history import History
 from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
+from surefoot.runs.memory_files import MemoryFiles
 
 
 class Committed(NamedTuple):
@@ -62,6 +62,7 @@ class Writer:
         self.folder = folder
         self.committed = Committed()
         self.files: dict[Any, str] = {}  # of the components that are stored already
+        self._memory_files = MemoryFiles()
         self._lock = FileLock(folder / LOCK, blocking=False, thread_local=False)
 
     def lock(self) -> None:
@@ -99,6 +100,7 @@ class Writer:
     def commit(self, history: History, checkpoint: Checkpoint) -> None:
         """Store what is new. Repeating a commit that was interrupted writes the same bytes in the same places."""
         done = self.committed
+        memory = memory_arrays(history.state)
         with _writing(self.folder):
             steps = iter(history.steps[done.steps :])
             lines = b""
@@ -114,9 +116,11 @@ class Writer:
             size = done.journal_bytes + len(lines)
             crc = zlib.crc32(lines, done.journal_crc)
             sums = {"journal_bytes": size, "journal_crc": crc, "manifest_checksum": done.manifest_checksum}
-            data = checkpoint_bytes(msgspec.structs.replace(checkpoint, **sums), history.state.memory)
+            files = self._memory_files.store(self.folder, memory)
+            data = checkpoint_bytes(msgspec.structs.replace(checkpoint, **sums), memory, files)
             replace_file(self.folder / CHECKPOINT, data)
         self.committed = Committed(len(history.records), len(history.steps), size, crc, done.manifest_checksum)
+        self._memory_files.remove_others(self.folder)
 
     def _fill(
         self, manifest: Manifest, history: History, checkpoint: Checkpoint, probes: Mapping[Any, RuleProbes]
@@ -137,18 +141,13 @@ class Writer:
         for component in policy.components:
             if component not in self.files:
                 data = components.dump(component, probes)
-                name = file_name(data)
+                name = content_name(data)
                 replace_file(self.folder / COMPONENTS / name, data)
                 self.files[component] = name
         return [
             Share(self.files[part], float(weight))
             for part, weight in zip(policy.components, policy.weights, strict=True)
         ]
-
-
-def file_name(data: bytes) -> str:
-    """A component's file is named by its content, so damage to it shows."""
-    return f"{hashlib.sha256(data).hexdigest()[:24]}.npz"
 
 
 @contextmanager

@@ -4,6 +4,7 @@ Every value passes through these structs on its way to and from a file. They ref
 renaming a field of a live class fails loudly, and never changes the format. Only add fields here, with defaults.
 """
 
+import hashlib
 import json
 import zlib
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ MANIFEST = "run.json"
 JOURNAL = "journal.jsonl"
 CHECKPOINT = "checkpoint.npz"
 COMPONENTS = "components"
+MEMORY = "memory"
 LOCK = ".lock"
 REPORT = "report.html"
 # The manifest's name until the rest of a new folder is in place.
@@ -46,6 +48,11 @@ def dumps(value: Any, pinned: type[Pinned]) -> bytes:
 def loads(data: bytes, pinned: type[Pinned], live: type[Live]) -> Live:
     """The live value behind the JSON of a stored form."""
     return msgspec.json.decode(encode(msgspec.json.decode(data, type=pinned)), type=live)
+
+
+def content_name(data: bytes) -> str:
+    """A component's file, or a large array's, is named by its content, so damage to it shows."""
+    return f"{hashlib.sha256(data).hexdigest()[:24]}.npz"
 
 
 def checksum(manifest: dict[str, Any]) -> int:
