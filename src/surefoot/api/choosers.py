@@ -49,5 +49,5 @@ def _named_learner(settings: Settings, simulator: Simulator) -> Learner[Any]:
             f"The chooser {name!r} has its own learner. With a regressor, use 'auto', 'regression' or 'model'."
         )
     if isinstance(learner, Counting | Counters | E3):
-        require_finite(name, simulator.interface)
+        require_finite(str(name), simulator.interface)
     return learner
