@@ -60,7 +60,7 @@ def test_the_second_best_action_stands_in_where_the_best_is_masked():
 def test_memory_does_not_grow_with_the_steps_counted():
     steps = Transitions.from_arrays([0, 1], [0, 1], [1, 2], [1, 0], observation_space=spaces.Discrete(2))
     once = Counts.of(steps)
-    thrice = Counts.recall(steps.interface, once.after(steps).arrays()).after(steps)
-    assert [array.shape for array in thrice.arrays().values()] == [array.shape for array in once.arrays().values()]
+    thrice = once.after(steps).after(steps)
+    assert [array.shape for array in vars(thrice).values()] == [array.shape for array in vars(once).values()]
     assert thrice.tries.tolist() == [[3, 0], [0, 3]]
     assert once.tries.tolist() == [[1, 0], [0, 1]]

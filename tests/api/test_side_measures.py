@@ -11,6 +11,14 @@ from offers import AlwaysTest, Offer, interrupt_at, ladder
 
 import surefoot
 from surefoot.cli import main
+from surefoot.policies.adapting import as_policy
+from surefoot.policies.policy import Policy
+from surefoot.policies.tables import Ranking
+from surefoot.rollouts.budget import Budget
+from surefoot.rollouts.runner import Runner
+from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Signal, join
+from surefoot.simulators.gym.simulator import Environment
 
 
 class Counter(gym.Env):
@@ -131,3 +139,25 @@ def test_rendering_shows_three_episodes_and_measures_off_the_screen(monkeypatch)
 def test_what_cannot_be_rendered_says_why(problem, message):
     with pytest.raises(surefoot.SurefootError, match=message):
         surefoot.evaluate(problem, render=True, max_steps=2_000)
+
+
+def test_signals_are_columns_of_ordinary_episodes_however_those_are_played():
+    simulator = Environment(Counter(), Counter)
+    runner = Runner(simulator, simulator.objective, Budget(), workers=1)
+    in_turn = Policy(simulator.interface, [Ranking.of(simulator.interface.observations, np.array([[0, 0, 1]]))])
+    signals = (Signal("coin", "sum"), Signal("final", "last"))
+    keys = Stream(0).keys(40)
+    limits = np.resize([4, 3], len(keys))
+    for policy in (in_turn, as_policy([2], simulator)):
+        parts = [runner.play(policy, keys, limits=limits, gamma=1, signals=signals) for _ in range(2)]
+        episodes = join(parts)
+        assert episodes.signals[:, 0].tolist() == (episodes.totals - 2 * episodes.lengths).tolist()
+        assert np.array_equal(episodes.signals[:, 1], np.resize([7, np.nan], 80), equal_nan=True)
+        assert runner.play(policy, keys, limits=4).signals is None
+
+
+def test_a_simulator_without_signals_refuses_a_job_that_wants_them():
+    simulator = surefoot.problems.LostSales()
+    runner = Runner(simulator, simulator.objective, Budget(), workers=1)
+    with pytest.raises(surefoot.SurefootError, match="no numbers beside the reward"):
+        runner.play(simulator.default_policy(), Stream(0).keys(1), signals=(Signal("work", "sum"),))

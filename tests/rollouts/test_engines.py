@@ -13,6 +13,7 @@ from surefoot import Objective, Policy, SurefootError
 from surefoot.errors import OutOfBudget
 from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy
+from surefoot.policies.components import Component
 from surefoot.policies.neural import Neural
 from surefoot.policies.rules import Rule
 from surefoot.policies.tables import Uniform
@@ -50,10 +51,8 @@ class Twin(cues.Cue):
         return self.show(), rewards[0], ended[0], False, self.info()
 
 
-class InPython:
+class InPython(Component):
     """The same component without its program, which makes a Gymnasium rollout step several envs in turn."""
-
-    program = None
 
     def __init__(self, component):
         self.probabilities = component.probabilities

@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import surefoot
 from surefoot.errors import StoredRunError
-from surefoot.policies.regressors import Regressors, fit_copy, predict
-from surefoot.runs.regressors import dump_models, load_models
+from surefoot.policies.regressors import Regressors, dump_models, fit_copy, predict
+from surefoot.runs.regressors import load_models
 
 STATES = np.arange(4)
 

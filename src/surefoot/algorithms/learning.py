@@ -58,10 +58,7 @@ def collect(
 
 
 def new_scorer(round: Round, narrow: bool = False) -> Network:
-    """A `narrow` network runs at every step of every branch, so it is no wider than its inputs call for."""
-    interface = round.policy.interface
-    hidden = (32, 32) if narrow and (interface.width <= 16 or interface.per_action) else HIDDEN
-    return scorers.new_scorer(interface, round.stream.generator(), hidden)
+    return scorers.new_scorer(round.policy.interface, round.stream.generator(), narrow=narrow)
 
 
 def new_value_network(round: Round) -> Network:

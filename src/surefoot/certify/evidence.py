@@ -9,10 +9,7 @@ import numpy as np
 
 from surefoot.checks.noiseless import plays_without_noise
 from surefoot.estimation.paired import Pairs, next_block
-from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
-from surefoot.policies.regressors import Regressors
-from surefoot.policies.tables import Ranking
 from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
 
@@ -89,11 +86,5 @@ def lineage(policy: Policy) -> Iterator[float]:
     """Numbers that tell this policy from others, as far as its weights, tables and networks can."""
     yield from map(float, policy.weights[1:])
     for component in policy.components:
-        if isinstance(component, Regressors):
-            interface = component.interface
-            origin = View(np.zeros((1, interface.width)), np.ones((1, interface.actions.count), bool))
-            yield zlib.crc32(component.scores(origin).tobytes())
-        elif isinstance(component, Ranking):
-            yield zlib.crc32(component.ranks.tobytes())
-        elif component.program is not None and len(component.program) > 1:
-            yield zlib.crc32(component.program.tobytes())
+        if (fingerprint := component.fingerprint()) is not None:
+            yield fingerprint

@@ -1,12 +1,9 @@
 """Numbers from a Gymnasium env's `info`, averaged for each policy. They describe, and certify nothing."""
 
-import copy
 import math
-from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from surefoot.errors import OutOfBudget, SurefootError
@@ -14,6 +11,7 @@ from surefoot.policies.policy import Policy
 from surefoot.records import PER_EPISODE, SideMeasure
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Signal
 
 MOST_EPISODES = 500
 ENOUGH_EPISODES = 32
@@ -37,7 +35,7 @@ class SideMeasures:
 
     def __init__(self, runner: Runner, given: Any) -> None:
         self.runner = runner
-        self.wanted = [_parse(name) for name in measure_names(given)]
+        self.wanted = tuple(map(_parse, measure_names(given)))
         self._owed = 0
         if self.wanted and not runner.simulator.capabilities.info:
             raise SurefootError(
@@ -52,22 +50,22 @@ class SideMeasures:
         budget = self.runner.budget
         stream = Stream("measures", "check")
         began = self.runner.budget.steps
-        tap = _Tap(self.runner, self.wanted)
+        sampler = _Sampler(self.runner, self.wanted)
         finished = 0
         with budget.at_most(0.1):
-            tap.play(policies[0], stream.keys(1), min(4, self.runner.objective.steps))
-            while tap.unseen and not tap.faults and finished < CHECK_EPISODES:
-                tap.play(policies[finished % len(policies)], stream.keys(1))
+            sampler.play(policies[0], stream.keys(1), min(4, self.runner.objective.steps))
+            while sampler.unseen and not sampler.faults and finished < CHECK_EPISODES:
+                sampler.play(policies[finished % len(policies)], stream.keys(1))
                 finished += 1
         # A run's decisions read the budget, so charging at once would change the course of a seed.
         self._owed = int(min(budget.steps - began, _DEFERRED * budget.max_steps))
         budget.steps -= self._owed
-        for name, fault in tap.faults.items():
+        for name, fault in sampler.faults.items():
             raise SurefootError(f"The side measure {name!r} must be a single finite number, but {fault}.")
-        for name in tap.unseen if finished else ():
+        for name in sampler.unseen if finished else ():
             raise SurefootError(
                 f"The side measure {name!r} was never a number in the info of any step of {finished} episodes. "
-                f"The names there were: {', '.join(sorted(map(repr, tap.names))) or 'none'}."
+                f"The names there were: {', '.join(sorted(sampler.names)) or 'none'}."
             )
 
     def leaving_room(self) -> AbstractContextManager[None]:
@@ -79,12 +77,12 @@ class SideMeasures:
         self, baseline: Policy | None, policy: Policy | None, stream: Stream, episodes: int = MOST_EPISODES
     ) -> tuple[SideMeasure, ...]:
         """Both policies on the same starts and noise, with what is left of the budget. A failure becomes a note."""
-        self.runner.budget.steps = self.runner.budget.steps + self._owed
+        self.runner.budget.steps += self._owed
         self._owed = 0
         if not self.wanted:
             return ()
         budget = self.runner.budget
-        tap = _Tap(self.runner, self.wanted)
+        sampler = _Sampler(self.runner, self.wanted)
         last_step = budget.steps + max(_SHARE * budget.steps, _FEW_STEPS)
         rows = list[Any]()
         failure = ""
@@ -93,79 +91,49 @@ class SideMeasures:
                 while len(rows) < min(episodes, MOST_EPISODES if budget.steps < last_step else ENOUGH_EPISODES):
                     keys = stream.keys(1)
                     nothing = [math.nan] * len(self.wanted)
-                    rows.append([nothing if held is None else tap.play(held, keys) for held in (baseline, policy)])
+                    rows.append([nothing if held is None else sampler.play(held, keys) for held in (baseline, policy)])
         except SurefootError as error:
             rows = []
             failure = f"its episodes failed: {str(error).removesuffix('.')}"
         values = np.reshape(rows, (len(rows), 2, len(self.wanted)))
         measures = []
         for place, (name, per_episode) in enumerate(self.wanted):
-            column = values[:0, :, place] if name in tap.faults else values[:, :, place]
-            absent = "no step reported it" if rows else "the budget left did not buy an episode"
-            note = failure or tap.faults.get(name) or (absent if name in tap.unseen or np.isnan(column).all() else "")
+            column = values[:0, :, place] if name in sampler.faults else values[:, :, place]
+            note = failure or sampler.faults.get(name, "")
+            if not note and (name in sampler.unseen or np.isnan(column).all()):
+                note = "no step reported it" if rows else "the budget left did not buy an episode"
             figures = (*_mean_and_error(column[:, 0]), *_mean_and_error(column[:, 1]))
             measures.append(SideMeasure(name, per_episode, len(column), *figures, note=note))
         return tuple(measures)
 
 
-class _Tap(gym.Wrapper):
-    """Stands between the ordinary rollout and the env, and keeps the wanted numbers of each step."""
+class _Sampler:
+    """Plays one episode at a time for its signals, and sums up what the episodes so far have reported."""
 
-    def __init__(self, runner: Runner, wanted: list[tuple[str, str]]) -> None:
-        simulator: Any = copy.copy(runner.simulator)
-        super().__init__(simulator.env)
-        simulator.env, simulator.read_by_policy = self, True  # so that no copy of the env stands in for it
-        self.runner = Runner(simulator, runner.objective, runner.budget, workers=1)
-        self.wanted = wanted
-        self.unseen = list(dict.fromkeys(name for name, _ in wanted))
-        self.values: dict[str, list[float]] = {name: [] for name in self.unseen}
+    def __init__(self, runner: Runner, wanted: tuple[Signal, ...]) -> None:
+        # A runner of its own, since the run's runner shows every episode to the certifier.
+        self._runner = Runner(runner.simulator, runner.objective, runner.budget, workers=1)
+        self._wanted = wanted
+        self.unseen = list(dict.fromkeys(signal.name for signal in wanted))
         self.faults: dict[str, str] = {}
-        self.names: set[Any] = set()
+        self.names: set[str] = set()
 
     def play(self, policy: Policy, keys: np.ndarray, limit: int | None = None) -> list[float]:
         """One episode's value of each measure, or NaN where it has none."""
-        self.values = {name: [] for name in self.values}
-        self.runner.play(policy, keys, limits=limit)
-        warmup = self.runner.objective.warmup
-        return [_summed_up(self.values[name][warmup:], per_episode) for name, per_episode in self.wanted]
-
-    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-        return self.env.reset(seed=seed)
-
-    def step(self, action: Any) -> Any:
-        outcome = self.env.step(action)
-        info = outcome[4] if isinstance(outcome[4], Mapping) else {}
-        if self.unseen:
-            self.names.update(info)
-        for name, values in self.values.items():
-            if (value := _as_number(info.get(name))) is None:
-                self.faults.setdefault(name, f"info gave {info[name]!r:.80}")
-            elif name in self.unseen and not math.isnan(value):
-                self.unseen.remove(name)
-            values.append(math.nan if value is None else value)
-        return outcome
+        warmup = self._runner.objective.warmup
+        episodes = self._runner.play(policy, keys, limits=limit, warmup=warmup, signals=self._wanted)
+        assert episodes.signals is not None
+        assert episodes.reports is not None
+        self.unseen = [name for name in self.unseen if name not in episodes.reports.numbers]
+        self.names.update(episodes.reports.names)
+        for name, fault in episodes.reports.faults:
+            self.faults.setdefault(name, fault)
+        return list(episodes.signals[0])
 
 
-def _parse(name: str) -> tuple[str, str]:
+def _parse(name: str) -> Signal:
     key, _, per_episode = name.rpartition(":")
-    return (key, per_episode) if key and per_episode in PER_EPISODE else (name, "mean")
-
-
-def _as_number(value: Any) -> float | None:
-    """NaN for a step that reports nothing, and None for a value that is no number."""
-    if value is None:
-        return math.nan
-    with suppress(TypeError, ValueError):
-        array = np.asarray(value)
-        if array.size == 1 and array.dtype.kind in "biuf" and not math.isinf(array.item()):
-            return float(array.item())
-    return None
-
-
-def _summed_up(values: Iterable[float], per_episode: str) -> float:
-    reported = [value for value in values if not math.isnan(value)]
-    ways: dict[str, Callable[[list[float]], Any]] = {"mean": np.mean, "sum": sum, "last": lambda seen: seen[-1]}
-    return float(ways[per_episode](reported)) if reported or per_episode == "sum" else math.nan
+    return Signal(key, per_episode) if key and per_episode in PER_EPISODE else Signal(name, "mean")
 
 
 def _mean_and_error(values: np.ndarray) -> tuple[float | None, float | None]:

@@ -33,7 +33,7 @@ def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) ->
         for component, weight in zip(policy.components, policy.weights, strict=True)
     ]
     probabilities = reduce(partial(graph, "Add"), shares)
-    graph.output("probabilities", probabilities, np.float32, [interface.actions.count])
+    graph.output("probabilities", probabilities, np.float32, [interface.action_space.outputs])
     scores = probabilities
     valid = batch.valid
     if not policy.is_deterministic:
@@ -79,7 +79,9 @@ class _Batch:
     def _greedy(self, scores: str) -> str:
         graph = self.graph
         best = graph("ArgMax", graph("Where", self.mask, graph("Max", scores, _LOWEST), _NEVER), axis=1)
-        return graph.cast(graph("Equal", best, np.arange(self.interface.actions.count, dtype=np.int64)), np.float32)
+        return graph.cast(
+            graph("Equal", best, np.arange(self.interface.action_space.outputs, dtype=np.int64)), np.float32
+        )
 
     def _first(self, columns: int) -> str:
         return self.graph("Gather", self.codes, np.arange(columns, dtype=np.int64), axis=1)
@@ -108,12 +110,12 @@ class _Batch:
             values = graph("Concat", values, hot, axis=1)
         for depth, (matrix, bias) in enumerate(network.layers()):
             values = graph("Gemm", graph("Relu", values) if depth else values, matrix, bias)
-        return graph.reshape(values, -1, self.interface.actions.count)
+        return graph.reshape(values, -1, self.interface.action_space.outputs)
 
 
 def _read(graph: Graph, interface: Interface) -> _Batch:
     encoding = interface.observations
-    actions = interface.actions.count
+    actions = interface.action_space.outputs
     dtype = np.float32 if _fits_float32(encoding) else np.float64
     parts = [
         graph.reshape(graph.cast(_input_codes(graph, name, leaf), dtype), -1, leaf.size)

@@ -13,7 +13,7 @@ from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.policies.tables import Ranking, Table
-from surefoot.policies.tabulating import PLAIN, all_states, table_obstacle
+from surefoot.policies.tabulating import all_states, table_obstacle
 from surefoot.simulators.gym.adapter import is_env
 from surefoot.spaces.interface import Interface
 
@@ -31,7 +31,7 @@ class LeaningError(PolicyError):
 def without_code(policy: Policy, masks: np.ndarray | None) -> Policy:
     """The same policy in networks and tables alone. `masks` are each state's legal actions, where they are known."""
     components: Sequence[Component] = [
-        part if isinstance(part, PLAIN) else _as_table(part, policy.interface, masks) for part in policy.components
+        part if part.is_plain else _as_table(part, policy.interface, masks) for part in policy.components
     ]
     return Policy(policy.interface, components, policy.weights)
 
@@ -67,9 +67,8 @@ def _is_simulator(held: Any) -> bool:
 
 
 def _name(component: Component) -> str:
-    if isinstance(component, Rule | Heuristic):
-        return f"the {'rule ' if isinstance(component, Rule) else ''}{component.name}"
-    return "your regressor" if isinstance(component, Regressors) else getattr(component, "name", repr(component))
+    phrases = {Rule.kind: "the rule {}", Heuristic.kind: "the {}", Regressors.kind: "your regressor"}
+    return phrases.get(component.kind, "{}").format(component.name)
 
 
 def _is_random(rule: Rule | Heuristic, view: View) -> bool:

@@ -36,7 +36,7 @@ class ContinuousModel(Model):
         self._change = fitter.means(onward.codes, onward.actions, onward.next_codes - onward.codes)
         self._reward = fitter.means(fitted.codes, fitted.actions, fitted.rewards[:, None])
         self._ending = fitter.chance(fitted.codes, fitted.actions, fitted.ended)
-        self._tried = np.bincount(steps.actions, minlength=self.interface.actions.count) > 0
+        self._tried = np.bincount(steps.actions, minlength=self.interface.action_space.outputs) > 0
         self._habits = self._restricted(fitter.habits(steps.codes, steps.actions, self._tried))
         self.behaviour = Policy(self.interface, [Neural(self._habits, soft=True)])
 

@@ -1,7 +1,6 @@
 """All that has been seen of a finite problem, in memory that the size of its table bounds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -30,19 +29,13 @@ class Counts:
     offered: np.ndarray  # (S, A) how often the action was legal
 
     @classmethod
-    def recall(cls, interface: Interface, arrays: Mapping[str, np.ndarray]) -> "Counts":
-        """The counts that `arrays` holds, or empty ones."""
-        if "keys" in arrays:
-            return cls(*(arrays[item.name] for item in fields(cls)))
+    def empty(cls, interface: Interface) -> "Counts":
         shape = (interface.observations.count, interface.actions.count)
         return cls(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(shape[0]), np.zeros(shape))
 
     @classmethod
     def of(cls, steps: Transitions) -> "Counts":
-        return cls.recall(steps.interface, {}).after(steps)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {item.name: getattr(self, item.name) for item in fields(self)}
+        return cls.empty(steps.interface).after(steps)
 
     def after(self, steps: Transitions) -> "Counts":
         states = steps.interface.observations.indices(steps.codes)

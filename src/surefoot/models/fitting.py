@@ -62,7 +62,7 @@ class Fitter:
         encoding = self.interface.observations
         columns = inputs.shape[1]
         lows = np.append(encoding.lows, 0)
-        categories = np.append(encoding.categories, self.interface.actions.count)
+        categories = np.append(encoding.categories, self.interface.action_space.outputs)
         network = Network.new(lows[:columns], categories[:columns], (*HIDDEN, outputs), self.generator)
         network.standardise(inputs)
         updates = effort * np.clip(len(inputs) / 4, LEAST_UPDATES, MOST_UPDATES)
@@ -75,7 +75,7 @@ class Fitter:
     def _by_regressor(self, codes: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> Predictor:
         def features(codes: np.ndarray, actions: np.ndarray) -> np.ndarray:
             return np.hstack(
-                [regressors.features(self.interface, codes), one_hot(actions, self.interface.actions.count)]
+                [regressors.features(self.interface, codes), one_hot(actions, self.interface.action_space.outputs)]
             )
 
         models = []

@@ -12,7 +12,7 @@ _LEAST_LOG = -30.0
 
 
 class Loss(NamedTuple):
-    """`closeness` times the outputs' distance from their targets, less what they earn of their gains.
+    """`distance_weight` times the outputs' distance from their targets, less what they earn of their gains.
 
     Only the outputs that a mask allows count, and each of those has an entry. If `soft`, their softmax stands in their
     place, the distance is the cross-entropy, and `entropy` times the softmax's entropy is earned too. Otherwise the
@@ -24,13 +24,13 @@ class Loss(NamedTuple):
     terms: np.ndarray  # (entries, 3) target, gain, and the probability past which a positive gain earns no more
     outputs: int
     soft: bool
-    closeness: float
+    distance_weight: float
     entropy: float
 
 
 def squared_error(targets: np.ndarray, known: np.ndarray) -> Loss:
     """Half the squared distance from `targets` (batch, outputs), over the entries that are `known`."""
-    return _loss(known, targets=targets, soft=False, closeness=1)
+    return _loss(known, targets=targets, soft=False, distance_weight=1)
 
 
 def linear(slopes: np.ndarray) -> Loss:
@@ -40,7 +40,7 @@ def linear(slopes: np.ndarray) -> Loss:
 
 def imitation(targets: np.ndarray, masks: np.ndarray) -> Loss:
     """The cross-entropy from `targets` (batch, actions) to the softmax of the outputs."""
-    return _loss(masks, targets=targets, closeness=1)
+    return _loss(masks, targets=targets, distance_weight=1)
 
 
 def policy_advantage(gains: np.ndarray, masks: np.ndarray, entropy: float) -> Loss:
@@ -57,10 +57,10 @@ def proximal_advantage(
     advantages: np.ndarray,
     old: np.ndarray,
     masks: np.ndarray,
-    closeness: float,
+    kl_weight: float,
     entropy: float,
 ) -> Loss:
-    """As `policy_advantage`, from one sampled action a state, plus `closeness` times the KL divergence from `old`.
+    """As `policy_advantage`, from one sampled action a state, plus `kl_weight` times the KL divergence from `old`.
 
     Each advantage is weighted by its action's new probability over the chance that it had when it was drawn. For a
     gain, that ratio counts only up to 2.
@@ -68,7 +68,7 @@ def proximal_advantage(
     gains = np.zeros(old.shape, np.float32)
     gains[np.arange(len(old)), actions] = advantages / np.maximum(chances, 1e-8)
     ceilings = 2 * chances[:, None]
-    return _loss(masks, targets=old, gains=gains, ceilings=ceilings, closeness=closeness, entropy=entropy)
+    return _loss(masks, targets=old, gains=gains, ceilings=ceilings, distance_weight=kl_weight, entropy=entropy)
 
 
 def softmax(scores: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ def _loss(
     gains: Any = 0,
     ceilings: Any = math.inf,
     soft: bool = True,
-    closeness: float = 0,
+    distance_weight: float = 0,
     entropy: float = 0,
 ) -> Loss:
     shape = np.broadcast_shapes(masks.shape, np.shape(targets), np.shape(gains))
@@ -102,16 +102,16 @@ def _loss(
         terms[:, column] = np.broadcast_to(values, shape).reshape(-1)[entries] if np.ndim(values) else values
     starts = np.searchsorted(entries, np.arange(shape[0] + 1) * shape[1])
     places = entries.astype(np.uint32 if math.prod(shape) < 2**32 else np.uint64) % shape[1]
-    return Loss(starts, places.astype(np.int32), terms, shape[1], soft, float(closeness), float(entropy))
+    return Loss(starts, places.astype(np.int32), terms, shape[1], soft, float(distance_weight), float(entropy))
 
 
 @inner_kernel
 def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, float], chances: Any) -> None:
     """Replace the `scores` of a row's entries by the loss's slope in each. `chances` is room for as many numbers."""
-    soft, closeness, entropy = form
+    soft, distance_weight, entropy = form
     if not soft:
         for entry in range(count):
-            scores[entry] = closeness * (scores[entry] - terms[3 * entry]) - terms[3 * entry + 1]
+            scores[entry] = distance_weight * (scores[entry] - terms[3 * entry]) - terms[3 * entry + 1]
         return
     top = -math.inf
     total = 0.0
@@ -130,4 +130,4 @@ def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, 
         scores[entry] = gain * ((chance < terms[3 * entry + 2]) | (gain < 0)) - entropy * scores[entry]
         mean += chance * scores[entry]
     for entry in range(count):
-        scores[entry] = closeness * (chances[entry] - terms[3 * entry]) - chances[entry] * (scores[entry] - mean)
+        scores[entry] = distance_weight * (chances[entry] - terms[3 * entry]) - chances[entry] * (scores[entry] - mean)

@@ -161,7 +161,7 @@ def _of_component(component: Component, view: View, passes: int, allowance: _All
         # One state at a time, so that a slow rule cannot run far past the deadline.
         for state, (codes, mask) in enumerate(zip(view.codes, view.masks, strict=True)):
             allowance.spend(_RULE_CALL)
-            action = component.act(component.interface.observation(codes), mask)
+            action = component.ask(component.interface.observation(codes), mask)
             if repeat and not table[state, action]:
                 raise Unknown(f"{component.name} acts at random, and its probabilities cannot be read")
             table[state, action] = 1.0

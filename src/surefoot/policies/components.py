@@ -1,12 +1,18 @@
 """What a part of a policy's mixture must provide, and the view of the states on which it acts."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from surefoot.errors import PolicyError, StoredRunError
+from surefoot.policies import kernels
+from surefoot.spaces.actions import ActionSpace
 from surefoot.spaces.interface import Interface
+
+Arrays = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -30,23 +36,65 @@ class View:
 
 
 class Component(Protocol):
+    """Name this as a base to get the defaults, which suit a stateless component that only Python can run.
+
+    Such a component need only give `probabilities`. One with memory sets `has_memory`, and gives `start`, `act` and
+    `observe`. Its memory is an array with an entry for each episode, which whoever plays the episodes holds for it.
+    """
+
+    kind: ClassVar[str] = ""  # names its stored form
+    is_plain: ClassVar[bool] = False  # it is only arrays, so copying or exporting it involves no code
+    is_local: ClassVar[bool] = False  # playing changes it, so it must see its episodes in this process, in order
+    has_memory: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
     @property
     def program(self) -> np.ndarray | None:
-        """What native code runs, or None if only Python can run this component."""
+        """What native code runs (see `kernels`), or None if only Python can run it, as with any that has memory."""
+        return None
 
     @property
-    def is_local(self) -> bool:
-        """Whether playing changes it, so that it must see its episodes in this process, in order."""
-        return False
+    def wants_batches(self) -> bool:
+        """Whether asking about many states at once is much cheaper than asking about each."""
+        return self.program is None
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is only arrays, and so can be copied, exported and asked about any state without running code."""
+    def is_deterministic(self, interface: Interface) -> bool:
+        """Whether it is known to give one action, whatever the observation and the mask."""
         return False
 
     def probabilities(self, view: View) -> np.ndarray:
         """(batch, actions), zero for illegal actions."""
+        raise PolicyError(f"The probabilities of {self.name} do not follow from an observation alone.")
 
+    def start(self, episodes: int) -> np.ndarray | None:
+        """(episodes, ...) the memory of episodes that have not begun."""
+        return None
 
-def as_program(*parts: Any) -> np.ndarray:
-    return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32, casting="unsafe")
+    def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
+        """An action for each row, given its uniform draw. Only the rows that picked this component are here."""
+        if self.program is not None:
+            return kernels.choose(self.program, view.codes, view.masks, draws)
+        return space.sample(self.probabilities(view), draws)
+
+    def act_one(self, space: ActionSpace, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float) -> int:
+        """As `act`, for one state and no memory."""
+        return int(self.act(space, None, View(codes[None], mask[None], [observation]), np.array([draw]))[0])
+
+    def observe(self, memory: np.ndarray, view: View, taken: np.ndarray) -> np.ndarray:
+        """The memory after a step. It sees every step, whichever component chose the action that was `taken`."""
+        return memory
+
+    def to_arrays(self) -> Arrays:
+        """Its stored form. `runs.components` finds the way back by its `kind`."""
+        raise StoredRunError(
+            "The chooser offered a function as its candidate, and a stored run cannot hold code. Offer a table, a "
+            "network or regressors, or run without out=."
+        )
+
+    def fingerprint(self) -> int | None:
+        """A checksum of what it has learned, or None if it holds nothing of the kind."""
+        program = self.program
+        return zlib.crc32(program.tobytes()) if program is not None and len(program) > 1 else None

@@ -24,8 +24,12 @@ _COLUMNS, _REPEATS, _SOFT, _LAYERS, _WIDEST, _PACKED = range(1, 7)
 # The rows of `slots`: where each row's program starts, or −1 to leave the row alone; its action; and room to work in.
 PICKED, ACTION, GROUP = range(3)
 SLOTS = 3
-# Fewer than in training, so that the weights stay in the first cache.
+# Rows in one pass of a network. Fewer than in training, so that the weights stay in the L1 cache.
 _UNITS = 16
+
+
+def as_program(*parts: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(part) for part in parts], dtype=np.float32, casting="unsafe")
 
 
 def choose(program: np.ndarray, codes: np.ndarray, masks: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -33,9 +37,10 @@ def choose(program: np.ndarray, codes: np.ndarray, masks: np.ndarray, draws: np.
     slots = np.zeros((SLOTS, len(codes)), np.int64)
     space = workspace([program], masks.shape[1], len(codes))
     if len(codes):
-        kinds = zip((codes, masks, draws), (np.float64, bool, np.float64), strict=True)
-        plain = [np.require(array, kind, ["C", "W"]) for array, kind in kinds]
-        _choose_rows(program, *plain, slots, space)
+        codes = np.require(codes, np.float64, ["C", "W"])
+        masks = np.require(masks, bool, ["C", "W"])
+        draws = np.require(draws, np.float64, ["C", "W"])
+        _choose_rows(program, codes, masks, draws, slots, space)
     return slots[ACTION]
 
 
@@ -68,7 +73,7 @@ def workspace(programs: Sequence[np.ndarray], actions: int, rows: int) -> np.nda
 
 @lean_kernel
 def _choose_rows(program: Any, codes: Any, masks: Any, draws: Any, slots: Any, space: Any) -> None:
-    (size, width) = codes.shape
+    size, width = codes.shape
     count = masks.shape[1]
     batch = (at(codes, 0), width, at(masks, 0), count, count, at(draws, 0), at(slots, ACTION * size))
     picked = at(slots, PICKED * size)
@@ -122,7 +127,7 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
         units = np.int64(0)
         while done < size and units < _UNITS:
             row = rows[done]
-            done = done + 1
+            done += 1
             # With repeats, only legal actions are scored.
             for place in range(_list_legal(at(masks, row * mask_step), count, legal) if repeats > 1 else 1):
                 skipped = int(legal[place]) * columns if repeats > 1 else 0

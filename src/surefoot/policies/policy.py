@@ -1,20 +1,26 @@
 """The policy that users hold: a mixture whose component is drawn afresh at every step."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from surefoot.errors import PolicyError
-from surefoot.policies import kernels
 from surefoot.policies.components import Component, View
-from surefoot.policies.neural import Neural
-from surefoot.policies.rules import ActionError, Heuristic, Rule
-from surefoot.policies.tables import Ranking, Table
+from surefoot.policies.memories import Memories
+from surefoot.policies.rules import ActionError
 from surefoot.spaces.interface import Interface
 from surefoot.spaces.masks import mask_at
+
+# An observation or an action in the env's own terms: a number, a word, an array, or a tuple or dict of these.
+Observation = ArrayLike | Sequence["Observation"] | Mapping[str, "Observation"]
+Action = int | float | str | np.ndarray | tuple["Action", ...] | dict[str, "Action"]
+# Flags for the legal actions: one array, or one for each dimension of the action.
+Mask = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 
 class Policy:
@@ -25,41 +31,57 @@ class Policy:
         self.components = tuple(components)
         self.weights = tuple(weights)
         self._generator: np.random.Generator | None = None
+        self._episode: Memories | None = None  # of the calls since `reset`
 
-    def __call__(self, observation: Any, mask: Any = None, *, time_left: int | None = None) -> Any:
-        """An action in the env's own terms."""
+    def __call__(self, observation: Observation, mask: Mask | None = None, *, time_left: int | None = None) -> Action:
+        """An action in the env's own terms. A policy with memory takes its calls as the steps of one episode."""
         view = self._view([observation], None if mask is None else [mask], time_left)
-        return self.interface.action_space.to_env(
-            self.act(observation, view.codes[0], view.masks[0], *self._draws(1)[:, 0])
-        )
+        if self.has_memory:
+            self._episode = self._episode or self.start(1)
+            index = self._step(view, self._episode)[0]
+        else:
+            index = self.act(observation, view.codes[0], view.masks[0], *self._draws(1)[:, 0])
+        action: Action = self.interface.action_space.to_env(index)
+        return action
 
-    def probabilities(self, observations: Any, masks: Any = None, *, time_left: Any = None) -> np.ndarray:
+    def reset(self) -> None:
+        """Begin a new episode. This matters only to a policy with memory."""
+        self._episode = None
+
+    def probabilities(
+        self,
+        observations: Observation,
+        masks: Sequence[Mask] | np.ndarray | None = None,
+        *,
+        time_left: ArrayLike | None = None,
+    ) -> np.ndarray:
         """(batch, actions), for an array or a list of the env's own observations."""
         return self.distribution(self._view(self.interface.observations.unstack(observations), masks, time_left))
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
+        observation: Observation,
+        state: Memories | None = None,
+        episode_start: ArrayLike | None = None,
         deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[np.ndarray, None]:
+        action_masks: Mask | None = None,
+    ) -> tuple[np.ndarray, Memories | None]:
         """Stable-Baselines3's convention. `deterministic` changes nothing: only the mixture itself was certified."""
-        if not self.interface.observations.is_batch(observation):
-            return np.asarray(self(observation, action_masks)), None
-        view = self._view(self.interface.observations.unstack(observation), action_masks, None)
-        return np.array(
-            [self.interface.action_space.to_env(index) for index in self.choose(view, *self._draws(len(view)))]
-        ), None
+        is_batch = self.interface.observations.is_batch(observation)
+        if is_batch:
+            view = self._view(self.interface.observations.unstack(observation), action_masks, None)
+        else:
+            view = self._view([observation], None if action_masks is None else [action_masks], None)
+        memories = self._carried_on(state, episode_start, len(view)) if self.has_memory else None
+        actions = list(map(self.interface.action_space.to_env, self._step(view, memories)))
+        return np.asarray(actions if is_batch else actions[0]), memories
 
     def seed(self, seed: int | None) -> None:
         """Seed the draws that calling the policy makes. Until then they come from fresh entropy."""
         self._generator = np.random.default_rng(seed)
 
     def __repr__(self) -> str:
-        names = [getattr(component, "name", type(component).__name__.lower()) for component in self.components]
-        shares = [f"{weight:.3g} {name}" for weight, name in zip(self.weights, names, strict=True)]
+        shares = [f"{weight:.3g} {part.name}" for weight, part in zip(self.weights, self.components, strict=True)]
         return f"Policy({' + '.join(shares) if len(shares) <= 6 else f'{len(shares)} components'})"
 
     def mix(self, other: "Policy", alpha: float) -> "Policy":
@@ -74,17 +96,16 @@ class Policy:
     @property
     def is_local(self) -> bool:
         """Whether playing changes it or records in it, so that it must see its episodes in this process, in order."""
-        return any(getattr(component, "is_local", False) for component in self.components)
+        return any(component.is_local for component in self.components)
 
     @property
     def is_deterministic(self) -> bool:
         """Whether it is one network or table that gives one action, whatever the observation and the mask."""
-        component = self.components[0]
-        if len(self.components) > 1:
-            return False
-        if isinstance(component, Table):
-            return not self.interface.masked and bool((np.count_nonzero(component.weights, axis=1) == 1).all())
-        return isinstance(component, Ranking) or (isinstance(component, Neural) and not component.soft)
+        return len(self.components) == 1 and self.components[0].is_deterministic(self.interface)
+
+    @cached_property
+    def has_memory(self) -> bool:
+        return any(component.has_memory for component in self.components)
 
     @cached_property
     def edges(self) -> list[float]:
@@ -92,75 +113,100 @@ class Policy:
         return np.cumsum(self.weights)[:-1].tolist()
 
     def distribution(self, view: View) -> np.ndarray:
+        """(batch, actions) the mixture's probabilities."""
         total = np.zeros(view.masks.shape)
-        for component, weight in zip(self.components, self.weights, strict=True) if len(view) else ():
-            total += weight * component.probabilities(view)
+        if len(view):
+            for component, weight in zip(self.components, self.weights, strict=True):
+                total += weight * component.probabilities(view)
         return total
 
+    def start(self, episodes: int) -> Memories | None:
+        """The memories of episodes that have not begun, or None if no component has any."""
+        return Memories.start(self.components, episodes) if self.has_memory else None
+
     def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> int:
-        """The index of one action. `pick` selects the component, and `draw` its action."""
+        """One action of a policy without memory. `pick` selects the component, and `draw` its action."""
         component = self.components[bisect_right(self.edges, pick)]
-        if isinstance(component, Rule):
-            return component.act(observation, mask)
-        return int(_choose(component, View(codes[None], mask[None], [observation]), np.array([draw]))[0])
+        return component.act_one(self.interface.action_space, observation, codes, mask, draw)
 
     def choose(self, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """As `act`, for a batch."""
+        if self.has_memory:
+            raise PolicyError("A policy with memory can act only in the course of an episode.")
+        return self._choose(view, picks, draws, {})
+
+    def choose_with(self, memories: Memories, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """As `choose`, given the memories of the view's episodes. The caller then has them `observe` the step."""
+        return self._choose(view, picks, draws, memories.arrays)
+
+    def _choose(
+        self, view: View, picks: np.ndarray, draws: np.ndarray, memories: Mapping[Component, np.ndarray]
+    ) -> np.ndarray:
+        space = self.interface.action_space
         if len(self.components) == 1:
-            return _choose(self.components[0], view, draws)
-        actions = np.empty(len(view), np.int64)
+            component = self.components[0]
+            return component.act(space, memories[component] if component.has_memory else None, view, draws)
+        actions = space.empty(len(view))
         picked = np.searchsorted(self.edges, picks, side="right")
         for index in np.unique(picked):
+            component = self.components[index]
             rows = np.flatnonzero(picked == index)
+            memory = memories[component][rows] if component.has_memory else None
             try:
-                actions[rows] = _choose(self.components[index], view.rows(rows), draws[rows])
+                actions[rows] = component.act(space, memory, view.rows(rows), draws[rows])
             except ActionError as error:
                 error.row = int(rows[error.row])
                 raise
         return actions
+
+    def _step(self, view: View, memories: Memories | None) -> np.ndarray:
+        """Choose by this policy's own draws, and take it that the caller plays those actions."""
+        picks, draws = self._draws(len(view))
+        if memories is None:
+            return self.choose(view, picks, draws)
+        actions = self.choose_with(memories, view, picks, draws)
+        memories.observe(np.arange(len(view)), view, actions)
+        return actions
+
+    def _carried_on(self, state: Memories | None, episode_start: ArrayLike | None, count: int) -> Memories | None:
+        """A copy of the caller's `state`, with a fresh memory wherever an episode starts."""
+        if state is None:
+            return self.start(count)
+        memories = Memories({part: deepcopy(memory) for part, memory in state.arrays.items()})
+        if episode_start is not None:
+            memories.restart(np.flatnonzero(episode_start))
+        return memories
 
     def _draws(self, count: int) -> np.ndarray:
         if self._generator is None:
             self._generator = np.random.default_rng()
         return self._generator.random((2, count))
 
-    def _view(self, observations: Sequence[Any], masks: Any, time_left: Any) -> View:
+    def _view(self, observations: Sequence[Any], masks: Any, time_left: ArrayLike | None) -> View:
+        """What a user has passed, checked."""
         interface = self.interface
-        for component in self.components:
-            if isinstance(component, Missing):
-                raise component.error()
+        if self._missing is not None:
+            raise self._missing.error()
         if masks is None and interface.masked and not interface.mask_path:
             raise PolicyError("This policy was trained with action masks, so it needs one: policy(observation, mask).")
         if time_left is None and interface.timed:
             raise PolicyError("This policy reads the time, so it needs it: policy(observation, time_left=steps).")
-        codes = np.zeros((len(observations), interface.width))
-        flags = np.ones((len(observations), interface.actions.count), bool)
-        for row, observation in enumerate(observations):
-            try:
-                codes[row, : interface.observations.size] = interface.observations.flatten(observation)
-            except (TypeError, ValueError, LookupError):
-                codes[row] = np.nan
-        for row in np.flatnonzero(interface.observations.invalid(codes)).tolist():
-            raise PolicyError(f"The observation {observations[row]!r} is not finite, or not in the policy's space.")
+        codes = _read_observations(interface, observations)
         if interface.timed:
             codes[:, -1] = time_left
         if masks is None and interface.mask_path:
             masks = [mask_at(interface.mask_path, observation) for observation in observations]
-        if masks is not None:
-            if len(masks) != len(observations):
-                raise PolicyError(f"Got {len(masks)} masks for {len(observations)} observations.")
-            try:
-                for row, mask in enumerate(masks):
-                    flags[row] = interface.action_space.read_mask(mask)
-            except ValueError as error:
-                raise PolicyError(f"The policy was given {error}.") from None
-        return View(codes, flags, observations)
+        return View(codes, _read_masks(interface, masks, len(observations)), observations)
+
+    @cached_property
+    def _missing(self) -> "Missing | None":
+        return next((component for component in self.components if isinstance(component, Missing)), None)
 
 
 class Missing(Component):
     """Stands in a loaded policy for a function of the user's that has not been passed again."""
 
-    program = None
+    name = ""
 
     def __init__(self, name: str, remedy: str) -> None:
         self.name = name
@@ -173,10 +219,28 @@ class Missing(Component):
         raise self.error()
 
 
-def _choose(component: Component, view: View, draws: np.ndarray) -> np.ndarray:
-    if isinstance(component, Rule | Heuristic):
-        return component.actions(view)
-    if component.program is not None:
-        return kernels.choose(component.program, view.codes, view.masks, draws)
-    totals = np.cumsum(component.probabilities(view), axis=1)
-    return np.asarray((totals <= draws[:, None] * totals[:, -1:]).sum(axis=1))
+def _read_observations(interface: Interface, observations: Sequence[Any]) -> np.ndarray:
+    encoding = interface.observations
+    codes = np.zeros((len(observations), interface.width))
+    for row, observation in enumerate(observations):
+        try:
+            codes[row, : encoding.size] = encoding.flatten(observation)
+        except (TypeError, ValueError, LookupError):
+            codes[row] = np.nan
+    for row in np.flatnonzero(encoding.invalid(codes)).tolist():
+        raise PolicyError(f"The observation {observations[row]!r} is not finite, or not in the policy's space.")
+    return codes
+
+
+def _read_masks(interface: Interface, masks: Any, count: int) -> np.ndarray:
+    legal = interface.action_space.all_legal(count)
+    if masks is None:
+        return legal
+    if len(masks) != count:
+        raise PolicyError(f"Got {len(masks)} masks for {count} observations.")
+    try:
+        for row, mask in enumerate(masks):
+            legal[row] = interface.action_space.read_mask(mask)
+    except ValueError as error:
+        raise PolicyError(f"The policy was given {error}.") from None
+    return legal

@@ -1,11 +1,14 @@
 """Knowing a user's rule again, by what it did on some observations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from surefoot.policies.components import View
+from surefoot.policies.components import Arrays, Component, View
+from surefoot.policies.policy import Missing
 from surefoot.policies.rules import ActionError, Heuristic, Rule
+from surefoot.spaces.interface import Interface
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,13 @@ class RuleProbes:
     view: View
     actions: np.ndarray
     random: bool
+
+    def to_arrays(self) -> Arrays:
+        return {"codes": self.view.codes, "masks": self.view.masks, "actions": self.actions, "random": self.random}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "RuleProbes":
+        return cls(View(arrays["codes"], arrays["masks"]), arrays["actions"], bool(arrays["random"]))
 
     def match(self, rule: Rule | Heuristic) -> bool:
         try:
@@ -27,3 +37,17 @@ class RuleProbes:
         with_stored = (again == self.actions).mean()
         with_itself = (again[1:] == again[:-1]).mean()
         return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(max(1, len(self.actions))))
+
+
+def find_rule(arrays: Arrays, interface: Interface, rules: Sequence[Rule | Heuristic]) -> Component:
+    """Whichever of the user's own `rules` passes the stored probes, or `Missing`."""
+    # The problem's heuristic may agree with a user's rule on every probe and differ elsewhere.
+    own = (rule for rule in rules if rule.kind == Rule.kind)
+    missing = Missing(f"the rule {arrays['name'].item()}", "Pass it again: load(path, baseline=...).")
+    return next(filter(RuleProbes.from_arrays(arrays).match, own), missing)
+
+
+def find_heuristic(arrays: Arrays, interface: Interface, rules: Sequence[Rule | Heuristic]) -> Component:
+    """Whichever of `rules` passes the stored probes, or `Missing`."""
+    missing = Missing(f"the {arrays['name'].item()}", "Pass that very problem again: load(path, problem=...).")
+    return next(filter(RuleProbes.from_arrays(arrays).match, rules), missing)

@@ -1,14 +1,15 @@
 """A component that is greedy on the predictions of scikit-learn-style regressors."""
 
 import warnings
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from surefoot.errors import SurefootError
+from surefoot.errors import StoredRunError, SurefootError
 from surefoot.networks.network import MOST_CATEGORIES, spread
-from surefoot.policies.components import Component, View
+from surefoot.policies.components import Arrays, Component, View
 from surefoot.spaces.actions import greedy
 from surefoot.spaces.interface import Interface
 
@@ -73,6 +74,15 @@ def predict(model: Any, inputs: np.ndarray) -> np.ndarray:
     return values
 
 
+def dump_models(models: tuple[Any, ...]) -> bytes:
+    import skops.io
+
+    try:
+        return bytes(skops.io.dumps(list(models)))
+    except Exception as error:
+        raise StoredRunError(f"The regressor cannot be stored without pickle ({error!r}). Run without out=.") from error
+
+
 @dataclass(frozen=True, eq=False)
 class Regressors(Component):
     """One model an action, None for an action with too few labels. Where actions have features, one model for all."""
@@ -80,7 +90,7 @@ class Regressors(Component):
     interface: Interface
     models: tuple[Any, ...]
 
-    program = None
+    kind = "regressors"
 
     @classmethod
     def fit(
@@ -111,3 +121,11 @@ class Regressors(Component):
 
     def probabilities(self, view: View) -> np.ndarray:
         return greedy(self.scores(view), view.masks)
+
+    def to_arrays(self) -> Arrays:
+        return {"skops": np.frombuffer(dump_models(self.models), np.uint8)}
+
+    def fingerprint(self) -> int:
+        """Of its scores at the origin, since fitted models have no bytes that every library version agrees on."""
+        origin = View(np.zeros((1, self.interface.width)), self.interface.action_space.all_legal(1))
+        return zlib.crc32(self.scores(origin).tobytes())

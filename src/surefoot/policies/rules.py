@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from surefoot.errors import PolicyError, SurefootError
 from surefoot.policies.components import Component, View
 from surefoot.policies.trained import Samples, preparation
-from surefoot.spaces.actions import one_hot
+from surefoot.spaces.actions import ActionSpace, one_hot
 from surefoot.spaces.interface import Interface
 
 _REBUILT = (
@@ -35,13 +36,13 @@ class Rule(Component):
 
     interface: Interface
     owner: Any
-    name: str
     call: Callable[..., Any]
     options: dict[str, Any]
     mask_parameter: str | None
     prepare: Callable[[Any], Any] | None  # turns an observation into what a trained model takes
 
-    program = None
+    kind = "rule"
+    wants_batches = False
 
     @classmethod
     def of(cls, interface: Interface, owner: Any) -> "Rule":
@@ -57,10 +58,20 @@ class Rule(Component):
             parameters = set()
         options = {"deterministic": True} if call is not owner and "deterministic" in parameters else {}
         mask_parameter = min(parameters & {"mask", "action_mask", "action_masks"}, default=None)
-        name = getattr(owner, "__name__", type(owner).__name__)
-        return cls(interface, owner, name, call, options, mask_parameter, preparation(call, interface))
+        return cls(interface, owner, call, options, mask_parameter, preparation(call, interface))
 
-    def act(self, observation: Any, mask: np.ndarray) -> int:
+    @cached_property
+    def name(self) -> str:
+        return str(getattr(self.owner, "__name__", type(self.owner).__name__))
+
+    def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
+        return self.actions(view)
+
+    def act_one(self, space: ActionSpace, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float) -> int:
+        return self.ask(observation, mask)
+
+    def ask(self, observation: Any, mask: np.ndarray) -> int:
+        """The rule's action, checked against the space and the mask."""
         options = self.options
         if self.mask_parameter is not None:
             options = {**options, self.mask_parameter: self._own_form(mask)}
@@ -97,10 +108,10 @@ class Rule(Component):
         if isinstance(self.prepare, Samples) and len(view) > 1:
             with suppress(Exception):  # asking row by row then says which one failed
                 return self._predict_all(self.prepare, observations, view.masks)
-        actions = np.empty(len(view), np.int64)
+        actions = self.interface.action_space.empty(len(view))
         for row, (observation, mask) in enumerate(zip(observations, view.masks, strict=True)):
             try:
-                actions[row] = self.act(observation, mask)
+                actions[row] = self.ask(observation, mask)
             except ActionError as error:
                 error.row = row
                 if view.observations is None and self.interface.form is not None and error.__cause__:
@@ -124,6 +135,8 @@ class Heuristic(Component):
     simulator: Any
     program: np.ndarray | None = None
 
+    kind = "heuristic"
+
     @property
     def name(self) -> str:
         return f"heuristic of {self.simulator.name}"
@@ -131,6 +144,9 @@ class Heuristic(Component):
     @property
     def owner(self) -> Any:
         return self.simulator.heuristic
+
+    def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
+        return self.actions(view)
 
     def actions(self, view: View) -> np.ndarray:
         encoding = self.interface.observations
@@ -150,7 +166,7 @@ class Heuristic(Component):
 
 def _legal_index(interface: Interface, name: str, action: Any, mask: np.ndarray, row: int = 0) -> int:
     try:
-        index = interface.action_space.from_env(action)
+        index: int = interface.action_space.from_env(action)
         if not mask[index]:
             raise ValueError(f"{action!r}, which the mask forbids")
     except ValueError as cause:

@@ -8,15 +8,19 @@ from surefoot.spaces.interface import Interface
 HIDDEN = (64, 64)
 
 
-def new_scorer(interface: Interface, generator: np.random.Generator, hidden: tuple[int, ...] = HIDDEN) -> Network:
-    """A network that scores each action."""
-    actions = interface.actions.count
+def new_scorer(
+    interface: Interface, generator: np.random.Generator, hidden: tuple[int, ...] = HIDDEN, narrow: bool = False
+) -> Network:
+    """A network that scores each action. `narrow` is for one that runs at every step of every branch."""
+    if narrow and (interface.width <= 16 or interface.per_action):
+        hidden = (32, 32)
+    outputs = interface.action_space.outputs
     if interface.per_action:
-        plain = np.zeros(interface.observations.size // actions, np.int64)
-        # It runs once for each action, and a few features that were made to be weighed need little mixing.
+        plain = np.zeros(interface.observations.size // outputs, np.int64)
+        # The network runs once for each action, so it is kept small where the features are few.
         hidden = (16,) if len(plain) <= 16 else hidden
-        return Network.new(plain, plain, (*hidden, 1), generator, repeats=actions)
-    return Network.new(*columns(interface, int(interface.timed)), (*hidden, actions), generator)
+        return Network.new(plain, plain, (*hidden, 1), generator, repeats=outputs)
+    return Network.new(*columns(interface, int(interface.timed)), (*hidden, outputs), generator)
 
 
 def columns(interface: Interface, extra: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,6 @@ from surefoot.spaces.actions import action_flags
 class Script(Component):
     """Takes its actions in turn, and a random one where the next is illegal or there is none."""
 
-    program = None
     is_local = True
 
     def __init__(self, actions: list[int]) -> None:

@@ -3,15 +3,11 @@
 import numpy as np
 
 from surefoot.policies.components import View
-from surefoot.policies.neural import Neural
-from surefoot.policies.tables import Ranking, Table, Uniform
 from surefoot.spaces.interface import Interface
 
 # A spreadsheet opens about a million rows.
 MOST_STATES = 1_000_000
 MOST_PAIRS = 5_000_000
-
-PLAIN = (Uniform, Table, Ranking, Neural)
 
 
 def table_obstacle(interface: Interface) -> str | None:
@@ -30,5 +26,5 @@ def table_obstacle(interface: Interface) -> str | None:
 def all_states(interface: Interface, masks: np.ndarray | None = None) -> View:
     """Without `masks`, every action is legal."""
     encoding = interface.observations
-    legal = np.ones((encoding.count, interface.actions.count), bool) if masks is None else masks
+    legal = interface.action_space.all_legal(encoding.count) if masks is None else masks
     return View(encoding.codes_at(np.arange(encoding.count)), legal)

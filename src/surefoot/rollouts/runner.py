@@ -15,7 +15,7 @@ from surefoot.rollouts import chunks
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.workers import Workers
 from surefoot.seeding import Stream
-from surefoot.simulators.episodes import Episodes, Job, Unfinished, join
+from surefoot.simulators.episodes import Episodes, Job, Signal, Unfinished, join
 from surefoot.simulators.protocol import Pace, Simulator
 
 # Starting an episode costs about as much as this many steps.
@@ -35,11 +35,9 @@ class Seen:
 
     @property
     def span(self) -> float:
-        return (
-            0.0
-            if self.least_return is None or self.greatest_return is None
-            else self.greatest_return - self.least_return
-        )
+        if self.least_return is None or self.greatest_return is None:
+            return 0.0
+        return self.greatest_return - self.least_return
 
     def with_rewards(self, least: float, greatest: float) -> "Seen":
         least = min(self.least_reward, least)
@@ -143,23 +141,39 @@ class Runner:
         starts: np.ndarray | None = None,
         limits: Any = None,
         time_left: Any = None,
-        first_actions: Any = -1,
+        first_actions: np.ndarray | None = None,
         gamma: float | None = None,
         warmup: int = 0,
         record: bool = False,
         keep_states: bool = False,
+        signals: tuple[Signal, ...] = (),
     ) -> Episodes:
         """One episode for each key; see `Job`. By default from D to the horizon, at the objective's discount."""
 
         def each(value: Any) -> np.ndarray:
             return np.full(len(keys), self.objective.steps if value is None else value, np.int64)
 
-        gamma = self.objective.gamma if gamma is None else float(gamma)
-        orders = (np.ascontiguousarray(keys), each(limits), each(time_left), each(first_actions))
-        job = Job(*orders, starts, gamma, warmup, record or keep_states, keep_states, self.episodes)
+        firsts = self.simulator.interface.action_space.unforced(len(keys))
+        if first_actions is not None:
+            firsts[:] = first_actions
+        job = Job(
+            keys=np.ascontiguousarray(keys),
+            limits=each(limits),
+            time_left=each(time_left),
+            first_actions=firsts,
+            starts=starts,
+            gamma=self.objective.gamma if gamma is None else float(gamma),
+            warmup=warmup,
+            record=record or keep_states,
+            keep_states=keep_states,
+            first_number=self.episodes,
+            signals=signals,
+        )
         return self.run(policy, job)
 
     def run(self, policy: Policy, job: Job) -> Episodes:
+        if job.signals and not self.simulator.capabilities.info:
+            raise SimulatorError(f"{self.simulator.name} reports no numbers beside the reward.")
         self.simulator.prepare(policy, job)
         steps = chunks.expected_steps(job, self.mean_length)
         began = time.monotonic()
@@ -187,7 +201,7 @@ class Runner:
         interface = self.simulator.interface
         pace = self.pace(policy)
         count = 1 if policy.is_local else chunks.chunk_count(pace, interface, len(job), steps)
-        most_rows = max(1, 2**22 // (interface.actions.count + interface.width))
+        most_rows = max(1, 2**22 // interface.step_width)
         return chunks.cut(job, max(count, math.ceil(len(job) / most_rows)))
 
     def _trial_job(self) -> Job:
@@ -196,7 +210,9 @@ class Runner:
         steps = max(8, min(TRIAL_STEPS, budget.affords(1, budget.seconds / max(budget.steps, 100), share=0.02)))
         limit = int(min(self.objective.steps, steps / 2))
         count = int(np.clip(steps / limit, 2, 16))
-        limits, time_left, unforced = (np.full(count, value, np.int64) for value in (limit, self.objective.steps, -1))
+        limits = np.full(count, limit, np.int64)
+        time_left = np.full(count, self.objective.steps, np.int64)
+        unforced = self.simulator.interface.action_space.unforced(count)
         return Job(Stream("workers").keys(count), limits, time_left, unforced, None, 1.0, 0, record=True)
 
     def note(self, values: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Fitted regressors in skops' format, which builds only the types that it is told to trust."""
+"""Loading fitted regressors from skops' format, which builds only the types that it is told to trust."""
 
 import io
 import json
@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import StoredRunError, SurefootError
-from surefoot.policies.regressors import features, fit_copy, predict
+from surefoot.policies.components import Arrays
+from surefoot.policies.regressors import Regressors, dump_models, features, fit_copy, predict
 from surefoot.runs.lightgbm_text import CheckedBooster
 from surefoot.spaces.interface import Interface
 
@@ -52,13 +53,8 @@ def require_storable(regressor: Any, interface: Interface) -> None:
         ) from error
 
 
-def dump_models(models: tuple[Any, ...]) -> bytes:
-    import skops.io
-
-    try:
-        return bytes(skops.io.dumps(list(models)))
-    except Exception as error:
-        raise StoredRunError(f"The regressor cannot be stored without pickle ({error!r}). Run without out=.") from error
+def load_regressors(arrays: Arrays, interface: Interface, regressor: Any) -> Regressors:
+    return Regressors(interface, load_models(arrays["skops"].tobytes(), regressor, interface))
 
 
 def load_models(data: bytes, regressor: Any, interface: Interface) -> tuple[Any, ...]:
@@ -111,7 +107,9 @@ def _redirect(node: dict[str, Any]) -> dict[str, Any]:
 def _trial_fit(regressor: Any, interface: Interface) -> tuple[Any, np.ndarray]:
     """A copy fitted to made-up inputs as wide as the real ones, and those inputs."""
     width = features(interface, np.zeros((1, interface.width))).shape[1]
-    inputs = np.random.default_rng(0).random((64, width // interface.actions.count if interface.per_action else width))
+    if interface.per_action:
+        width //= interface.action_space.outputs
+    inputs = np.random.default_rng(0).random((64, width))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return fit_copy(regressor, inputs, inputs[:, 0], 0), inputs

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -13,18 +14,26 @@ from surefoot.errors import SimulatorError
 from surefoot.policies.components import View
 
 
+class Signal(NamedTuple):
+    """A number that steps report beside the reward, and how an episode's reports after the warm-up become one."""
+
+    name: str
+    per_episode: str  # "mean", "sum" or "last"
+
+
 @dataclass(frozen=True)
 class Job:
     keys: np.ndarray  # (episodes,) the noise of each
     limits: np.ndarray  # (episodes,) the most steps that each may take
     time_left: np.ndarray  # (episodes,) what a policy that reads the time is told at the first step
-    first_actions: np.ndarray  # (episodes,) forced first actions; −1 leaves the choice to the policy
+    first_actions: np.ndarray  # (episodes,) forced first actions, where `ActionSpace.is_forced` says so
     starts: np.ndarray | None  # states; None for the start distribution
     gamma: float
     warmup: int
     record: bool = False
     keep_states: bool = False
     first_number: int = 0  # how many episodes the run had played before these, for messages
+    signals: tuple[Signal, ...] = ()  # those that are wanted, in the order of their columns
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -103,6 +112,15 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Reports:
+    """What the steps reported, by which a signal that is missing or unusable can be explained."""
+
+    numbers: tuple[str, ...] = ()  # the wanted names that some step gave a number for
+    faults: tuple[tuple[str, str], ...] = ()  # wanted names that were given something else, each with what that was
+    names: tuple[str, ...] = ()  # the repr of every name that was met while a wanted one was still missing
+
+
+@dataclass(frozen=True)
 class Episodes:
     totals: np.ndarray  # (episodes,) the discounted sum of the rewards after the warm-up
     lengths: np.ndarray  # (episodes,)
@@ -110,6 +128,8 @@ class Episodes:
     reward_ranges: np.ndarray  # (parts, 2) the least and the greatest single reward
     trace: Trace | None = None
     replayed: int = 0  # steps spent on getting back to start states
+    signals: np.ndarray | None = None  # (episodes, k) if the job wanted any; NaN where an episode reported none
+    reports: Reports | None = None  # likewise
 
     def __len__(self) -> int:
         return len(self.totals)
@@ -150,4 +170,6 @@ def join(parts: Sequence[Any]) -> Any:
         return np.concatenate(parts)
     if isinstance(first, int):
         return sum(parts)
+    if isinstance(first, tuple):
+        return tuple(chain.from_iterable(parts))
     return type(first)(*(join([getattr(part, field.name) for part in parts]) for field in fields(first)))

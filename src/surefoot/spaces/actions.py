@@ -105,8 +105,7 @@ class Enumerated:
     def is_forced(self, first_actions: np.ndarray) -> np.ndarray:
         return first_actions >= 0
 
-    @staticmethod
-    def sample(distribution: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def sample(self, distribution: np.ndarray, draws: np.ndarray) -> np.ndarray:
         totals = np.cumsum(distribution, axis=1)
         return np.asarray((totals <= draws[:, None] * totals[:, -1:]).sum(axis=1))
 

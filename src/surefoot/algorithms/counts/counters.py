@@ -29,7 +29,7 @@ class Tallies:
 
     @classmethod
     def empty(cls, interface: Interface) -> "Tallies":
-        counts = Counts.recall(interface, {})
+        counts = Counts.empty(interface)
         return cls(counts, np.zeros(counts.offered.shape))
 
 

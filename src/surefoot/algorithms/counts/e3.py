@@ -38,7 +38,7 @@ class E3:
     state_type = E3State
 
     def init(self, round: Round) -> E3State:
-        return E3State(Counts.recall(round.policy.interface, {}), self.first_tries)
+        return E3State(Counts.empty(round.policy.interface), self.first_tries)
 
     def update(self, state: E3State, round: Round) -> tuple[E3State, Proposal]:
         interface = round.policy.interface

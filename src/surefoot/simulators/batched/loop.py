@@ -7,6 +7,7 @@ import numpy as np
 
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.components import View
+from surefoot.policies.memories import Memories
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError
 from surefoot.seeding import DRAW, PICK, uniforms
@@ -32,18 +33,21 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
     keys = job.keys
     actions = None
     states = first_states(simulator, job)
+    memories = policy.start(count)
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
             raise Unfinished(spent)
         view = look(simulator, job, live, states, step, actions)
-        actions = _choose(policy, job, live, view, keys, step)
+        actions = _choose(policy, memories, job, live, view, keys, step)
+        if memories is not None:
+            memories.observe(live, view, actions)
         following, rewards, over = _step(simulator, job, live, states, actions, keys, step)
         if job.record:
             log.append((live, view.codes, view.masks, actions, rewards, *([states] if job.keep_states else [])))
         if step >= job.warmup:
             totals[live] += discount * rewards
         discount *= job.gamma
-        spent = spent + len(live)
+        spent += len(live)
         states = following
         least = min(least, rewards.min())
         greatest = max(greatest, rewards.max())
@@ -108,14 +112,23 @@ def look(
     return View(codes, masks)
 
 
-def _choose(policy: Policy, job: Job, live: np.ndarray, view: View, keys: np.ndarray, step: int) -> np.ndarray:
-    if step == 0 and (job.first_actions >= 0).all():
+def _choose(
+    policy: Policy, memories: Memories | None, job: Job, live: np.ndarray, view: View, keys: np.ndarray, step: int
+) -> np.ndarray:
+    """The actions that the `live` episodes take: the policy's, except where the job forces the first."""
+    forced = policy.interface.action_space.is_forced(job.first_actions) if step == 0 else None
+    if forced is not None and forced.all():
         return job.first_actions
+    picks = uniforms(keys, step, PICK)
+    draws = uniforms(keys, step, DRAW)
     try:
-        actions = policy.choose(view, uniforms(keys, step, PICK), uniforms(keys, step, DRAW))
+        if memories is None:
+            actions = policy.choose(view, picks, draws)
+        else:
+            actions = policy.choose_with(memories.rows(live), view, picks, draws)
     except ActionError as error:
         raise PolicyError(f"{error} ({job.place(live[error.row], step)}).") from error.__cause__
-    return np.where(job.first_actions >= 0, job.first_actions, actions) if step == 0 else actions
+    return actions if forced is None else np.where(forced, job.first_actions, actions)
 
 
 def _step(

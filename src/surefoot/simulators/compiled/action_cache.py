@@ -10,27 +10,27 @@ import numpy as np
 
 from surefoot.native.jit import inner_kernel
 
-# A memo is int64: these four numbers, and then a key and an action for each of its 2**size places.
+# A cache is int64: these four numbers, and then a key and an action for each of its 2**size places.
 _BITS, _SIZE, _TRIES, _HITS, _PLACES = range(5)
 _MOST_SIZE = 14
-_TRIAL = 16_384
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)
+_TRIAL = 16_384  # look-ups before the hit rate is judged
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
 
 
-def new_memo(width: int, components: int, steps: int, wanted: bool) -> np.ndarray:
+def new_cache(width: int, components: int, steps: int, wanted: bool) -> np.ndarray:
     """For about `steps` look-ups of rows with `width` codes."""
     bits = min(30, (62 - components.bit_length()) // width) if wanted else 0
     size = min(_MOST_SIZE, steps.bit_length()) if bits else 0
-    memo = np.zeros(_PLACES + 2 * 2**size, np.int64)
-    memo[_BITS] = bits
-    memo[_SIZE] = size
-    return memo
+    cache = np.zeros(_PLACES + 2 * 2**size, np.int64)
+    cache[_BITS] = bits
+    cache[_SIZE] = size
+    return cache
 
 
 @inner_kernel
-def key_of(memo: Any, component: int, codes: Any, width: int) -> int:
-    """A positive key for this component on these codes, or 0 if the memo cannot hold them."""
-    bits = memo[_BITS]
+def key_of(cache: Any, component: int, codes: Any, width: int) -> int:
+    """A positive key for this component on these codes, or 0 if the cache cannot hold them."""
+    bits = cache[_BITS]
     key = component + 1
     if bits == 0:
         return 0
@@ -43,23 +43,24 @@ def key_of(memo: Any, component: int, codes: Any, width: int) -> int:
 
 
 @inner_kernel
-def recall(memo: Any, key: int) -> int:
-    """The action that was noted, or −1. A memo that seldom knows stops giving keys."""
-    place = _place(memo, key)
-    known = memo[place] == key
-    memo[_TRIES], memo[_HITS] = memo[_TRIES] + 1, memo[_HITS] + known
-    if memo[_TRIES] > _TRIAL and memo[_TRIES] > 3 * memo[_HITS]:
-        memo[_BITS] = 0
-    return memo[place + 1] if known else -1
+def look_up(cache: Any, key: int) -> int:
+    """The action that was stored, or −1. A cache with a low hit rate turns itself off."""
+    place = _place(cache, key)
+    known = cache[place] == key
+    cache[_TRIES] += 1
+    cache[_HITS] += known
+    if cache[_TRIES] > _TRIAL and cache[_TRIES] > 3 * cache[_HITS]:
+        cache[_BITS] = 0
+    return cache[place + 1] if known else -1
 
 
 @inner_kernel
-def note(memo: Any, key: int, action: int) -> None:
-    place = _place(memo, key)
-    memo[place] = key
-    memo[place + 1] = action
+def store(cache: Any, key: int, action: int) -> None:
+    place = _place(cache, key)
+    cache[place] = key
+    cache[place + 1] = action
 
 
 @inner_kernel
-def _place(memo: Any, key: int) -> Any:
-    return _PLACES + 2 * np.int64((np.uint64(key) * _SCATTER) >> np.uint64(64 - memo[_SIZE]))
+def _place(cache: Any, key: int) -> Any:
+    return _PLACES + 2 * np.int64((np.uint64(key) * _SCATTER) >> np.uint64(64 - cache[_SIZE]))

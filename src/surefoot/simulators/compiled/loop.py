@@ -18,7 +18,7 @@ from surefoot.policies.kernels import ACTION, GROUP, HEURISTIC, PICKED, SLOTS, c
 from surefoot.policies.policy import Policy
 from surefoot.seeding import DRAW
 from surefoot.simulators.batched import loop as batched
-from surefoot.simulators.compiled.action_cache import key_of, new_memo, note, recall
+from surefoot.simulators.compiled.action_cache import key_of, look_up, new_cache, store
 from surefoot.simulators.compiled.kernels import new_noise, reseed
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished
 from surefoot.spaces.validity import is_valid
@@ -32,32 +32,34 @@ LANES = 64
 _BURST = 2**19
 # A recorded step is its episode, time, action and reward, and then its codes and perhaps its state.
 _LOGGED = 4
-# A lane's slots go on after the policy's own with its episode, and its key in the memo.
+# A lane's slots go on after the policy's own with its episode, and its key in the action cache.
 _EPISODE = SLOTS
 _KEY = SLOTS + 1
 
 
 def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
+    if policy.has_memory:  # native code has nowhere to keep it
+        return batched.play(simulator, policy, job, allowance)
     interface = simulator.interface
     count = len(job)
-    actions = simulator.interface.actions.count
+    actions = interface.actions.count
     programs = [component.program for component in policy.components if component.program is not None]
-    memo = new_memo(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
+    cache = new_cache(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
     space = kernels.workspace(programs, actions, LANES)
-    mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, memo)
+    mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, cache)
     encoding = interface.observations
-    (noise, words) = new_noise()
+    noise, words = new_noise()
     model = (simulator.parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
     orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
     states = batched.first_states(simulator, job)
     totals = np.zeros(count)
     lengths = np.zeros(count, np.int64)
     ended = np.zeros(count, bool)
-    rewards = np.zeros(2)
+    reward_range = np.zeros(2)
     lanes = (
-        np.zeros((LANES, interface.width)),
-        np.ones((LANES, actions), bool),
-        np.zeros((2, LANES)),
+        np.zeros((LANES, interface.width)),  # codes
+        np.ones((LANES, actions), bool),  # masks
+        np.zeros((2, LANES)),  # draws and discounts
         np.zeros((SLOTS + 2, LANES), np.int64),
     )
     waiting = 0
@@ -73,7 +75,7 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
         burst = int(min(_BURST, room + 1, 2**20 // (columns + actions) + 1 if job.record else _BURST))
         rows = job.record * (burst + LANES)
         page = (np.empty((rows, columns)), np.empty((rows, actions), bool))
-        work = (model, mixture, orders, (states, totals, lengths, ended, rewards), lanes, page)
+        work = (model, mixture, orders, (states, totals, lengths, ended, reward_range), lanes, page)
         try:
             waiting, busy, taken = _play(simulator.functions, noise, work, waiting, busy, burst)
         except Exception as error:
@@ -81,7 +83,7 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
             raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
         spent += taken
         pages.append([array[:taken] for array in page])
-    episodes = Episodes(totals, lengths, ended, rewards[None])
+    episodes = Episodes(totals, lengths, ended, reward_range[None])
     return replace(episodes, trace=_trace(simulator, job, pages, states, episodes)) if job.record else episodes
 
 
@@ -96,9 +98,8 @@ def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: n
     cut = np.flatnonzero(~episodes.ended)
     if len(cut):
         last_actions = actions[(firsts + episodes.lengths - 1)[cut]]
-        final_codes[cut] = batched.look(
-            simulator, job, cut, states[cut], episodes.lengths[cut], last_actions, False
-        ).codes
+        last = batched.look(simulator, job, cut, states[cut], episodes.lengths[cut], last_actions, acting=False)
+        final_codes[cut] = last.codes
     kept = numbers[order, end:] if job.keep_states else None
     return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept)
 
@@ -115,7 +116,7 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
     heuristic = functions.heuristic
     step = functions.step
     parameters, words, lows, categories, observes, masked = model
-    programs, starts, edges, space, memo_array = mixture
+    programs, starts, edges, space, cache_array = mixture
     keys = at(orders[0], 0)
     limits = at(orders[1], 0)
     time_left = at(orders[2], 0)
@@ -133,12 +134,12 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
     slots = lanes[3]
     draws = at(numbers, 0)
     discounts = at(numbers, LANES)
-    memo = at(memo_array, 0)
+    cache = at(cache_array, 0)
     reward_range = at(outcome[4], 0)
     picked = at(slots, PICKED * LANES)
     actions = at(slots, ACTION * LANES)
     episodes = at(slots, _EPISODE * LANES)
-    memo_keys = at(slots, _KEY * LANES)
+    cache_keys = at(slots, _KEY * LANES)
     log, logged_masks = page
     parameters = uncounted(parameters)
     noise = uncounted(noise)
@@ -153,9 +154,10 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
         while busy < LANES and waiting < count:
             episodes[busy] = waiting
             discounts[busy] = 1.0
-            busy = busy + 1
-            waiting = waiting + 1
+            busy += 1
+            waiting += 1
 
+        # Observe, and find each action that needs no pass of a program.
         for lane in range(busy):
             episode = episodes[lane]
             seen = at(codes, lane * width)
@@ -177,7 +179,7 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             index = picked_component(at(edges, 0), len(edges), keys[episode], time)
             start = at(starts, index)[0]
             picked[lane] = start
-            memo_keys[lane] = 0
+            cache_keys[lane] = 0
             if at(programs, start)[0] == HEURISTIC:
                 given = heuristic(codes[lane, :size], parameters)
                 picked[lane] = -1
@@ -185,23 +187,24 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             elif not is_plain_greedy(at(programs, start)):
                 draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
             else:
-                memo_keys[lane] = key_of(memo, index, seen, width)
-                actions[lane] = recall(memo, memo_keys[lane]) if memo_keys[lane] else -1
+                cache_keys[lane] = key_of(cache, index, seen, width)
+                actions[lane] = look_up(cache, cache_keys[lane]) if cache_keys[lane] else -1
                 if actions[lane] >= 0:
                     picked[lane] = -1
-                    memo_keys[lane] = 0
+                    cache_keys[lane] = 0
 
         batch = (at(codes, 0), width, at(masks, 0), options, options, draws, actions)
         choose_among(at(programs, 0), picked, batch, np.int64(0), busy, at(slots, GROUP * LANES), at(space, 0))
 
+        # Step each lane, and record it.
         stepped = busy
         busy = 0
         for lane in range(stepped):
             episode = episodes[lane]
             action = actions[lane]
             legal = at(masks, lane * options)
-            if memo_keys[lane]:
-                note(memo, memo_keys[lane], action)
+            if cache_keys[lane]:
+                store(cache, cache_keys[lane], action)
             time = lengths[episode]
             discount = discounts[lane]
             action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else action
@@ -229,7 +232,7 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
                 entry[3] = reward
             lengths[episode] = time + 1
             ended[episode] = over
-            taken = taken + 1
+            taken += 1
             # Episodes that go on move to the front, so that no work goes to an empty lane.
             episodes[busy] = episode
             discounts[busy] = discount * gamma

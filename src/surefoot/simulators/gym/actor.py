@@ -1,10 +1,9 @@
 """A policy made ready to act between an env's steps, in one native call with next to no arguments.
 
-Numba takes longer to unpack half a dozen arrays than to run a small network. So their addresses are written on a desk
-once for each block of steps, and the actor keeps the arrays alive.
+Numba takes longer to unpack half a dozen arrays than to run a small network. So their addresses are written once to an
+argument block, whose own address is all that a call passes. The actor keeps the arrays alive.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -17,60 +16,59 @@ from surefoot.native.pointers import at, pointer
 from surefoot.policies import kernels
 from surefoot.policies.kernels import ACTION, GROUP, PICKED, SLOTS, choose_among
 from surefoot.policies.policy import Policy
-from surefoot.policies.rules import Heuristic
 from surefoot.seeding import DRAW, PICK
 from surefoot.spaces.interface import Interface
 
 BLOCK = 256  # the most steps that are prepared at once
 _NOTHING = np.zeros(0, np.float32)
+# The entries of the argument block.
 _PROGRAMS, _LEGAL, _DRAWS, _SLOTS, _SPACE, _SIZE, _WIDTH, _ACTIONS, _CODES = range(9)
 
 
 class Actor:
-    """`glance(observation, desk, row)` copies a flat float32 observation into a row of the block, and gives the action.
+    """`act_one(observation, address, row)` copies a flat float32 observation to a row of the block, and acts on it.
 
     It gives −1 if the row picked a component that runs in Python, or the observation has another length, and it raises
     on another type. An actor without a policy only draws the noise.
     """
 
     def __init__(self, interface: Interface, policy: Policy | None = None) -> None:
+        # A compiled heuristic has a program too, but only its own simulator can run that.
         programs = {
             index: component.program
             for index, component in enumerate(policy.components if policy else ())
-            if component.program is not None and not isinstance(component, Heuristic)
+            if component.is_plain and component.program is not None
         }
-        self.act = policy.act if policy else None
         self._edges = np.array(policy.edges if policy else [], np.float64)
+        together, starts = kernels.joined(list(programs.values()))
         self._starts = np.full(len(self._edges) + 1, -1, np.int64)
+        self._starts[list(programs)] = starts
         self._slots = np.zeros((SLOTS, BLOCK), np.int64)
-        together, self._starts[list(programs)] = kernels.joined(list(programs.values()))
-        self.legal = np.ones(interface.actions.count, bool)
+        self.picked = self._slots[PICKED].data  # where each row's program starts; −1 if it has none
+        self.legal = interface.action_space.all_legal(1)[0]
         self.noise = np.zeros((2, BLOCK))
-        self.picked = self._slots[PICKED].data
         space = kernels.workspace(list(programs.values()), interface.actions.count, 1)
         self._arrays = together, self.legal, self.noise[DRAW], self._slots, space
         sizes = interface.observations.size, interface.width, interface.actions.count
-        self._desk = np.array([*(array.ctypes.data for array in self._arrays), *sizes, 0], np.int64)
-        self.desk = self._desk.ctypes.data
-        self.glance: Any = _fixed_glance() if programs else None
-        # Whether observations may go to `glance` as they come.
+        self._arguments = np.array([*(array.ctypes.data for array in self._arrays), *sizes, 0], np.int64)
+        self.address = self._arguments.ctypes.data
+        self.act_one: Any = _compiled_act_one() if programs else None
+        # Whether observations may go to `act_one` as they come.
         self.direct = bool(programs) and not interface.masked and interface.observations.kind == "array"
-        self.to_env: Callable[[int], Any] = interface.action_space.to_env
-        if interface.actions.kind == "discrete":
-            self.to_env = list(map(interface.action_space.to_env, range(interface.actions.count))).__getitem__
+        self.to_env = interface.action_space.to_env
 
     def prepare(self, block: np.ndarray, key: np.uint64, first: int) -> None:
         """Draw the noise of the steps from `first`, whose codes will go in `block`, and see what each picks."""
-        _prepare(block, key, first, self._edges, self._starts, self.noise, self._slots, self._desk)
+        _prepare(block, key, first, self._edges, self._starts, self.noise, self._slots, self._arguments)
 
     def choose(self, row: int) -> int:
-        """As `glance`, for a row whose codes are in the block already."""
-        return self.glance(_NOTHING, self.desk, ~row)
+        """As `act_one`, for a row whose codes are in the block already."""
+        return self.act_one(_NOTHING, self.address, ~row)
 
 
 @lean_kernel
-def _prepare(block: Any, key: Any, first: int, edges: Any, starts: Any, noise: Any, slots: Any, desk: Any) -> None:
-    desk[_CODES] = block.ctypes.data
+def _prepare(block: Any, key: Any, first: int, edges: Any, starts: Any, noise: Any, slots: Any, arguments: Any) -> None:
+    arguments[_CODES] = block.ctypes.data
     for row in range(len(block)):
         slots[PICKED, row] = starts[picked_component(at(edges, 0), len(edges), key, first + row)]
         noise[PICK, row] = uniform(key, first + row, np.int64(PICK))
@@ -78,26 +76,30 @@ def _prepare(block: Any, key: Any, first: int, edges: Any, starts: Any, noise: A
 
 
 @cached_njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-def _glance(observation: Any, address: int, row: int) -> int:
-    desk = pointer(address, np.int64)
-    codes = pointer(desk[_CODES], np.float64)
-    slots = pointer(desk[_SLOTS], np.int64)
-    row, size = (row, desk[_SIZE]) if row >= 0 else (~row, 0)  # a negative row has its codes already
+def _act_one(observation: Any, address: int, row: int) -> int:
+    arguments = pointer(address, np.int64)
+    codes = pointer(arguments[_CODES], np.float64)
+    slots = pointer(arguments[_SLOTS], np.int64)
+    size = arguments[_SIZE]
+    if row < 0:  # its codes are in the block already
+        row = ~row
+        size = 0
     if slots[PICKED * BLOCK + row] < 0 or len(observation) != size:
         return -1
     for column in range(len(observation)):
-        codes[row * desk[_WIDTH] + column] = observation[column]
-    legal = pointer(desk[_LEGAL], np.uint8)
-    draws = pointer(desk[_DRAWS], np.float64)
-    batch = (codes, desk[_WIDTH], legal, np.int64(0), desk[_ACTIONS], draws, at(slots, ACTION * BLOCK))
-    programs = pointer(desk[_PROGRAMS], np.float32)
-    space = pointer(desk[_SPACE], np.float32)
+        codes[row * arguments[_WIDTH] + column] = observation[column]
+    legal = pointer(arguments[_LEGAL], np.uint8)
+    draws = pointer(arguments[_DRAWS], np.float64)
+    batch = (codes, arguments[_WIDTH], legal, np.int64(0), arguments[_ACTIONS], draws, at(slots, ACTION * BLOCK))
+    programs = pointer(arguments[_PROGRAMS], np.float32)
+    space = pointer(arguments[_SPACE], np.float32)
     choose_among(programs, at(slots, PICKED * BLOCK), batch, row, row + 1, at(slots, GROUP * BLOCK), space)
     return slots[ACTION * BLOCK + row]
 
 
 @cache
-def _fixed_glance() -> Any:
-    _glance.compile((types.float32[::1], types.int64, types.int64))
-    _glance.disable_compile()
-    return _glance
+def _compiled_act_one() -> Any:
+    """For one signature only, so that another type of observation raises instead of compiling again."""
+    _act_one.compile((types.float32[::1], types.int64, types.int64))
+    _act_one.disable_compile()
+    return _act_one
