@@ -48,7 +48,7 @@ class Run:
     instance: str
     seed: int
     share: float
-    exact: bool
+    margin: float  # of the share, which is 0 unless it was simulated
     verdict: str
     stop_reason: str
     seconds: float
@@ -58,7 +58,7 @@ class Run:
         return (
             f"{self.instance:<28} seed {self.seed}  rule's gap {references()[self.instance].gap:6.2%}  "
             f"share {self.share:z7.1%}  {self.verdict:<12} {self.stop_reason:<13} {self.seconds:5.1f} s "
-            f"{self.steps:>13,} steps{'' if self.exact else '  (simulated, not exact)'}"
+            f"{self.steps:>13,} steps{f'  (simulated, ±{self.margin:.1%})' if self.margin else ''}"
         )
 
 
@@ -108,11 +108,12 @@ def run(instance: str, seed: int = 0, gymnasium: bool = False, **settings) -> Ru
         surefoot.evaluate(model.simulator, episodes=2, workers=1)
     result = surefoot.improve(**problem_arguments(instance, gymnasium), seed=seed, **settings)
     found = suite_exact.value(model, result.policy)
+    reference = references()[instance]
     return Run(
         instance=instance,
         seed=seed,
-        share=references()[instance].share(found.mean),
-        exact=found.exact,
+        share=reference.share(found.mean),
+        margin=found.margin / abs(reference.optimum - reference.rule),
         verdict=result.certificate.verdict,
         stop_reason=result.stop_reason,
         seconds=result.seconds,
@@ -130,7 +131,7 @@ def summary(runs: list[Run]) -> str:
         lines.append(
             f"Least share where the rule is over {FAR_FROM_OPTIMAL:.0%} from optimal: {shares[worst]:z.1%}, on {worst}."
         )
-    if simulated := sum(not run.exact for run in runs):
+    if simulated := sum(run.margin > 0 for run in runs):
         lines.append(f"Scored by simulation: {simulated} of {len(runs)} runs.")
     return "\n".join(lines)
 

@@ -14,12 +14,14 @@ from suite_model import Model
 import surefoot
 
 # A policy that leaves the region more often than this, per step or per episode, is simulated instead.
-NEGLIGIBLE_ESCAPE = 1e-7
+NEGLIGIBLE_ESCAPE = 1e-6
+MOST_STATES = 500_000
+MOST_TRANSITIONS = 30_000_000
 TOLERANCE = 1e-9
 MOST_SWEEPS = 30_000
 # Standing still part of the time leaves the long run as it is, and makes even a periodic chain settle.
 MOVING = 0.9
-SIMULATED_EPISODES = 200
+SIMULATED_EPISODES = 400
 SIMULATED_HORIZONS = 20
 
 _VECTOR = numba.float64[::1]
@@ -33,7 +35,11 @@ class NotExact(Exception):
 @dataclass(frozen=True)
 class Value:
     mean: float
-    exact: bool = True
+    margin: float = 0.0  # half the 95% interval of a simulated value
+
+    @property
+    def exact(self) -> bool:
+        return self.margin == 0
 
 
 @dataclass(frozen=True)
@@ -48,13 +54,13 @@ class Pairs:
 
 
 def value(model: Model, policy: surefoot.Policy) -> Value:
-    """Exact, unless the policy leaves the region or settles too slowly. Then long simulated episodes stand in."""
+    """Exact, unless the policy leaves the region, reaches too many states or settles too slowly. Then simulated."""
     try:
         return Value(exact_value(model, policy))
     except NotExact:
         horizon = model.objective.horizon * (1 if model.ends else SIMULATED_HORIZONS)
         found = surefoot.evaluate(model.simulator, policy, horizon=horizon, episodes=SIMULATED_EPISODES, workers=1)
-        return Value(found.mean, exact=False)
+        return Value(found.mean, margin=(found.upper - found.lower) / 2)
 
 
 def exact_value(model: Model, policy: surefoot.Policy) -> float:
@@ -140,6 +146,7 @@ def _enumerate(model: Model, probabilities: Callable[[np.ndarray], np.ndarray]) 
     frontier = np.array([np.ravel_multi_index(model.start - lows, shape)])
     numbers[frontier] = 0
     found = 1
+    entries = 0
     parts = []
     while len(frontier):
         states = (np.column_stack(np.unravel_index(frontier, shape)) + lows).astype(np.float64)
@@ -148,6 +155,9 @@ def _enumerate(model: Model, probabilities: Callable[[np.ndarray], np.ndarray]) 
             states = states[states[:, 0] > 0]
         weights = probabilities(states) if len(states) else np.zeros((0, model.actions))
         rows, actions = np.nonzero(weights)
+        entries += len(rows) * len(chances)
+        if entries > MOST_TRANSITIONS:
+            raise NotExact(f"The chain has over {MOST_TRANSITIONS:,} transitions.")
         codes = np.zeros((len(rows), len(chances)), np.int64)
         rewards = np.zeros(len(rows))
         escapes = np.zeros(len(rows))
@@ -158,6 +168,8 @@ def _enumerate(model: Model, probabilities: Callable[[np.ndarray], np.ndarray]) 
         frontier = np.unique(codes[numbers[codes] < 0])
         numbers[frontier] = found + np.arange(len(frontier))
         found += len(frontier)
+        if found > MOST_STATES:
+            raise NotExact(f"The chain has over {MOST_STATES:,} states.")
         parts.append((sources, weights[rows, actions], rewards, escapes, numbers[codes]))
     sources, weights, rewards, escapes, targets = map(np.concatenate, zip(*parts, strict=True))
     row_starts = np.arange(len(sources) + 1, dtype=np.int32) * len(chances)
