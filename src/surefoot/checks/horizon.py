@@ -12,8 +12,6 @@ from surefoot.seeding import Stream
 
 # How far a policy is followed in search of its episode's end.
 LONGEST_SEARCH = 100_000
-
-
 # Rewards that are this many times their own spread hold a constant that matters.
 LARGE_OFFSET = 100
 
@@ -27,20 +25,25 @@ def fit_horizon(runner: Runner, policies: list[Policy]) -> None:
         _outlast_offset(runner, policies[0])
     if not objective.open_ended or objective.kind != "total":
         return
-    lengths = list[int]()
+    lengths: list[int] = []
+    truncations = 0
     stream = Stream("horizon")
     with runner.budget.at_most(0.06):
         limit = int(min(LONGEST_SEARCH, runner.affordable_steps(0.9) / len(policies)))
         for policy in 2 * policies if limit > objective.steps else ():
-            length = int(runner.play(policy, stream.keys(1), limits=limit).lengths[0])
+            episode = runner.play(policy, stream.keys(1), limits=limit)
+            length = int(episode.lengths[0])
             if length == limit:
                 break
             lengths.append(length)
-    if max(lengths, default=0) <= objective.steps:
-        return
-    # Equal lengths are a limit that the simulator keeps to. Others vary, and so need room.
-    horizon = lengths[0] if len(lengths) > 1 and np.ptp(lengths) == 0 else 1_000 * math.ceil(2 * max(lengths) / 1_000)
-    runner.objective = replace(objective, horizon=horizon)
+            truncations += not episode.ended[0]
+    longest = max(lengths, default=0)
+    if truncations == 2 * len(policies) and min(lengths) == longest >= objective.steps:
+        # The simulator keeps a time limit of its own, so nothing lies past this horizon.
+        runner.objective = replace(objective, horizon=longest, open_ended=False)
+    elif longest > objective.steps:
+        # Even if these episodes ended alike, a better policy may last longer.
+        runner.objective = replace(objective, horizon=1_000 * math.ceil(2 * longest / 1_000))
 
 
 def _outlast_offset(runner: Runner, policy: Policy) -> None:
