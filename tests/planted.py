@@ -7,11 +7,17 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from surefoot.simulators.gym.replay import RandomAgent
+
 
 def pick(env, info, rng):
     """A random legal action."""
     mask = info.get("action_mask", np.ones(env.action_space.n))
     return int(rng.choice(np.flatnonzero(mask)))
+
+
+def agent(count_steps=None, seed=0):
+    return RandomAgent(pick, count_steps or Meter(), np.random.default_rng(seed))
 
 
 def fix_entropy(monkeypatch):
@@ -20,7 +26,7 @@ def fix_entropy(monkeypatch):
 
 
 class Meter:
-    """A `spend` that counts."""
+    """A `StepCounter` with no budget."""
 
     def __init__(self):
         self.steps = 0

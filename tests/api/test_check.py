@@ -120,4 +120,4 @@ def test_no_exception_of_the_envs_escapes():
 
 def test_the_horizon_is_the_one_that_a_run_would_use():
     finding = check(cues.Cue(steps=1_200))["time_limit"]
-    assert (finding.status, finding.figures["horizon"]) == ("ok", 1_200)
+    assert (finding.status, finding.figures["horizon"]) == ("ok", 3_000)

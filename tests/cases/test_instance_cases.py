@@ -17,7 +17,7 @@ from surefoot import SurefootError, check, compare, evaluate, improve
 from surefoot.checks import guard
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Ranking
-from surefoot.simulators.gym import restoring, twins
+from surefoot.simulators.gym import factory, pool
 from surefoot.simulators.gym.simulator import Environment
 
 REFUSAL = r"play differently.*draw them in reset\(\).*pass that object"
@@ -195,7 +195,7 @@ def test_an_instance_that_no_check_meets_is_still_shared_by_both_sides(make, mon
     assert any("rent" in note and "first env" in note for note in certificate.notes)
 
 
-@pytest.mark.parametrize(("make", "module"), [(Dormant, twins), (Rebuilt, restoring)])
+@pytest.mark.parametrize(("make", "module"), [(Dormant, factory), (Rebuilt, pool)])
 def test_without_comparing_variables_that_gain_is_false(make, module, monkeypatch):
     monkeypatch.setattr(module, "differing", lambda first, second: [])
     assert gain_across_lanes(make, monkeypatch).verdict == "confirmed"

@@ -73,7 +73,7 @@ def test_a_masked_action_is_replaced_and_one_outside_the_space_is_refused():
 def test_a_restored_env_meets_fresh_noise_and_a_copy_the_same():
     env = gym.make("surefoot/LostSales-v0")
     restorable = Environment(env).restoring.env
-    assert restorable.way == "attributes"
+    assert restorable.method == "attributes"
     restorable.reset(seed=0)
     saved, demands = restorable.save(), []
     for seed in (1, 1, 2):

@@ -6,11 +6,11 @@ import gymnasium as gym
 import planted
 import pytest
 from gymnasium import wrappers
-from planted import Meter, pick
+from planted import Meter, agent
 
-from surefoot.checks.env_probes import Probe, probe, witness
+from surefoot.checks.env_probes import Probe, probe, record_reference
 from surefoot.introspection.variables import variables
-from surefoot.simulators.gym.lanes import interleaves
+from surefoot.simulators.gym.pool import interleaves
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def _fixed_entropy(monkeypatch):
 
 
 def probed(env, make=None, steps=400):
-    return probe(env, pick, make=make, seed=0, spend=Meter(), steps=steps)
+    return probe(env, agent(), make=make, steps=steps)
 
 
 def frozen_normaliser():
@@ -103,7 +103,7 @@ def pointing_at(constants):
 @pytest.mark.parametrize("constants", [list(Position), [Tariff(0.5), Tariff(2.0)]])
 def test_constants_that_an_env_points_at_in_turn_are_not_memory(constants):
     for seed in range(12):
-        assert probe(pointing_at(constants), pick, make=None, seed=seed, spend=Meter(), steps=400).memory is None
+        assert probe(pointing_at(constants), agent(seed=seed), make=None, steps=400).memory is None
 
 
 class NumbersItsOrders(planted.FreshEntropy):
@@ -143,18 +143,18 @@ def test_a_counter_in_an_object_that_is_made_anew_is_still_memory():
 
 def test_a_probe_keeps_to_its_steps_and_leaves_counters_true():
     env, meter = planted.KeepsLog(), Meter()
-    probe(env, pick, make=None, seed=0, spend=meter, steps=300)
+    probe(env, agent(meter), make=None, steps=300)
     assert env.steps == meter.steps <= 330
 
 
 @pytest.mark.parametrize("seeding", [planted.Shop, planted.IgnoresSeed])
-def test_a_witness_catches_memory_that_shows_late(seeding):
+def test_reference_episodes_catch_memory_that_shows_late(seeding):
     env = type("Late", (planted.Curriculum, seeding), {})()
-    recorded = witness(env, pick, seed=0, spend=Meter())
-    assert recorded.holds(env, Meter())
+    recorded = record_reference(env, agent())
+    assert recorded.still_repeat(env, Meter())
     for _ in range(env.after):
         env.reset()
-    assert not recorded.holds(env, Meter())
+    assert not recorded.still_repeat(env, Meter())
 
 
 def test_the_search_does_not_wander_into_pytest():
@@ -164,15 +164,15 @@ def test_the_search_does_not_wander_into_pytest():
     assert len(variables(rule)) < 20
 
 
-def test_a_witness_does_not_blame_noise():
+def test_reference_episodes_do_not_blame_noise():
     env = planted.FreshEntropy()
-    assert witness(env, pick, seed=0, spend=Meter()).holds(env, Meter())
+    assert record_reference(env, agent()).still_repeat(env, Meter())
 
 
-def test_a_witness_does_not_make_later_episodes_repeat():
+def test_reference_episodes_do_not_make_later_episodes_repeat():
     env = planted.IgnoresSeed()
-    recorded = witness(env, pick, seed=0, spend=Meter())
-    draws = [recorded.holds(env, Meter()) and env.demand() for _ in range(2)]
+    recorded = record_reference(env, agent())
+    draws = [recorded.still_repeat(env, Meter()) and env.demand() for _ in range(2)]
     assert draws[0] != draws[1]
 
 
@@ -188,9 +188,9 @@ def test_a_witness_does_not_make_later_episodes_repeat():
     ],
 )
 def test_envs_interleave_unless_they_share_state(make, expected):
-    assert interleaves(make(), make(), pick, seed=0, spend=Meter()) == expected
+    assert interleaves(make(), make(), agent()) == expected
 
 
 def test_an_env_does_not_interleave_with_itself():
     env = planted.Shop()
-    assert not interleaves(env, wrappers.TimeLimit(env, 5), pick, seed=0, spend=Meter())
+    assert not interleaves(env, wrappers.TimeLimit(env, 5), agent())

@@ -2,17 +2,18 @@ import gymnasium as gym
 import numpy as np
 import planted
 import pytest
-from planted import Meter, pick
+from planted import Meter, agent
 
 from surefoot.errors import SurefootError
-from surefoot.simulators.gym.restoring import faithful_copy, find_restorer
+from surefoot.simulators.gym.pool import faithful_copy
+from surefoot.simulators.gym.restoring import find_restorer
 
 pytestmark = pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")
-ONE_FOR_EACH_WAY = [planted.ManyGenerators, planted.HoldsIterator, planted.StateInClosure]
+ONE_FOR_EACH_METHOD = [planted.ManyGenerators, planted.HoldsIterator, planted.StateInClosure]
 
 
 def restoring(env, **functions):
-    return find_restorer(env, pick, seed=0, spend=Meter(), **functions)
+    return find_restorer(env, agent(), **functions)
 
 
 def rewards(env, steps=5):
@@ -24,20 +25,20 @@ def rewards(env, steps=5):
 )
 def test_standard_envs_are_restored_by_attributes_after_a_short_check(name):
     meter = Meter()
-    found = find_restorer(gym.make(name), pick, seed=0, spend=meter)
-    assert (found.env.way, found.rejected) == ("attributes", {})
+    found = find_restorer(gym.make(name), agent(meter))
+    assert (found.env.method, found.rejected) == ("attributes", {})
     assert meter.steps < 500
 
 
 def test_lunar_lander_is_replayed_and_never_copied():
     env = gym.make("LunarLander-v3")
     found = restoring(env)
-    assert (found.env.way, list(found.rejected)) == ("replay", ["attributes", "copy"])
-    assert faithful_copy(env, pick, seed=0, spend=Meter()) is None
+    assert (found.env.method, list(found.rejected)) == ("replay", ["attributes", "copy"])
+    assert faithful_copy(env, agent()) is None
 
 
 @pytest.mark.parametrize(
-    ("make", "way"),
+    ("make", "method"),
     [
         (planted.ReusedArray, "attributes"),
         (planted.ManyGenerators, "attributes"),
@@ -56,15 +57,15 @@ def test_lunar_lander_is_replayed_and_never_copied():
         (lambda: gym.wrappers.NormalizeObservation(planted.Shop()), None),
     ],
 )
-def test_the_cheapest_faithful_way_is_chosen(make, way):
+def test_the_cheapest_faithful_method_is_chosen(make, method):
     env = make()
     found = restoring(env)
-    assert (found.env and found.env.way) == way
+    assert (found.env and found.env.method) == method
     env.reset(seed=1)
     env.step(0)
 
 
-@pytest.mark.parametrize("make", ONE_FOR_EACH_WAY)
+@pytest.mark.parametrize("make", ONE_FOR_EACH_METHOD)
 def test_the_seed_decides_the_future_along_a_chain_of_restores(make):
     env = restoring(make()).env
     env.reset(seed=1)
@@ -75,13 +76,13 @@ def test_the_seed_decides_the_future_along_a_chain_of_restores(make):
     futures = []
     for seed in (7, 8, 7):
         env.reset(seed=2)
-        assert env.restore(snapshot, seed) == env.cost(snapshot) == (6 if env.way == "replay" else 0)
+        assert env.restore(snapshot, seed) == env.cost(snapshot) == (6 if env.method == "replay" else 0)
         assert env.env.stock == stock
         futures.append(rewards(env))
     assert futures[0] == futures[2] != futures[1]
 
 
-@pytest.mark.parametrize("make", ONE_FOR_EACH_WAY)
+@pytest.mark.parametrize("make", ONE_FOR_EACH_METHOD)
 def test_a_restart_has_the_whole_time_limit(make):
     env = restoring(gym.wrappers.TimeLimit(make(), 10)).env
     env.reset(seed=1)
@@ -105,7 +106,9 @@ def test_the_users_functions_are_checked():
     def set_state(env, state):
         env.stock, env.day = state
 
-    assert restoring(planted.Shop(), get_state=lambda env: (env.stock, env.day), set_state=set_state).env.way == "user"
+    assert (
+        restoring(planted.Shop(), get_state=lambda env: (env.stock, env.day), set_state=set_state).env.method == "user"
+    )
     with pytest.raises(SurefootError, match="ending differed"):
         restoring(planted.Shop(), get_state=lambda env: (env.stock, 0), set_state=set_state)
     with pytest.raises(SurefootError, match="pair"):
@@ -121,17 +124,17 @@ def test_every_step_is_paid_for_and_a_spent_budget_stops_the_check():
             taken(1)
             return super().bonus(action)
 
-    def spend(steps):
+    def count_steps(steps):
         paid(steps)
         if paid.steps > limit:
             raise Spent
 
     taken, paid, limit = Meter(), Meter(), np.inf
-    find_restorer(Counted(), pick, seed=0, spend=spend)
+    find_restorer(Counted(), agent(count_steps))
     assert taken.steps == paid.steps
     paid, limit = Meter(), 100
     with pytest.raises(Spent):
-        find_restorer(planted.Shop(), pick, seed=0, spend=spend)
+        find_restorer(planted.Shop(), agent(count_steps))
 
 
 @pytest.mark.parametrize(
@@ -147,4 +150,4 @@ def test_every_step_is_paid_for_and_a_spent_budget_stops_the_check():
     ],
 )
 def test_only_a_faithful_copy_is_handed_out(make, faithful):
-    assert (faithful_copy(make(), pick, seed=0, spend=Meter()) is not None) == faithful
+    assert (faithful_copy(make(), agent()) is not None) == faithful

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefoot.checks.env_probes import Probe
 from surefoot.checks.statistics import move_together
-from surefoot.introspection.generators import global_generators, positions
+from surefoot.introspection.generators import generator_states, global_generators
 from surefoot.introspection.variables import names, variables
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
@@ -23,7 +23,7 @@ _NOISY_ROWS = 48
 _NOISY_RUNS = 8
 
 
-class _Lockstep(Policy):
+class _SameActions(Policy):
     """Random legal actions, the same in every row and every batch, so that only the simulator makes rows differ."""
 
     is_local = True
@@ -41,7 +41,7 @@ def probe_rows(runner: Runner, steps: float) -> tuple[Probe, Callable[[], bool]]
     keys = Stream("rows").keys(_ROWS)
     limit = _length(runner, steps / (4 * _ROWS))
     before = variables(runner.simulator)
-    globals_before = positions(global_generators())
+    globals_before = generator_states(global_generators())
     first = _summaries(runner, keys, limit)
 
     def again(places: list[int]) -> bool:
@@ -52,14 +52,18 @@ def probe_rows(runner: Runner, steps: float) -> tuple[Probe, Callable[[], bool]]
     whole = again(everyone)
     repeats = whole and again(regrouped)
     memory = None
-    global_noise = positions(global_generators()) != globals_before
+    global_noise = generator_states(global_generators()) != globals_before
     # Rare noise from outside can spoil one comparison, but not the same one every time.
-    by_place = whole and not repeats and all(again(everyone) and not again(regrouped) for _ in range(3))
-    if by_place or (not repeats and _share_noise(runner, steps)):
+    depends_on_row = whole and not repeats and all(again(everyone) and not again(regrouped) for _ in range(3))
+    if depends_on_row or (not repeats and _share_noise(runner, steps)):
         changed = names(variable for variable in before if variable.changed() and variable.can_rewind())
         memory = changed or "a draw or a number that the rows of a batch share"
     varies = not repeats or not _same(first, first[0]) or _varies_rarely(runner, steps)
-    return Probe(repeats, varies, global_noise, memory), lambda: not repeats or any(again([0, 1]) for _ in range(3))
+
+    def unchanged() -> bool:
+        return not repeats or any(again([0, 1]) for _ in range(3))
+
+    return Probe(repeats, varies, global_noise, memory), unchanged
 
 
 def _share_noise(runner: Runner, steps: float) -> bool:
@@ -77,13 +81,13 @@ def _varies_rarely(runner: Runner, steps: float) -> bool:
 
 def _length(runner: Runner, wanted: float) -> int:
     interface = runner.simulator.interface
-    room = 2**15 // (interface.width + interface.actions.count)  # the steps are recorded
+    room = 2**15 // interface.step_width  # the steps are recorded
     return int(max(1, min(wanted, runner.objective.steps, _LONGEST, room)))
 
 
 def _summaries(runner: Runner, keys: np.ndarray, limit: int) -> np.ndarray:
     """(episodes, 3) the length of each episode, and the sums of its rewards and of its observations."""
-    episodes = runner.play(_Lockstep(runner), keys, limits=limit, gamma=1.0, record=True)
+    episodes = runner.play(_SameActions(runner), keys, limits=limit, gamma=1.0, record=True)
     trace = episodes.recorded
     size = runner.simulator.interface.observations.size
     # Unequal weights, or a one-hot observation would always give the same sum.

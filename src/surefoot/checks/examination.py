@@ -22,7 +22,7 @@ PAIRS = 128
 SLOW = 2_000  # steps a second
 
 UNCHECKED = Finding("unknown", "Not checked, because of another finding.")
-_WAYS = {
+_METHODS = {
     "user": "by your get_state and set_state",
     "attributes": "by saving the env's attributes",
     "copy": "by copying the env",
@@ -64,7 +64,7 @@ class Examination:
         except PolicyError:
             self.policy = uniform_policy(self.policy.interface)
             raise
-        if any(seen.reads_env for seen in self.guard.conduct.values()):
+        if any(seen.reads_env for seen in self.guard.behaviours.values()):
             return Finding(
                 "warning",
                 "It reads the live environment.",
@@ -142,14 +142,14 @@ class Examination:
             return UNCHECKED
         restorable = simulator.restoring.env
         rejected = simulator.restoring.rejected
-        figures = {"way": restorable and restorable.way, "rejected": rejected}
+        figures = {"way": restorable and restorable.method, "rejected": rejected}
         remedy = "Pass get_state and set_state, or keep the whole state in the env's attributes."
         if restorable is None:
             found = f"No way of restoring is faithful: {'; '.join(dict.fromkeys(rejected.values()))}."
             meaning = "Training starts only from reset, which can stall where rewards are rare."
             return Finding("warning", found, meaning, f"Mend the cause. {remedy}", figures)
-        found = f"States are restored {_WAYS[restorable.way]}."
-        if restorable.way == "replay":
+        found = f"States are restored {_METHODS[restorable.method]}."
+        if restorable.method == "replay":
             return Finding("warning", found, "Every restart costs the steps that led to it.", remedy, figures)
         return Finding("ok", found, "Training can restart from states that are hard to reach.", figures=figures)
 
@@ -229,5 +229,5 @@ def _near(policy: Policy) -> Policy:
     """The policy with one action in ten changed: half to the first legal one, so that a uniform policy changes too."""
     interface = policy.interface
     column = np.zeros(1, np.int64)
-    blank = Network.new(column, column, (1, interface.actions.count), np.random.default_rng(0))
+    blank = Network.new(column, column, (1, interface.action_space.outputs), np.random.default_rng(0))
     return policy.mix(uniform_policy(interface).mix(Policy(interface, [Neural(blank)]), 0.5), 0.1)

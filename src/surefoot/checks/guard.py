@@ -14,9 +14,9 @@ import numpy as np
 
 from surefoot.checks.batch_rows import probe_rows
 from surefoot.checks.env_instances import listed, require_one_instance
-from surefoot.checks.env_probes import Probe, probe, probe_deeply, varies_rarely, witness
-from surefoot.checks.rules import Conduct, examine_rule
-from surefoot.checks.validation import watched
+from surefoot.checks.env_probes import Probe, probe, probe_deeply, record_reference, varies_rarely
+from surefoot.checks.rules import RuleBehaviour, examine_rule
+from surefoot.checks.validation import validated
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
@@ -27,13 +27,12 @@ from surefoot.records import Certificate
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.compiled.simulator import CompiledSimulator
-from surefoot.simulators.gym.replay import Player
 from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 PROBE_STEPS = 600
 ARRAY_PROBE_STEPS = 8_192
-LONGEST_WITNESS = 2_000
+LONGEST_REFERENCE = 2_000
 LONGEST_COMPARISON = 20_000  # of two envs whose variables differ
 
 SAME_EVERY_TIME = (
@@ -62,7 +61,7 @@ class Guard:
         self.learning = learning
         self.probe: Probe | None = None
         self.rules: dict[Any, RuleProbes] = {}
-        self.conduct: dict[Rule | Heuristic, Conduct] = {}
+        self.behaviours: dict[Rule | Heuristic, RuleBehaviour] = {}
         self._simulator_unchanged: Callable[[], bool] = lambda: True
 
     @property
@@ -103,10 +102,11 @@ class Guard:
     def examine_rules(self, policy: Policy) -> None:
         """Refuse any rule in the policy that has memory, and note what each does on some real observations."""
         for rule in policy.components:
-            if isinstance(rule, Rule | Heuristic) and rule not in self.conduct:
+            if isinstance(rule, Rule | Heuristic) and rule not in self.behaviours:
                 # A stored run needs an entry even if the budget ends here.
                 self.rules[rule] = _no_probes(policy)
-                seen = self.conduct[rule] = examine_rule(self.runner, rule, learning=self.learning)
+                seen = examine_rule(self.runner, rule, learning=self.learning)
+                self.behaviours[rule] = seen
                 if not seen.reads_env:
                     self.rules[rule] = RuleProbes(replace(seen.view, observations=None), seen.actions, seen.random)
 
@@ -115,7 +115,7 @@ class Guard:
         with self.runner.budget.overdrawn():  # a verdict that was not verified could not be kept
             if not self._simulator_unchanged():
                 raise SimulatorError(_memory_message("An episode recorded at the start no longer plays the same way"))
-            for rule, seen in self.conduct.items():
+            for rule, seen in self.behaviours.items():
                 _require_unchanged(rule, seen)
             if name := self.runner.workers.changed():
                 raise SimulatorError(_memory_message(f"A worker's copy of {name} no longer plays as it did at first"))
@@ -136,36 +136,45 @@ class Guard:
 
     def _examine_environment(self, simulator: Environment) -> None:
         budget = self.runner.budget
-        pick = simulator.pick
-        seeds = simulator.checks
         objective = self.runner.objective
-        watch = partial(watched, simulator, horizon=math.inf if objective.open_ended else objective.steps)
-        env = watch(simulator.env)
-        spend = simulator.spend
-        twins = None if simulator.read_by_policy else simulator.twins
-        fresh = None if twins is None else lambda: watch(twins.unused())
+        seeds = simulator.checks
+        validate = partial(validated, simulator, horizon=math.inf if objective.open_ended else objective.steps)
+        env = validate(simulator.env)
+        factory = None if simulator.read_by_policy else simulator.factory
+        make = None if factory is None else lambda: validate(factory.make_unchecked())
+
         steps = int(min(PROBE_STEPS, budget.max_steps / 20))
         began = budget.seconds
-        self.probe = probe(env, pick, make=fresh, seed=seeds.seed(), spend=spend, steps=steps)
+        self.probe = probe(env, simulator.random_agent(seeds.seed()), make=make, steps=steps)
         _refuse_memory(self.probe)
-        # Noise and memory may show only at an episode's end, so these look as far as a small share of the budget buys.
-        affordable = budget.affords(1, (budget.seconds - began) / max(steps, 100), share=0.02)
-        if not self.probe.varies and varies_rarely(
-            env, pick, seed=seeds.seed(), spend=spend, steps=int(min(affordable, 2 * LONGEST_WITNESS))
-        ):
-            self.probe = replace(self.probe, varies=True)
-        length = int(max(4, min(affordable, max(50, objective.steps), LONGEST_WITNESS)))
-        recorded = witness(env, pick, seed=seeds.seed(), spend=spend, steps=length)
-        if self.probe.repeats and not recorded.traces:
-            self.probe = probe_deeply(env, pick, self.probe, seed=seeds.seed(), spend=spend, depth=length)
-            _refuse_memory(self.probe)
-        if not recorded.traces:
+
+        # Noise and memory may show only at an episode's end, so the rest look as far as 2% of the budget buys.
+        seconds_a_step = (budget.seconds - began) / max(steps, 100)
+        affordable = budget.affords(1, seconds_a_step, share=0.02)
+        if not self.probe.varies:
+            longer = int(min(affordable, 2 * LONGEST_REFERENCE))
+            varies = varies_rarely(env, simulator.random_agent(seeds.seed()), steps=longer)
+            self.probe = replace(self.probe, varies=varies)
+
+        length = int(max(4, min(affordable, max(50, objective.steps), LONGEST_REFERENCE)))
+        reference = record_reference(env, simulator.random_agent(seeds.seed()), steps=length)
+        if not reference.episodes:
+            if self.probe.repeats:
+                self.probe = probe_deeply(env, simulator.random_agent(seeds.seed()), self.probe, depth=length)
+                _refuse_memory(self.probe)
             self.runner.workers.stay_here(f"{simulator.name} draws noise that cannot be seeded")
-        if twins is not None:
-            player = Player(pick, spend, seeds.child("instances").generator())
-            most = int(max(length, min(affordable, LONGEST_COMPARISON)))
-            require_one_instance(twins, watch, player, recorded, steps=(length, most), pin=not self.probe.repeats)
-        self._simulator_unchanged = lambda: recorded.holds(env, spend)
+
+        if factory is not None:
+            require_one_instance(
+                factory,
+                validate,
+                simulator.random_agent(seeds.child("instances").generator()),
+                reference,
+                steps=length,
+                steps_if_suspect=int(max(length, min(affordable, LONGEST_COMPARISON))),
+                fix_noise=not self.probe.repeats,
+            )
+        self._simulator_unchanged = lambda: reference.still_repeat(env, simulator.count_steps)
 
 
 def _checksum_of_parameters(simulator: Simulator) -> int:
@@ -176,7 +185,7 @@ def _no_probes(policy: Policy) -> RuleProbes:
     return RuleProbes(View.empty(policy.interface), np.zeros(0, np.int64), False)
 
 
-def _require_unchanged(rule: Rule | Heuristic, seen: Conduct) -> None:
+def _require_unchanged(rule: Rule | Heuristic, seen: RuleBehaviour) -> None:
     try:
         unchanged = seen.unchanged()
     except ActionError as error:

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.introspection.generators import positions
+from surefoot.introspection.generators import generator_states
 from surefoot.introspection.object_state import capture
 from surefoot.introspection.variables import generators_in, variables
 from surefoot.policies.policy import Policy
@@ -53,17 +53,17 @@ def plays_without_noise(runner: Runner, policy: Policy) -> bool:
     if not compiled and capture([variable.value for variable in found]).handles:
         return False
     generators = generators_in(found)
-    watch = _Watch()
-    before = positions(generators), _numba_positions()
+    detector = _DrawDetector()
+    before = generator_states(generators), _numba_positions()
     with suppress(SurefootError):
-        unseeded = _play_unseeded(runner, policy, watch)
-        unmoved = before == (positions(generators), _numba_positions())
+        unseeded = _play_unseeded(runner, policy, detector)
+        unmoved = before == (generator_states(generators), _numba_positions())
         unmoved &= not any(variable.changed() for variable in of_rule)
-        return bool(unmoved and not watch.suspicious and unseeded.totals[0] == seeded.totals[0])
+        return bool(unmoved and not detector.suspicious and unseeded.totals[0] == seeded.totals[0])
     return False
 
 
-def _play_unseeded(runner: Runner, policy: Policy, watch: "_Watch") -> Episodes:
+def _play_unseeded(runner: Runner, policy: Policy, detector: "_DrawDetector") -> Episodes:
     """With no seed, a generator that the episode makes for itself must ask the system for entropy, which shows."""
     simulator: Any = runner.simulator
     play: Any = batched.play
@@ -74,13 +74,14 @@ def _play_unseeded(runner: Runner, policy: Policy, watch: "_Watch") -> Episodes:
         simulator.reset = lambda env, seed: reset(env, None)
     objective = runner.objective
     steps = np.array([objective.steps])
-    job = Job(Stream("noiseless").keys(1), steps, steps, np.array([-1]), None, objective.gamma, objective.warmup)
-    episodes = watch.run(lambda: play(simulator, policy, job, UNLIMITED))
+    unforced = simulator.interface.action_space.unforced(1)
+    job = Job(Stream("noiseless").keys(1), steps, steps, unforced, None, objective.gamma, objective.warmup)
+    episodes = detector.run(lambda: play(simulator, policy, job, UNLIMITED))
     runner.budget.spend(episodes.steps)
     return episodes
 
 
-class _Watch:
+class _DrawDetector:
     """A profiler that notes any call by which the user's code could get a random number."""
 
     suspicious = False

@@ -1,6 +1,6 @@
 """Telling whether a user's rule is deterministic or random, and refusing one that remembers earlier calls.
 
-With every generator pinned before each call, a rule without memory gives each observation the same action in
+With every generator seeded before each call, a rule without memory gives each observation the same action in
 whatever order the observations come.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from surefoot.checks.statistics import RUNS, groups_differ
 from surefoot.errors import PolicyError
-from surefoot.introspection.generators import borrowed, positions, reseed
+from surefoot.introspection.generators import generator_states, preserving_states, reseed
 from surefoot.introspection.variables import Variable, generators_in, iterators_in, names, rewind, variables
 
 RuleKind = Literal["deterministic", "random"]
@@ -26,24 +26,24 @@ def inspect_rule(owner: Any, call: Callable[[int], int], observations: Sized) ->
     count = len(observations)
     if count == 0:
         raise ValueError("A rule cannot be inspected without observations.")
-    unused = variables(owner)
+    before_first_call = variables(owner)
     try:
-        return _classify(owner, call, count, unused)
+        return _classify(owner, call, count, before_first_call)
     finally:
-        rewind(_moved(unused))  # the trials set the rule's variables, which are the user's
+        rewind(_moved(before_first_call))  # the trials set the rule's variables, which are the user's
 
 
-def _classify(owner: Any, call: Callable[[int], int], count: int, unused: list[Variable]) -> RuleKind:
+def _classify(owner: Any, call: Callable[[int], int], count: int, before_first_call: list[Variable]) -> RuleKind:
     call(0)  # a rule may make its generator, or its memory, on first use
     start = variables(owner)
     trial = _Trial(call, count, generators_in(start))
-    before = positions(trial.generators)
+    before = generator_states(trial.generators)
     for index in range(count):
         call(index)
-    draws = positions(trial.generators) != before
-    with borrowed(trial.generators):
-        if trial.order_matters(_moved(start) + _moved(unused)):
-            _refuse_if_memory(owner, trial, start, unused)
+    draws = generator_states(trial.generators) != before
+    with preserving_states(trial.generators):
+        if trial.order_matters(_moved(start) + _moved(before_first_call)):
+            _refuse_if_memory(owner, trial, start, before_first_call)
             return "random"
     return "random" if draws else "deterministic"
 
@@ -68,14 +68,14 @@ class _Trial:
         return actions
 
     def order_matters(self, start: Sequence[Variable], held: Sequence[Variable] = ()) -> bool:
-        # Only the first pass is from the start, so memory that settles for good is seen as well.
+        # Only the first pass is from the start, so a latch that is set once shows as well.
         rewind(start)
         first, *others = self.orders()
         expected = self.actions(first, held)
         return any(not np.array_equal(self.actions(order, held), expected) for order in others)
 
     def order_matters_on_average(self, start: Sequence[Variable]) -> bool:
-        """The same question for a rule whose noise cannot be pinned."""
+        """The same question for a rule whose noise cannot be seeded."""
         runs = []
         for noise, order in enumerate(self.orders()[:2] * RUNS):
             rewind(start)
@@ -87,18 +87,20 @@ class _Trial:
 
 
 def _moved(found: list[Variable]) -> list[Variable]:
-    return [variable for variable in found if variable.changed() and variable.can_rewind() and _was_made(variable)]
+    return [
+        variable for variable in found if variable.changed() and variable.can_rewind() and _safe_to_rewind(variable)
+    ]
 
 
-def _was_made(variable: Variable) -> bool:
-    """False for the blank that a generator made on first use has filled: putting it back would unpin the noise."""
-    return not (variable.value is None and generators_in([variable.place.now()]) != generators_in([]))
+def _safe_to_rewind(variable: Variable) -> bool:
+    """False for a None that has since become a generator. Rewinding it would make a new, unseeded one."""
+    return not (variable.value is None and generators_in([variable.binding.now()]) != generators_in([]))
 
 
-def _refuse_if_memory(owner: Any, trial: _Trial, start: list[Variable], unused: list[Variable]) -> None:
+def _refuse_if_memory(owner: Any, trial: _Trial, start: list[Variable], before_first_call: list[Variable]) -> None:
     """The actions differed between passes: because of memory, or of fresh entropy?"""
     moved = _moved(start)
-    initial = moved + _moved(unused)
+    initial = moved + _moved(before_first_call)
     if initial and not any(trial.order_matters([], held=initial) for _ in range(2)):
         blamed = [variable for variable in moved[:8] if _matters(variable, initial, trial)]
         # Rare fresh entropy can stay quiet for a while, so the difference has to come back too.
@@ -111,7 +113,9 @@ def _refuse_if_memory(owner: Any, trial: _Trial, start: list[Variable], unused: 
 
 
 def _matters(variable: Variable, initial: list[Variable], trial: _Trial) -> bool:
-    return trial.order_matters(initial, held=[other for other in initial if other.place.name != variable.place.name])
+    return trial.order_matters(
+        initial, held=[other for other in initial if other.binding.name != variable.binding.name]
+    )
 
 
 def refusal(owner: Any, where: str) -> PolicyError:

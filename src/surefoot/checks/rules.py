@@ -1,4 +1,4 @@
-"""Watching a user's rule at work, refusing it if it has memory, and asking it later whether it has changed."""
+"""Recording what a user's rule does, refusing it if it has memory, and asking it later whether it has changed."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -10,7 +10,7 @@ import numpy as np
 from surefoot.checks.rule_memory import inspect_rule, refusal
 from surefoot.checks.statistics import move_together
 from surefoot.errors import PolicyError
-from surefoot.introspection.generators import borrowed, reseed
+from surefoot.introspection.generators import preserving_states, reseed
 from surefoot.introspection.variables import generators_in, moved_since, names, variables
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
@@ -25,7 +25,7 @@ PROBE_OBSERVATIONS = 128
 
 
 @dataclass(frozen=True)
-class Conduct:
+class RuleBehaviour:
     """What a rule did on some real observations."""
 
     view: View
@@ -35,39 +35,39 @@ class Conduct:
     unchanged: Callable[[], bool]
 
 
-def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> Conduct:
+def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> RuleBehaviour:
     """Raise if the rule has memory. A learner also asks the rule about states that the env has left."""
     simulator = runner.simulator
     count = int(np.clip(runner.budget.max_steps / 20, 4, PROBE_OBSERVATIONS))
     untouched = variables(rule.owner)
     if isinstance(simulator, Environment) and simulator.is_among(untouched):
-        return _examine_insider(runner, simulator, rule, count, learning)
-    view, played = _watch(runner, rule, count)
+        return _examine_rule_holding_env(runner, simulator, rule, count, learning)
+    view, played = _record(runner, rule, count)
     try:
         random = _is_random(runner, rule, view)
         actions = _ask(rule, view)
-        # Memory that settles for good, as a latch does, shows only against what the rule did at first.
+        # A latch is set by now and no longer changes, so it shows only in comparison with the rule's first actions.
         if not random and not np.array_equal(actions, played):
             if moved := names(moved_since(untouched, rule.owner)):
                 raise refusal(rule.owner, moved)
             random = True
-        return Conduct(view, actions, random, False, _by_answers(rule, view))
+        return RuleBehaviour(view, actions, random, False, _same_answers_check(rule, view))
     except ActionError as error:
         raise PolicyError(
             f"{error}, when asked again out of order. A policy must be a function of its observation alone."
         ) from error.__cause__
 
 
-def _examine_insider(
+def _examine_rule_holding_env(
     runner: Runner, simulator: Environment, rule: Rule | Heuristic, count: int, learning: bool
-) -> Conduct:
+) -> RuleBehaviour:
     """A rule that holds the env may read it. That is sound if every episode is played in that very env."""
     simulator.read_by_policy = True
     for layer in layers(simulator.env):
-        # It is made on first use, which would be too late to pin it.
+        # It is made on first use, which would be too late to seed it.
         getattr(getattr(layer, "action_space", None), "np_random", None)
-    unchanged = _by_episode(runner, rule, max(1, count // 4))
-    view, played = _watch(runner, rule, count)
+    unchanged = _same_episode_check(runner, rule, max(1, count // 4))
+    view, played = _record(runner, rule, count)
     repeatable = unchanged()
     try:
         random = _is_random(runner, rule, view)
@@ -84,10 +84,10 @@ def _examine_insider(
         raise refusal(rule.owner, "its own variables or the environment's")
     if reads_env:
         simulator.forgo_restoring("the baseline reads the live environment, which a restored copy is not")
-    return Conduct(view, played, random, reads_env, unchanged if repeatable else _by_answers(rule, view))
+    return RuleBehaviour(view, played, random, reads_env, unchanged if repeatable else _same_answers_check(rule, view))
 
 
-class _Noting(Policy):
+class _Recording(Policy):
     """Keeps the env's own observations, since codes lose their types."""
 
     is_local = True
@@ -101,9 +101,9 @@ class _Noting(Policy):
         return super().act(observation, codes, mask, pick, draw)
 
 
-def _watch(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, np.ndarray]:
+def _record(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, np.ndarray]:
     """`count` states from at least two of the rule's own episodes, and what it did in each."""
-    policy = _Noting(runner, rule)
+    policy = _Recording(runner, rule)
     stream = Stream("rules")
     traces = []
     left = count
@@ -139,9 +139,9 @@ def _is_random(runner: Runner, rule: Rule | Heuristic, view: View) -> bool:
     return random
 
 
-def _by_answers(rule: Rule | Heuristic, view: View) -> Callable[[], bool]:
+def _same_answers_check(rule: Rule | Heuristic, view: View) -> Callable[[], bool]:
     """Whether the rule still answers as it does now. Always so, if its noise cannot be fixed."""
-    answers = _pinned(rule, lambda: _ask(rule, view))
+    answers = _with_fixed_noise(rule, lambda: _ask(rule, view))
     expected = answers()
     if not np.array_equal(expected, answers()):
         return lambda: True
@@ -157,21 +157,23 @@ def _by_answers(rule: Rule | Heuristic, view: View) -> Callable[[], bool]:
     return unchanged
 
 
-def _by_episode(runner: Runner, rule: Rule | Heuristic, limit: int) -> Callable[[], bool]:
+def _same_episode_check(runner: Runner, rule: Rule | Heuristic, limit: int) -> Callable[[], bool]:
     """Whether the rule still begins an episode as it does now."""
     policy = Policy(runner.simulator.interface, [rule])
     keys = Stream("rules", "opening").keys(1)
-    opening = _pinned(rule, lambda: runner.play(policy, keys, limits=limit, record=True).recorded.actions)
-    expected = opening()
-    return lambda: np.array_equal(opening(), expected)
+    first_actions = _with_fixed_noise(
+        rule, lambda: runner.play(policy, keys, limits=limit, record=True).recorded.actions
+    )
+    expected = first_actions()
+    return lambda: np.array_equal(first_actions(), expected)
 
 
-def _pinned(rule: Rule | Heuristic, act: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+def _with_fixed_noise(rule: Rule | Heuristic, act: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
     """`act`, with the same noise each time in every generator that the rule can reach."""
     generators = generators_in(variables(rule.owner))
 
     def repeat() -> np.ndarray:
-        with borrowed(generators):
+        with preserving_states(generators):
             reseed(generators, 0)
             return act()
 

@@ -11,11 +11,11 @@ def groups_differ(first: np.ndarray, second: np.ndarray) -> bool:
     runs = np.nan_to_num(np.concatenate([first, second]), posinf=0.0, neginf=0.0)
     runs = runs[:, np.ptp(runs, axis=0) > 0]
     runs = (runs - runs.mean(axis=0)) / runs.std(axis=0)
-    likeness = runs @ runs.T
+    similarity = runs @ runs.T
     labels = np.repeat([1.0, -1.0], RUNS)
     shuffled = np.random.default_rng(0).permuted(np.tile(labels, (_RELABELLINGS, 1)), axis=1)
-    by_chance = ((shuffled @ likeness) * shuffled).sum(axis=1).max()
-    return bool(labels @ likeness @ labels > by_chance + 1e-6)
+    by_chance = ((shuffled @ similarity) * shuffled).sum(axis=1).max()
+    return bool(labels @ similarity @ labels > by_chance + 1e-6)
 
 
 def move_together(runs: np.ndarray) -> bool:

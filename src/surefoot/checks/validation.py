@@ -6,69 +6,65 @@ from typing import Any
 import gymnasium as gym
 
 from surefoot.errors import SimulatorError
+from surefoot.simulators.episodes import placed
+from surefoot.simulators.gym import stepping
 from surefoot.simulators.gym.simulator import Environment
-from surefoot.spaces.faults import UnusableValue, observation_fault, read_reward, what_happened
+from surefoot.spaces.faults import UnusableValue, observation_fault
 
 
-def watched(simulator: Environment, env: gym.Env, horizon: float = math.inf) -> gym.Env:
+def validated(simulator: Environment, env: gym.Env, horizon: float = math.inf) -> gym.Env:
     """Its episodes are cut off at `horizon`, since the env may have no data past that."""
-    return Watched(env, _Watch(simulator, horizon))
+    return Validated(env, _Validator(simulator, horizon))
 
 
-class Watched(gym.Wrapper):
-    def __init__(self, env: gym.Env, watch: "_Watch") -> None:
+class Validated(gym.Wrapper):
+    def __init__(self, env: gym.Env, validator: "_Validator") -> None:
         super().__init__(env)
-        self._watch = watch
+        self._validator = validator
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        return self._watch.reset(self.env, seed)
+        return self._validator.reset(self.env, seed)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        return self._watch.step(self.env, action)
+        return self._validator.step(self.env, action)
 
 
-class _Watch:
-    """Apart from the wrapper, and sealed, so that the search for an env's memory does not take it for the env's."""
+class _Validator:
+    """Its counters are kept out of the wrapper, or the search for an env's memory would take them for the env's."""
 
     sealed_for_surefoot = True
 
     def __init__(self, simulator: Environment, horizon: float) -> None:
         self.simulator = simulator
         self.horizon = horizon
-        self.episode = self.steps = 0
+        self.episode = 0
+        self.steps = 0
 
     def reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
-        self.episode = self.episode + 1
+        self.episode += 1
         self.steps = 0
         try:
-            observation, info = self.simulator.reset(env, seed)
+            observation, info = stepping.reset(env, seed)
         except SimulatorError as error:
-            raise SimulatorError(f"{str(error).removesuffix('.')} (episode {self.episode}).") from error.__cause__
-        self._examine(env, observation, info, None)
+            raise placed(error, f"episode {self.episode}") from error.__cause__
+        self._validate(env, observation, info, f"episode {self.episode}, step 1")
         return observation, info
 
     def step(self, env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self.steps += 1
-        try:
-            observation, reward, terminated, truncated, info = env.step(action)
-            finite = math.isfinite(read_reward(reward))
-        except Exception as error:
-            raise self._fault(what_happened(error), action) from error
-        if not finite:
-            raise self._fault(f"gave the reward {reward}, which is not finite", action)
+        place = f"episode {self.episode}, step {self.steps}, action {action}"
+        observation, reward, terminated, truncated, info = stepping.step(env, action, place)
+        if not math.isfinite(reward):
+            raise stepping.fault(f"gave the reward {reward}, which is not finite", place)
         truncated = truncated or self.steps >= self.horizon
         if not (terminated or truncated):
-            self._examine(env, observation, info, action)
+            self._validate(env, observation, info, place)
         return observation, reward, terminated, truncated, info
 
-    def _examine(self, env: gym.Env, observation: Any, info: dict[str, Any], action: Any) -> None:
+    def _validate(self, env: gym.Env, observation: Any, info: dict[str, Any], place: str) -> None:
         if fault := observation_fault(self.simulator.interface.observations, observation):
-            raise self._fault(f"gave {fault}", action)
+            raise stepping.fault(f"gave {fault}", place)
         try:
             self.simulator.mask(env, info)
         except UnusableValue as error:
-            raise self._fault(f"gave {error}", action) from None
-
-    def _fault(self, what: str, action: Any) -> SimulatorError:
-        after = "" if action is None else f", action {action}"
-        return SimulatorError(f"The environment {what} (episode {self.episode}, step {max(self.steps, 1)}{after}).")
+            raise stepping.fault(f"gave {error}", place) from None

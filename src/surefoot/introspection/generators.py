@@ -37,13 +37,13 @@ def reseed(generators: Iterable[Any], seed: int) -> None:
         _seed(getattr(generator, "bit_generator", generator), int.from_bytes(digest))
 
 
-def positions(generators: Iterable[Any]) -> list[Any]:
+def generator_states(generators: Iterable[Any]) -> list[Any]:
     """A value that changes when any of the generators is drawn from or seeded."""
     return [_comparable(_state(generator)) for generator in generators]
 
 
 @contextmanager
-def borrowed(generators: list[Any]) -> Iterator[None]:
+def preserving_states(generators: list[Any]) -> Iterator[None]:
     """Put the generators back afterwards: left seeded, they would repeat their noise in episodes that count."""
     states = [_state(generator) for generator in generators]
     try:

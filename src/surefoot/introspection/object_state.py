@@ -14,7 +14,7 @@ from gymnasium.spaces import Space
 
 from surefoot.introspection.generators import is_generator_type, is_global
 
-_DESCRIPTIONS = (Space, EnvSpec, type, FunctionType, ModuleType, Enum, logging.Logger)
+_CONSTANT_TYPES = (Space, EnvSpec, type, FunctionType, ModuleType, Enum, logging.Logger)
 # A trained model may hold gigabytes of past experience, which a search of its variables must not copy.
 _LARGEST_SEARCHED_ARRAY = 2**22
 
@@ -25,7 +25,7 @@ class _Access(NamedTuple):
 
 
 @dataclass(slots=True)
-class Contents:
+class SavedState:
     """What some objects held at one moment."""
 
     parts: list[tuple[_Access, Any, Any]] = field(default_factory=list)  # access, container, what it held
@@ -33,7 +33,7 @@ class Contents:
     handles: list[Any] = field(default_factory=list)  # objects whose insides Python cannot see
     unopened: list[Any] = field(default_factory=list)
 
-    def put_back(self) -> None:
+    def restore(self) -> None:
         for access, container, held in self.parts:
             access.write(container, held)
 
@@ -44,12 +44,12 @@ class Contents:
             return True
 
 
-def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: bool = True) -> Contents:
+def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: bool = True) -> SavedState:
     """Save all that `roots` reach, but for the objects whose ids are in `skip`.
 
     Without `open_objects` only containers and modest arrays are saved, and the rest is listed as unopened.
     """
-    contents = Contents()
+    contents = SavedState()
     seen = set(skip)
     queue = list(roots)
     for value in queue:
@@ -57,7 +57,7 @@ def capture(roots: Iterable[Any], skip: Iterable[int] = (), *, open_objects: boo
             continue
         seen.add(id(value))
         kind = type(value)
-        opener = _OPENERS.get(kind) or _learn(kind)
+        opener = _OPENERS.get(kind) or _register_type(kind)
         if not open_objects and (opener not in _DATA_OPENERS or _is_huge(value)):
             contents.unopened.append(value)
             continue
@@ -113,7 +113,7 @@ _OBJECT_ARRAY = _Access(lambda array: list(array.flat), _write_items)
 _SLOTS = _Access(_read_slots, _write_slots)
 
 
-def _keep(access: _Access, container: Any, contents: Contents) -> Any:
+def _keep(access: _Access, container: Any, contents: SavedState) -> Any:
     held = access.read(container)
     contents.parts.append((access, container, held))
     return held
@@ -122,23 +122,23 @@ def _keep(access: _Access, container: Any, contents: Contents) -> Any:
 # An opener saves one object into `contents`, and gives the objects that it holds.
 
 
-def _open_mapping(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_mapping(value: Any, contents: SavedState) -> Iterable[Any]:
     return _keep(_MAPPING, value, contents).values()
 
 
-def _open_sequence(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_sequence(value: Any, contents: SavedState) -> Iterable[Any]:
     return _keep(_SEQUENCE, value, contents)
 
 
-def _open_set(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_set(value: Any, contents: SavedState) -> Iterable[Any]:
     return _keep(_SET, value, contents)
 
 
-def _open_tuple(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_tuple(value: Any, contents: SavedState) -> Iterable[Any]:
     return value
 
 
-def _open_array(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_array(value: Any, contents: SavedState) -> Iterable[Any]:
     if value.dtype.kind == "O":
         return _keep(_OBJECT_ARRAY, value, contents)
     if value.flags.writeable:
@@ -146,40 +146,40 @@ def _open_array(value: Any, contents: Contents) -> Iterable[Any]:
     return ()
 
 
-def _open_value(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_value(value: Any, contents: SavedState) -> Iterable[Any]:
     return ()
 
 
-def _open_description(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_constant(value: Any, contents: SavedState) -> Iterable[Any]:
     return ()
 
 
-def _open_generator(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_generator(value: Any, contents: SavedState) -> Iterable[Any]:
     if not is_global(value):
         contents.generators.append(value)
     return ()
 
 
-def _open_method(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_method(value: Any, contents: SavedState) -> Iterable[Any]:
     return (value.__self__,)
 
 
-def _open_object(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_object(value: Any, contents: SavedState) -> Iterable[Any]:
     return _keep(_MAPPING, value.__dict__, contents).values()
 
 
-def _open_slots(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_slots(value: Any, contents: SavedState) -> Iterable[Any]:
     return [*_keep(_SLOTS, value, contents).values(), getattr(value, "__dict__", None)]
 
 
-def _open_handle(value: Any, contents: Contents) -> Iterable[Any]:
+def _open_handle(value: Any, contents: SavedState) -> Iterable[Any]:
     contents.handles.append(value)
     return ()
 
 
-_Opener = Callable[[Any, Contents], Iterable[Any]]
+_Opener = Callable[[Any, SavedState], Iterable[Any]]
 _FAMILIES: list[tuple[Any, _Opener]] = [
-    (_DESCRIPTIONS, _open_description),
+    (_CONSTANT_TYPES, _open_constant),
     (dict, _open_mapping),
     (list | deque | bytearray, _open_sequence),
     (set, _open_set),
@@ -192,7 +192,7 @@ _OPENERS: dict[type, _Opener] = {}
 _VALUE_TYPES: set[type] = {type(None), bool, int, float, str}
 
 
-def _learn(kind: type) -> _Opener:
+def _register_type(kind: type) -> _Opener:
     opener = _OPENERS[kind] = _opener_for(kind)
     if opener is _open_value:
         _VALUE_TYPES.add(kind)
@@ -209,6 +209,6 @@ def _opener_for(kind: type) -> _Opener:
         return _open_slots
     if kind.__dictoffset__:
         return _open_object
-    # By Python's convention only what cannot change is hashed by value: numbers, dates, ranges.
+    # By Python's convention, only immutable types are hashed by value: numbers, dates, ranges.
     hashed_by_value = kind.__hash__ not in (None, object.__hash__)
     return _open_value if hashed_by_value or kind is type(None) else _open_handle

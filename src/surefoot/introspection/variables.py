@@ -12,7 +12,7 @@ from types import BuiltinMethodType, CodeType, FunctionType, GeneratorType, Meth
 from typing import Any
 
 from surefoot.introspection.generators import global_generators, is_generator_type
-from surefoot.introspection.object_state import Contents, capture, slot_names
+from surefoot.introspection.object_state import SavedState, capture, slot_names
 
 # The search goes outward from the root, so in a huge graph it is the remote variables that are left out.
 _MOST_VARIABLES = 5000
@@ -29,13 +29,13 @@ _LIBRARIES = sys.stdlib_module_names | {
     "surefoot",
 }
 # Objects of these hold no state of the user's, and setting theirs would do harm.
-_SEALED = ("llvmlite.", "numba.")
+_SKIPPED_PACKAGES = ("llvmlite.", "numba.")
 _MISSING = object()
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where a value is kept."""
+class Binding:
+    """A name, with the means to read and set its value."""
 
     name: str
     read: Callable[[], Any]
@@ -50,32 +50,31 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A place, and what it held at one moment."""
+    """A binding, and what it held at one moment."""
 
-    place: Place
+    binding: Binding
     value: Any
-    contents: Contents
+    contents: SavedState
 
     def changed(self) -> bool:
-        present = self.place.read()
+        present = self.binding.read()
         if present is self.value:
             return self.contents.changed()
-        return not (
-            isinstance(present, int | float | str) and type(present) is type(self.value) and present == self.value
-        )
+        comparable = isinstance(present, int | float | str) and type(present) is type(self.value)
+        return not (comparable and present == self.value)
 
     def can_rewind(self) -> bool:
         """Generators are seeded instead, and an old handle may point at memory that has been freed."""
         if is_generator_type(type(self.value)) or self.value is _MISSING:
             return False
-        return not capture([self.value, self.place.read()]).handles
+        return not capture([self.value, self.binding.read()]).handles
 
 
 def rewind(found: Iterable[Variable]) -> None:
     for variable in found:
         if variable.value is not _MISSING:
-            variable.place.write(variable.value)
-            variable.contents.put_back()
+            variable.binding.write(variable.value)
+            variable.contents.restore()
 
 
 def variables(root: Any) -> list[Variable]:
@@ -83,21 +82,22 @@ def variables(root: Any) -> list[Variable]:
     queue = deque([(root, type(root).__name__)])
     seen = {id(root): root}
     while queue and len(found) < _MOST_VARIABLES:
-        for place in _places(*queue.popleft()):
-            found.append(place.now())
-            for inner in found[-1].contents.unopened:
+        for binding in _bindings(*queue.popleft()):
+            variable = binding.now()
+            found.append(variable)
+            for inner in variable.contents.unopened:
                 if id(inner) not in seen:
                     seen[id(inner)] = inner
-                    queue.append((inner, place.name))
+                    queue.append((inner, binding.name))
     return found
 
 
 def moved_since(found: list[Variable], root: Any) -> list[Variable]:
     """The variables of `root` that have changed since they were `found`, and those that it has gained."""
-    known = Counter(variable.place.name for variable in found)
+    known = Counter(variable.binding.name for variable in found)
     present = variables(root)
-    gained = Counter(variable.place.name for variable in present) - known
-    return [old for old in found if old.changed()] + [new for new in present if new.place.name in gained]
+    gained = Counter(variable.binding.name for variable in present) - known
+    return [old for old in found if old.changed()] + [new for new in present if new.binding.name in gained]
 
 
 def generators_in(found: Iterable[Variable]) -> list[Any]:
@@ -116,35 +116,35 @@ def iterators_in(found: Iterable[Variable]) -> list[Variable]:
 
 
 def names(found: Iterable[Variable]) -> str:
-    return ", ".join(list(dict.fromkeys(variable.place.name for variable in found))[:4])
+    return ", ".join(list(dict.fromkeys(variable.binding.name for variable in found))[:4])
 
 
 def _is_log(value: Any) -> bool:
     return isinstance(value, Logger) or (isinstance(value, IOBase) and (value.closed or value.writable()))
 
 
-def _places(owner: Any, name: str) -> Iterator[Place]:
+def _bindings(owner: Any, name: str) -> Iterator[Binding]:
     if _is_log(owner) or isinstance(owner, ModuleType) or is_generator_type(type(owner)):
         return
     kind = type(owner)
-    if str(getattr(kind, "__module__", "")).startswith(_SEALED) or hasattr(kind, "sealed_for_surefoot"):
+    if str(getattr(kind, "__module__", "")).startswith(_SKIPPED_PACKAGES) or hasattr(kind, "sealed_for_surefoot"):
         return
     if isinstance(owner, FunctionType):
-        yield from _function_places(owner)
+        yield from _function_bindings(owner)
     elif isinstance(owner, type):
-        yield from _class_places(owner)
+        yield from _class_bindings(owner)
     elif isinstance(owner, MethodType | BuiltinMethodType):
-        yield _fixed(name, (owner.__self__, getattr(owner, "__func__", None)))
+        yield _read_only(name, (owner.__self__, getattr(owner, "__func__", None)))
     elif isinstance(owner, partial):
-        yield _fixed(name, (owner.func, owner.args, owner.keywords))
+        yield _read_only(name, (owner.func, owner.args, owner.keywords))
     elif isinstance(owner, GeneratorType):
         frame = getattr(owner, "gi_frame", None)
-        yield _fixed(name, tuple(frame.f_locals.values()) if frame else ())
+        yield _read_only(name, tuple(frame.f_locals.values()) if frame else ())
     else:
-        yield from _object_places(owner, name)
+        yield from _object_bindings(owner, name)
 
 
-def _object_places(owner: Any, name: str) -> Iterator[Place]:
+def _object_bindings(owner: Any, name: str) -> Iterator[Binding]:
     kind = type(owner)
     # A user knows their own classes and their wrappers by name, but a helper object by who holds it.
     prefix = name if _is_library(kind) and not hasattr(kind, "step") else kind.__name__
@@ -153,42 +153,42 @@ def _object_places(owner: Any, name: str) -> Iterator[Place]:
         yield _entry(f"{prefix}.{key}", attributes, key)
     for key in slot_names(kind):
         read = partial(getattr, owner, key, _MISSING)
-        yield Place(f"{prefix}.{key}", read, partial(object.__setattr__, owner, key), owner)
-    yield _fixed(prefix, kind)
+        yield Binding(f"{prefix}.{key}", read, partial(object.__setattr__, owner, key), owner)
+    yield _read_only(prefix, kind)
 
 
-def _class_places(kind: type) -> Iterator[Place]:
+def _class_bindings(kind: type) -> Iterator[Binding]:
     if _is_library(kind):
         return
-    yield _fixed(kind.__name__, kind.__bases__)
+    yield _read_only(kind.__name__, kind.__bases__)
     for key, value in list(vars(kind).items()):
         name = f"{kind.__name__}.{key}"
         if isinstance(value, FunctionType | staticmethod | classmethod | property):
-            yield _fixed(name, getattr(value, "__func__", None) or getattr(value, "fget", value))
+            yield _read_only(name, getattr(value, "__func__", None) or getattr(value, "fget", value))
         elif not key.startswith(("__", "_abc")):
-            yield Place(name, partial(vars(kind).get, key, _MISSING), partial(setattr, kind, key))
+            yield Binding(name, partial(vars(kind).get, key, _MISSING), partial(setattr, kind, key))
 
 
-def _function_places(function: FunctionType) -> Iterator[Place]:
+def _function_bindings(function: FunctionType) -> Iterator[Binding]:
     title = function.__name__
     code = function.__code__
     for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # a cell that has no value yet
             read = partial(getattr, cell, "cell_contents")
             read()
-            yield Place(f"{key} (in the closure of {title})", read, partial(setattr, cell, "cell_contents"))
+            yield Binding(f"{key} (in the closure of {title})", read, partial(setattr, cell, "cell_contents"))
     for key in list(vars(function)):
         yield _entry(f"{title}.{key}", vars(function), key)
     positional = zip(
         reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
     )
     for key, default in [*positional, *(function.__kwdefaults__ or {}).items()]:
-        yield _fixed(f"{key} (a default argument of {title})", default)
+        yield _read_only(f"{key} (a default argument of {title})", default)
     if not _is_library(function):
-        yield from _global_places(function.__globals__, _names_used(code))
+        yield from _global_bindings(function.__globals__, _names_used(code))
 
 
-def _global_places(namespace: dict[str, Any], used: list[str]) -> Iterator[Place]:
+def _global_bindings(namespace: dict[str, Any], used: list[str]) -> Iterator[Binding]:
     for key in used:
         value = namespace.get(key, _MISSING)
         if isinstance(value, ModuleType):
@@ -203,12 +203,12 @@ def _names_used(code: CodeType) -> list[str]:
     return list(dict.fromkeys([*code.co_names, *nested]))
 
 
-def _entry(name: str, namespace: dict[str, Any], key: str) -> Place:
-    return Place(name, partial(namespace.get, key, _MISSING), partial(namespace.__setitem__, key), namespace)
+def _entry(name: str, namespace: dict[str, Any], key: str) -> Binding:
+    return Binding(name, partial(namespace.get, key, _MISSING), partial(namespace.__setitem__, key), namespace)
 
 
-def _fixed(name: str, value: Any) -> Place:
-    return Place(name, lambda: value, lambda _: None, settable=False)
+def _read_only(name: str, value: Any) -> Binding:
+    return Binding(name, lambda: value, lambda _: None, settable=False)
 
 
 def _is_library(code: type | FunctionType | ModuleType) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from surefoot.errors import SurefootError, WorkerError
-from surefoot.introspection.generators import borrowed, reseed
+from surefoot.introspection.generators import preserving_states, reseed
 from surefoot.introspection.variables import generators_in, variables
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Policy
@@ -127,7 +127,7 @@ def _trial(name: str, simulator: Simulator, component: Component, job: Job) -> T
 def _outcome(simulator: Simulator, component: Component, job: Job) -> np.ndarray:
     policy = Policy(simulator.interface, [component])
     generators = generators_of(simulator, component)
-    with borrowed(generators):
+    with preserving_states(generators):
         for generator in generators:  # all alike, since a copy may list them in another order
             reseed([generator], 0)
         trace = simulator.play(policy, job, UNLIMITED).recorded

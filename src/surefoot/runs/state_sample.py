@@ -35,7 +35,7 @@ def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Rest
     try:
         sampler.play(policy)
         sampler.draw(restarts)
-        if any(conduct.reads_env for conduct in guard.conduct.values()):
+        if any(behaviour.reads_env for behaviour in guard.behaviours.values()):
             obstacle = "the baseline reads the live environment, so it cannot be asked about another policy's states"
         else:
             sampler.ask(baseline, policy)

@@ -80,14 +80,14 @@ class BatchedSimulator(ArraySimulator):
 
     def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(states)
-        actions = self.interface.actions.count
+        all_legal = self.interface.action_space.all_legal(count)
         codes = _rows("observe", self._call("observe", self._observe, states), count, self.interface.observations.size)
         if self._declared.integer_boxes:
             for row in np.flatnonzero(self._declared.lost_in_dtype(codes).any(axis=1)):
                 raise SimulatorError(f"The simulator gave {codes_fault(self._declared, codes[row])}.")
         if self._mask is None:
-            return codes, np.ones((count, actions), bool)
-        return codes, _rows("mask", self._call("mask", self._mask, states), count, actions) != 0
+            return codes, all_legal
+        return codes, _rows("mask", self._call("mask", self._mask, states), *all_legal.shape) != 0
 
     def step(
         self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int

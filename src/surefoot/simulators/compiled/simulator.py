@@ -151,7 +151,7 @@ class CompiledSimulator(ArraySimulator):
 
     def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes = np.zeros((len(states), self.interface.observations.size))
-        masks = np.ones((len(states), self.interface.actions.count), bool)
+        masks = self.interface.action_space.all_legal(len(states))
         self._run("observe or mask", kernels.observe_rows, states, codes, masks)
         return codes, masks
 

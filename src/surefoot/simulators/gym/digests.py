@@ -30,7 +30,7 @@ def digests(env: Any, only: Collection[str] | None = None) -> Digests:
     """Generators count as equal, since what they draw is noise."""
     found: Digests = {}
     for variable in variables(env):
-        name = variable.place.name
+        name = variable.binding.name
         if only is None or name in only:
             found.setdefault(name, []).append(_digest(variable.value))
     return found

@@ -1,23 +1,25 @@
-"""Finding the cheapest way to restore an environment's state that a self-check shows to be faithful."""
+"""Finding the cheapest method of restoring an environment's state that a self-check shows to be faithful."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from surefoot.errors import SurefootError
-from surefoot.introspection.generators import positions
+from surefoot.introspection.generators import generator_states
 from surefoot.introspection.variables import generators_in, variables
-from surefoot.simulators.gym.digests import differing, digests
-from surefoot.simulators.gym.lanes import interleaves
-from surefoot.simulators.gym.replay import Move, Pick, Player, Spend, begin, ended, first_difference, new_seed, retraces
+from surefoot.simulators.gym.replay import (
+    RandomAgent,
+    RecordedStep,
+    StepCounter,
+    begin,
+    first_difference,
+    new_seed,
+    reproduces,
+)
 from surefoot.simulators.gym.snapshots import ByAttributes, ByCopy, ByReplay, ByUser, Restorable
-
-__all__ = ["Restorable", "Restoring", "faithful_copy", "find_restorer"]
 
 # (steps before the snapshot, steps compared after it). The short ones come first, so that most failures are cheap.
 _TRIALS = ((2, 6), (0, 4), (7, 8), (20, 100))
@@ -29,7 +31,7 @@ _SHORT = 5
 
 @dataclass(frozen=True)
 class Restoring:
-    """The environment made restorable, or None; and for each way that failed, why."""
+    """The environment made restorable, or None; and for each method of restoring that failed, why."""
 
     env: Restorable | None
     rejected: dict[str, str]
@@ -41,74 +43,55 @@ class _UnfaithfulError(Exception):
 
 def find_restorer(
     env: gym.Env,
-    pick: Pick,
+    agent: RandomAgent,
     *,
-    seed: int,
-    spend: Spend,
     get_state: Callable[[gym.Env], Any] | None = None,
     set_state: Callable[[gym.Env, Any], Any] | None = None,
 ) -> Restoring:
     """Try the user's functions if given, else attributes, copies and replay in turn. Reset `env` afterwards."""
     if (get_state is None) != (set_state is None):
         raise SurefootError("get_state and set_state work as a pair, but only one was given. Pass both, or neither.")
-    player = Player(pick, spend, np.random.default_rng(seed))
-    obstacle = _obstacle(env, player)
+    obstacle = _why_not_restorable(env, agent)
     if get_state is not None and set_state is not None:
         own = ByUser(env, get_state, set_state)
-        if reason := obstacle or _self_check(own, player):
+        if reason := obstacle or _self_check(own, agent):
             raise SurefootError(
                 f"get_state and set_state failed their self-check: {reason}. They must cover all that decides the "
                 "future, in the wrappers too, and noise must come from generators that reset(seed=...) seeds."
             )
         return Restoring(own, {})
     rejected: dict[str, str] = {}
-    for way in (ByAttributes, ByCopy, ByReplay):
-        reason = obstacle or _self_check(way(env), player)
+    for kind in (ByAttributes, ByCopy, ByReplay):
+        reason = obstacle or _self_check(kind(env), agent)
         if reason is None:
-            return Restoring(way(env), rejected)
-        rejected[way.way] = reason
+            return Restoring(kind(env), rejected)
+        rejected[kind.method] = reason
     return Restoring(None, rejected)
 
 
-def faithful_copy(env: gym.Env, pick: Pick, *, seed: int, spend: Spend) -> gym.Env | None:
-    """A deep copy that behaves as `env` does and shares nothing with it, or None if that cannot be shown."""
-    player = Player(pick, spend, np.random.default_rng(seed))
-    try:
-        # Copied mid-episode, to expose a copy that is built anew and so forgets what was set after construction.
-        info = _advance(env, 3, player)
-        twin = deepcopy(env)
-        if differing(digests(twin), digests(env)):  # which play might show only late, or rarely
-            return None
-        future, _ = player.walk(env, info, 20)
-        same = first_difference(twin, future, spend) is None and retraces(twin, player.record(env, 20), spend)
-        return twin if same and interleaves(env, twin, pick, seed=seed, spend=spend) else None
-    except Exception:
-        return None
-
-
-def _obstacle(env: gym.Env, player: Player) -> str | None:
-    """What rules out every way, if anything does."""
-    traces = [player.record(env, 8) for _ in range(3)]
-    if not all(retraces(env, trace, player.spend) for trace in traces):
+def _why_not_restorable(env: gym.Env, agent: RandomAgent) -> str | None:
+    """What rules out every method, if anything does."""
+    episodes = [agent.record(env, 8) for _ in range(3)]
+    if not all(reproduces(env, episode, agent.count_steps) for episode in episodes):
         return "the same seed and actions gave another episode: the env ignores its seed, or remembers earlier episodes"
-    _, info = begin(env, new_seed(player.rng))
+    _, info = begin(env, new_seed(agent.rng))
     within_reach = {id(generator) for generator in ByCopy(env).contents().generators}
     others = [generator for generator in generators_in(variables(env)) if id(generator) not in within_reach]
-    before = positions(others)
-    player.walk(env, info, _SHORT)
-    if positions(others) != before:
+    before = generator_states(others)
+    agent.play_on(env, info, _SHORT)
+    if generator_states(others) != before:
         return "its noise comes from a generator outside its attributes, such as the global one, so cannot be renewed"
     return None
 
 
-def _self_check(candidate: Restorable, player: Player) -> str | None:
-    """Why the candidate is not faithful, or None if it is."""
+def _self_check(restorable: Restorable, agent: RandomAgent) -> str | None:
+    """Why this method of restoring is not faithful, or None if it is."""
     compared = 0
     try:
         for number, (depth, length) in enumerate(islice(cycle(_TRIALS), _MOST_TRIALS)):
             if number >= len(_TRIALS) and compared >= _STEPS_TO_COMPARE:
                 break
-            compared += _trial(candidate, depth, length, player)
+            compared += _trial(restorable, depth, length, agent)
     except _UnfaithfulError as failure:
         return str(failure)
     except Exception as error:
@@ -116,43 +99,36 @@ def _self_check(candidate: Restorable, player: Player) -> str | None:
     return None
 
 
-def _trial(candidate: Restorable, depth: int, length: int, player: Player) -> int:
+def _trial(restorable: Restorable, depth: int, length: int, agent: RandomAgent) -> int:
     """Compare the true future of one state with its futures after restoring. Gives the steps compared."""
-    info = _advance(candidate, depth, player)
-    snapshot = candidate.save()
-    handles = candidate.contents().handles
-    noise = new_seed(player.rng)
-    candidate.refresh(noise)
-    future, _ = player.walk(candidate, info, length)
-    player.record(candidate, 3)
-    present = candidate.contents()
-    if isinstance(candidate, ByAttributes):
+    info = agent.advance(restorable, depth)
+    snapshot = restorable.save()
+    handles = restorable.contents().handles
+    noise = new_seed(agent.rng)
+    restorable.renew_noise(noise)
+    future, _ = agent.play_on(restorable, info, length)
+    agent.record(restorable, 3)  # so that the restore must undo another episode
+    present = restorable.contents()
+    if isinstance(restorable, ByAttributes):
         _require_same_handles(handles, present.handles)
     try:
-        _expect(candidate, snapshot, noise, future, player.spend)
-        _expect(candidate, snapshot, noise, future[:_SHORT], player.spend)
+        _expect(restorable, snapshot, noise, future, agent.count_steps)
+        # Again, since the first restore may have let the env alter the snapshot.
+        _expect(restorable, snapshot, noise, future[:_SHORT], agent.count_steps)
     except Exception:
-        if isinstance(candidate, ByAttributes):
-            present.put_back()  # half of an old state could break the user's next reset
+        if isinstance(restorable, ByAttributes):
+            present.restore()  # half of an old state could break the user's next reset
         raise
     return len(future)
 
 
-def _advance(target: Any, depth: int, player: Player) -> dict[str, Any]:
-    """Play to a state from which the episode goes on, `depth` steps in if it lasts that long. Gives its `info`."""
-    while True:
-        _, info = begin(target, new_seed(player.rng))
-        moves, info = player.walk(target, info, depth)
-        if not ended(moves):
-            return info
-        depth = len(moves) // 2
-
-
-def _expect(candidate: Restorable, snapshot: Any, noise: int, future: tuple[Move, ...], spend: Spend) -> None:
-    if cost := candidate.cost(snapshot):
-        spend(cost)
-    candidate.restore(snapshot, noise)
-    if difference := first_difference(candidate, future, spend):
+def _expect(
+    restorable: Restorable, snapshot: Any, noise: int, future: tuple[RecordedStep, ...], count_steps: StepCounter
+) -> None:
+    if cost := restorable.cost(snapshot):
+        count_steps(cost)
+    restorable.restore(snapshot, noise)
+    if difference := first_difference(restorable, future, count_steps):
         raise _UnfaithfulError(f"after a restore, {difference} of the true future")
 
 

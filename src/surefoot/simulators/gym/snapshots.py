@@ -1,4 +1,4 @@
-"""The four ways to save and restore an environment's state. `restoring` proves one before it is used."""
+"""The four methods of saving and restoring an environment's state. `restoring` checks one before it is used."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,19 +10,20 @@ import gymnasium as gym
 import numpy as np
 
 from surefoot.introspection.generators import reseed
-from surefoot.introspection.object_state import Contents, capture
+from surefoot.introspection.object_state import SavedState, capture
 from surefoot.simulators.gym.adapter import as_given, is_env
 
 # Beyond either size an attribute is too slow to save every time, and is taken for a constant until it changes.
 _TABLE_CONTAINERS = 64
 _TABLE_BYTES = 2**17
-_LONGEST_AUDIT_GAP = 1000
+_BYTES_AN_ITEM = 64
+_LONGEST_CHECK_GAP = 1000
 
 
 class Restorable(ABC):
     """An environment that can go back to a saved state. Between `reset` and `save`, step it only through this."""
 
-    way: ClassVar[str]
+    method: ClassVar[str]
 
     def __init__(self, env: gym.Env) -> None:
         self.env = env
@@ -40,23 +41,23 @@ class Restorable(ABC):
 
     @abstractmethod
     def restore(self, snapshot: Any, seed: int) -> int:
-        """Go back to the snapshot and `refresh`. Gives the simulator steps that this took."""
+        """Go back to the snapshot and `renew_noise`. Gives the simulator steps that this took."""
 
     def cost(self, snapshot: Any) -> int:
         """The simulator steps that restoring the snapshot will take."""
         return 0
 
-    def refresh(self, seed: int) -> None:
+    def renew_noise(self, seed: int) -> None:
         """Stay in the present state, with noise from `seed` and the whole time limit ahead."""
-        _refresh(self.env, self.contents().generators, seed)
+        _renew_noise(self.env, self.contents().generators, seed)
 
-    def contents(self) -> Contents:
+    def contents(self) -> SavedState:
         """What every layer holds now, apart from the large tables."""
         return capture([self.env], [id(table.value) for table in self._tables])
 
 
 class ByUser(Restorable):
-    way = "user"
+    method = "user"
 
     def __init__(self, env: gym.Env, get_state: Callable[..., Any], set_state: Callable[..., Any]) -> None:
         super().__init__(env)
@@ -69,72 +70,72 @@ class ByUser(Restorable):
 
     def restore(self, snapshot: Any, seed: int) -> int:
         self._set_state(as_given(self.env), deepcopy(snapshot))
-        self.refresh(seed)
+        self.renew_noise(seed)
         return 0
 
 
 class ByAttributes(Restorable):
-    way = "attributes"
+    method = "attributes"
     _uses = 0
-    _next_audit = 0
+    _next_check = 0
 
     def save(self) -> Any:
-        self._audit_tables()
+        self._check_tables()
         return self.contents(), self._tables
 
     def restore(self, snapshot: Any, seed: int) -> int:
-        self._audit_tables()
+        self._check_tables()
         contents, left_out = snapshot
         if left_out is not self._tables:
             for table in left_out:
                 if table not in self._tables:
-                    table.original.put_back()
-        contents.put_back()
-        _refresh(self.env, contents.generators, seed)
+                    table.original.restore()
+        contents.restore()
+        _renew_noise(self.env, contents.generators, seed)
         return 0
 
-    def _audit_tables(self) -> None:
-        """Look at the tables ever more rarely. One that has changed is saved in full from then on."""
+    def _check_tables(self) -> None:
+        """Check at growing intervals that the tables are constant. One that has changed is saved from then on."""
         self._uses += 1
-        if self._uses >= self._next_audit:
-            self._next_audit = self._uses + min(self._uses // 16, _LONGEST_AUDIT_GAP)
+        if self._uses >= self._next_check:
+            self._next_check = self._uses + min(self._uses // 16, _LONGEST_CHECK_GAP)
             constant = tuple(table for table in self._tables if not table.original.changed())
             if len(constant) < len(self._tables):
                 self._tables = constant
 
 
 class ByCopy(Restorable):
-    way = "copy"
+    method = "copy"
 
     def save(self) -> Any:
         return deepcopy(self.env)
 
     def restore(self, snapshot: Any, seed: int) -> int:
         self.env = deepcopy(snapshot)
-        self.refresh(seed)
+        self.renew_noise(seed)
         return 0
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class _Leg:
-    """A stretch of an episode. Snapshots share the legs that they have in common."""
+class _Segment:
+    """A stretch of an episode. Snapshots share the segments that they have in common."""
 
-    earlier: "_Leg | None"
-    seed: int | None  # for the reset if this is the first leg, else for a refresh before the actions
+    earlier: "_Segment | None"
+    seed: int | None  # for the reset if this is the first segment, else for new noise before the actions
     actions: tuple[Any, ...]
     steps: int  # since the reset
 
 
 class ByReplay(Restorable):
-    way = "replay"
+    method = "replay"
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self._leg = _Leg(None, None, (), 0)
+        self._segment = _Segment(None, None, (), 0)
         self._actions: list[Any] = []
 
     def reset(self, *, seed: int) -> tuple[Any, dict[str, Any]]:
-        self._leg = _Leg(None, seed, (), 0)
+        self._segment = _Segment(None, seed, (), 0)
         self._actions = []
         return super().reset(seed=seed)
 
@@ -142,51 +143,55 @@ class ByReplay(Restorable):
         self._actions.append(copy(action))
         return super().step(action)
 
-    def save(self) -> _Leg:
+    def save(self) -> _Segment:
         if self._actions:
-            self._leg = _Leg(self._leg, None, tuple(self._actions), self._leg.steps + len(self._actions))
+            self._segment = _Segment(
+                self._segment, None, tuple(self._actions), self._segment.steps + len(self._actions)
+            )
             self._actions = []
-        return self._leg
+        return self._segment
 
-    def restore(self, snapshot: _Leg, seed: int) -> int:
-        legs = [snapshot]
-        while legs[-1].earlier is not None:
-            legs.append(legs[-1].earlier)
-        self.env.reset(seed=legs.pop().seed)
-        for leg in reversed(legs):
-            if leg.seed is not None:
-                super().refresh(leg.seed)
-            for action in leg.actions:
+    def restore(self, snapshot: _Segment, seed: int) -> int:
+        segments = [snapshot]
+        while segments[-1].earlier is not None:
+            segments.append(segments[-1].earlier)
+        self.env.reset(seed=segments.pop().seed)
+        for segment in reversed(segments):
+            if segment.seed is not None:
+                super().renew_noise(segment.seed)
+            for action in segment.actions:
                 self.env.step(copy(action))
-        self._leg = snapshot
+        self._segment = snapshot
         self._actions = []
-        self.refresh(seed)
+        self.renew_noise(seed)
         return snapshot.steps
 
-    def cost(self, snapshot: _Leg) -> int:
+    def cost(self, snapshot: _Segment) -> int:
         return snapshot.steps
 
-    def refresh(self, seed: int) -> None:
+    def renew_noise(self, seed: int) -> None:
         earlier = self.save()
-        self._leg = _Leg(earlier, seed, (), earlier.steps)
-        super().refresh(seed)
+        self._segment = _Segment(earlier, seed, (), earlier.steps)
+        super().renew_noise(seed)
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
+class _Constant:
+    """A large attribute that is taken for a constant, and so is left out of snapshots."""
+
     value: Any
-    original: Contents
+    original: SavedState
 
 
-def _find_tables(env: gym.Env) -> tuple[_Table, ...]:
+def _find_tables(env: gym.Env) -> tuple[_Constant, ...]:
     layers = _layers(env)
     values = [value for layer in layers for value in getattr(layer, "__dict__", {}).values()]
-    tables = (_Table(value, capture([value], map(id, layers))) for value in values)
+    tables = (_Constant(value, capture([value], map(id, layers))) for value in values)
     return tuple(table for table in tables if _is_large(table.original) and not table.original.generators)
 
 
-def _is_large(contents: Contents) -> bool:
-    size = sum(len(held) * (1 if isinstance(held, bytes) else 64) for _, _, held in contents.parts)
+def _is_large(contents: SavedState) -> bool:
+    size = sum(len(held) * (1 if isinstance(held, bytes) else _BYTES_AN_ITEM) for _, _, held in contents.parts)
     return len(contents.parts) > _TABLE_CONTAINERS or size > _TABLE_BYTES
 
 
@@ -198,7 +203,7 @@ def _layers(env: gym.Env) -> list[Any]:
     return layers
 
 
-def _refresh(env: gym.Env, generators: list[Any], seed: int) -> None:
+def _renew_noise(env: gym.Env, generators: list[Any], seed: int) -> None:
     reseed(generators, seed)
     for layer in _layers(env):
         if any(kind.__name__ == "TimeLimit" for kind in type(layer).__mro__):  # the old gym package's too

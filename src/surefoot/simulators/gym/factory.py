@@ -1,7 +1,7 @@
 """Making more envs from the user's class or function, and telling whether each holds the first one's instance.
 
 An env may draw its instance, such as its prices or its map, when it is made. Both sides of a pair must play the same
-instance, so a twin stands in for the first env only if all its variables agree with it.
+instance, so a new env stands in for the first env only if all its variables agree with it.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from surefoot.introspection.generators import global_generators, positions
+from surefoot.introspection.generators import generator_states, global_generators
 from surefoot.introspection.variables import variables
 from surefoot.simulators.gym.adapter import Adapter, attach, close, detach, layers
 from surefoot.simulators.gym.digests import Digests, differing, digests
@@ -21,15 +21,15 @@ from surefoot.spaces.masks import MaskInInfo, Path
 # A variable that keeps its value through this many resets is not an episode's noise.
 _RESETS = 16
 # How many more envs are compared after the second, and how many if making one draws from a global generator.
-_MORE = 3
-_MORE_IF_IT_DRAWS = 15
+_MORE_ENVS = 3
+_MORE_ENVS_IF_RANDOM = 15
 
 Reset = Callable[[gym.Env], object]
 
 
 @dataclass(frozen=True)
-class Fitting:
-    """What the first env needed to be in the one form that the rest of the code knows."""
+class Wrapping:
+    """The wrappers that the first env needed to be in Gymnasium's form, with its mask in `info`."""
 
     adapter: bool
     mask: Path | None  # see `MaskInInfo`; None if it is not needed
@@ -41,22 +41,24 @@ class Fitting:
 
 
 @dataclass
-class Twins:
+class EnvFactory:
+    """Makes envs, and compares the variables of each with those of the first."""
+
     make: Callable[[], Any]
-    fitting: Fitting
+    wrapping: Wrapping
     reset: Reset  # as the first env was first reset
     first: gym.Env
     expected: Digests  # of the first env, after that reset
-    differences: list[str] = field(default_factory=list)  # once there are any, no twin stands in
-    # Some twin differed in a container. Even if resets change it, it may hold the instance beside a counter.
+    differences: list[str] = field(default_factory=list)  # once there are any, no new env stands in
+    # Some new env differed in a container. Even if resets change it, it may hold the instance beside a counter.
     doubtful: bool = False
 
-    def unused(self) -> gym.Env:
+    def make_unchecked(self) -> gym.Env:
         """An env that has never been reset, and may hold any instance."""
-        return self.fitting(*attach(self.make()))
+        return self.wrapping(*attach(self.make()))
 
-    def _compared(self, made: Any) -> gym.Env:
-        """The new env, fitted. The variables in which it differs from the first are added to `differences`."""
+    def _compare(self, made: Any) -> gym.Env:
+        """The new env, wrapped. The variables in which it differs from the first are added to `differences`."""
         env, adapter = attach(made)
         if not self.is_first(env):
             self.reset(env)
@@ -65,39 +67,39 @@ class Twins:
             # A counter or a log that all the envs share has moved on in the first env too.
             suspects = differing(found, digests(self.first, suspects)) if suspects else []
             self.doubtful |= bool(suspects) and _any_container(env, suspects)
-            self._note(_lasting(env, found, suspects, self.reset))
-        return self.fitting(env, adapter)
+            self._note(_unchanged_by_resets(env, found, suspects, self.reset))
+        return self.wrapping(env, adapter)
 
-    def survey(self) -> gym.Env:
+    def find_different(self) -> gym.Env:
         """The first of a few new envs that differs from the first env, or else the last of them."""
-        before = positions(global_generators())
-        twin = self._made_under_watch()
+        before = generator_states(global_generators())
+        env = self._make_and_recheck_first()
         # An instance may be one of only a few, so that several envs in a row agree by chance.
-        draws = positions(global_generators()) != before
-        for _ in range(_MORE_IF_IT_DRAWS if draws else _MORE):
-            if self.differences or self.is_first(twin):
+        draws = generator_states(global_generators()) != before
+        for _ in range(_MORE_ENVS_IF_RANDOM if draws else _MORE_ENVS):
+            if self.differences or self.is_first(env):
                 break
-            close(twin)
-            twin = self._compared(self.make())
-        return twin
+            close(env)
+            env = self._compare(self.make())
+        return env
 
-    def _made_under_watch(self) -> gym.Env:
+    def _make_and_recheck_first(self) -> gym.Env:
         """Making an env may also overwrite an instance that they all share, in a class or a global."""
         before = digests(self.first)
         made = self.make()
         overwritten = differing(before, digests(self.first))
-        twin = self._compared(made)
+        env = self._compare(made)
         self._note(overwritten)
-        return twin
+        return env
 
-    def stand_in(self) -> gym.Env | None:
+    def same_instance(self) -> gym.Env | None:
         """A new env with the first one's instance, or None."""
         if self.differences or self.doubtful:
             return None
-        twin = self._compared(self.make())
+        env = self._compare(self.make())
         if not (self.differences or self.doubtful):
-            return twin
-        close(twin)
+            return env
+        close(env)
         return None
 
     def _note(self, names: list[str]) -> None:
@@ -116,16 +118,16 @@ def redrawn_in_copies(env: gym.Env, reset: Reset) -> list[str]:
         reset(one)
         reset(other)
         found = digests(one)
-        return _lasting(one, found, differing(found, digests(other)), reset)
+        return _unchanged_by_resets(one, found, differing(found, digests(other)), reset)
     except Exception:  # an env that cannot be copied is found out when it is pickled or tried
         return []
 
 
 def _any_container(env: gym.Env, names: list[str]) -> bool:
-    return any(variable.place.name in names and not np.isscalar(variable.value) for variable in variables(env))
+    return any(variable.binding.name in names and not np.isscalar(variable.value) for variable in variables(env))
 
 
-def _lasting(env: gym.Env, found: Digests, names: list[str], reset: Reset) -> list[str]:
+def _unchanged_by_resets(env: gym.Env, found: Digests, names: list[str], reset: Reset) -> list[str]:
     """Those of the variables that no reset changes. In an env that ignores its seed, the others differ by chance."""
     for _ in range(_RESETS):
         if not names:
