@@ -68,7 +68,7 @@ class MustStayLocal(Exception):
 def pack(original: Any, simulator: Simulator, trial_job: Callable[[], Job]) -> Shipment:
     """`original` is the simulator or a component."""
     if original is not simulator:
-        name = f"the policy {getattr(original, 'name', type(original).__name__)}"
+        name = f"the policy {original.name}"
         plain = original.is_plain
         trial = None if plain or isinstance(original, Regressors) else _trial(name, simulator, original, trial_job())
         return Shipment(name, _pickles(name, [original], simulator, plain), trial)

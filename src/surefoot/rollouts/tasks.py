@@ -64,7 +64,7 @@ class _Run:
         if any(copy.trial for copy in new) or len(self.simulator.generator_owners) > owners:
             tried = [copy.value for copy in self.copies.values() if copy.trial and copy.value is not self.simulator]
             self.generators = generators_of(self.simulator, *tried)
-        if any(copy.trial or copy.value.program is None for copy in new):
+        if any(copy.trial or copy.value.wants_batches for copy in new):
             self.libraries = ThreadpoolController()
         return policy
 

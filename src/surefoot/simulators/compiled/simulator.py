@@ -27,7 +27,6 @@ from surefoot.simulators.compiled import (
     loop,
 )
 from surefoot.simulators.episodes import Allowance, Episodes, Job
-from surefoot.simulators.gym.loop import wants_batches
 from surefoot.simulators.protocol import Pace
 
 NATIVE = Pace(
@@ -124,7 +123,8 @@ class CompiledSimulator(ArraySimulator):
     def pace(self, *policies: Policy) -> Pace:
         if all(map(self._runs_natively, policies)):
             return NATIVE
-        return BATCHED if any(map(wants_batches, policies)) else _UNDER_PYTHON
+        batches = any(component.wants_batches for policy in policies for component in policy.components)
+        return BATCHED if batches else _UNDER_PYTHON
 
     def prepare(self, policy: Policy, job: Job) -> None:
         if self._runs_natively(policy):
