@@ -14,8 +14,17 @@ from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import action_flags
 
+# Branching and regression share the numbers below.
+
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024
+# An episode of more steps is long. Where episodes are long or endless, branches stop here until the data have doubled.
+LONG_EPISODE = 128
+# Labelling takes this share of the round's budget, and leaves the rest for fitting.
+LABELLING_SHARE = 0.7
+# The first batch of states is small, because it measures what a state costs.
+FIRST_STATES = 512
+# The most states of a round before any doubling: in all, and for each observation of a finite problem.
 STATES_A_ROUND = 8_192
 STATES_AN_OBSERVATION = 256
 
@@ -76,7 +85,7 @@ def _openings(round: Round) -> tuple[tuple[int, Fraction], ...]:
 def _ends_rarely(round: Round) -> bool:
     """Whether episodes end by themselves, but only after long."""
     objective = round.runner.objective
-    return objective.kind == "total" and 128 < round.runner.mean_length < objective.steps / 4
+    return objective.kind == "total" and LONG_EPISODE < round.runner.mean_length < objective.steps / 4
 
 
 def find_lookahead(round: Round, contenders: Contenders | None = None) -> tuple[int, bool]:
@@ -85,7 +94,7 @@ def find_lookahead(round: Round, contenders: Contenders | None = None) -> tuple[
     steps = min(runner.pace(round.policy).work_steps * round.effort**0.5 / 2, round.affordable_steps() / 4)
     longest = min(runner.objective.steps, LONGEST_LOOKAHEAD)
     if runner.objective.kind != "total" or _ends_rarely(round):
-        longest = min(longest, 128 << round.doublings // 2)
+        longest = min(longest, LONG_EPISODE << round.doublings // 2)
     count = int(min(steps / (16 * min(longest, runner.mean_length)), 1_024))
     if count < 8:
         return longest, True
@@ -111,17 +120,19 @@ def by_branching(
     runner = round.runner
     interface = round.policy.interface
     most = most_states(round)
-    last_step = runner.budget.steps + min(steps, round.affordable_steps() * 0.7)
+    last_step = runner.budget.steps + min(steps, round.affordable_steps() * LABELLING_SHARE)
     cost = float(horizon * repeats * interface.action_space.outputs)  # in steps for each state; a guess, until measured
     parts = list[Labels]()
     states = 0
+    # A batch is bounded in its episodes and in its memory.
     at_once = max(1, min(2**16 / repeats, learning.MOST_NUMBERS / 8 / interface.step_width))
-    until = runner.budget.used + 0.7 * (round.until - runner.budget.used)
+    until = runner.budget.used + LABELLING_SHARE * (round.until - runner.budget.used)
     while not parts or (last_step - runner.budget.steps > cost and states < most and runner.budget.used < until):
         began = runner.budget.steps
         room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
-        visits = visit(round, int(np.clip(room / cost, 1, min(most - states, at_once) if parts else 512)))
+        visits = visit(round, int(np.clip(room / cost, 1, min(most - states, at_once) if parts else FIRST_STATES)))
         tried = visits.masks if contenders is None else contenders(visits) | _taken(visits)
+        # A lone action has nothing to be compared with.
         tried = tried & (tried.sum(axis=1, keepdims=True) > 1)
         returns = branch_returns(runner, round.policy, visits, tried, repeats, horizon, round.stream).mean(axis=2)
         advantages = (returns - returns[_taken(visits)][:, None]) * tried

@@ -16,7 +16,7 @@ from surefoot.runs.files import replace_file, sync_folder
 from surefoot.runs.format import MEMORY, content_name
 
 # A smaller array costs less to rewrite with every checkpoint than a file of its own would.
-LARGE_BYTES = 2**17
+LARGE_BYTES = 2**16
 
 _FILE_NAME = re.compile(r"[0-9a-f]{24}\.npz(\.part)?")
 
