@@ -28,7 +28,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
     can = simulator.capabilities
     interface = simulator.interface
     tabular = interface.observations.count > 0 and not interface.timed  # a table cannot read the time
-    small = tabular and interface.observations.count * interface.actions.count <= MOST_DEFAULT_PAIRS
+    small = tabular and interface.observations.count * interface.action_space.outputs <= MOST_DEFAULT_PAIRS
     table: list[tuple[bool, Learner[Any]]] = [
         (regressor is not None, Regression(regressor, gae_lambda=0.95)),
         (not can.lockstep and small, Turns(Counting(), Scout())),

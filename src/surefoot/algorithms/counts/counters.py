@@ -64,7 +64,6 @@ def explore(tallies: Tallies, round: Round, steps: float) -> tuple[Tallies, bool
 class Walker(Component):
     """It moves its own copy of the counters as it acts. It only gathers data, and is never offered."""
 
-    program = None
     is_local = True
 
     def __init__(self, round: Round, counters: np.ndarray) -> None:

@@ -95,7 +95,6 @@ class _Agent(Component):
     tries: np.ndarray  # (states, actions)
     plan: np.ndarray  # (states, actions) scores, −∞ outside the known states
 
-    program = None
     is_local = True
 
     def probabilities(self, view: View) -> np.ndarray:
