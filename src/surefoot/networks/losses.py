@@ -53,7 +53,7 @@ def policy_advantage(gains: np.ndarray, masks: np.ndarray, entropy: float) -> Lo
 
 def proximal_advantage(
     actions: np.ndarray,
-    chances: np.ndarray,
+    behaviour_probs: np.ndarray,
     advantages: np.ndarray,
     old: np.ndarray,
     masks: np.ndarray,
@@ -66,8 +66,8 @@ def proximal_advantage(
     gain, that ratio counts only up to 2.
     """
     gains = np.zeros(old.shape, np.float32)
-    gains[np.arange(len(old)), actions] = advantages / np.maximum(chances, 1e-8)
-    ceilings = 2 * chances[:, None]
+    gains[np.arange(len(old)), actions] = advantages / np.maximum(behaviour_probs, 1e-8)
+    ceilings = 2 * behaviour_probs[:, None]
     return _loss(masks, targets=old, gains=gains, ceilings=ceilings, distance_weight=kl_weight, entropy=entropy)
 
 
@@ -106,8 +106,8 @@ def _loss(
 
 
 @inner_kernel
-def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, float], chances: Any) -> None:
-    """Replace the `scores` of a row's entries by the loss's slope in each. `chances` is room for as many numbers."""
+def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, float], probs: Any) -> None:
+    """Replace the `scores` of a row's entries by the loss's slope in each. `probs` is room for as many numbers."""
     soft, distance_weight, entropy = form
     if not soft:
         for entry in range(count):
@@ -120,14 +120,14 @@ def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, 
         top = scores[entry] if scores[entry] > top else top
     for entry in range(count):
         scores[entry] = excess = scores[entry] - top if scores[entry] - top > _LEAST_LOG else _LEAST_LOG
-        chances[entry] = math.exp(np.float32(excess))
-        total += chances[entry]
+        probs[entry] = math.exp(np.float32(excess))
+        total += probs[entry]
     share = 1 / total
     for entry in range(count):
-        chances[entry] = chance = chances[entry] * share
+        probs[entry] = prob = probs[entry] * share
         gain = terms[3 * entry + 1]
         # A score is its action's log-probability but for a constant, which the mean takes out again.
-        scores[entry] = gain * ((chance < terms[3 * entry + 2]) | (gain < 0)) - entropy * scores[entry]
-        mean += chance * scores[entry]
+        scores[entry] = gain * ((prob < terms[3 * entry + 2]) | (gain < 0)) - entropy * scores[entry]
+        mean += prob * scores[entry]
     for entry in range(count):
-        scores[entry] = distance_weight * (chances[entry] - terms[3 * entry]) - chances[entry] * (scores[entry] - mean)
+        scores[entry] = distance_weight * (probs[entry] - terms[3 * entry]) - probs[entry] * (scores[entry] - mean)

@@ -39,16 +39,20 @@ class Actor:
             for index, component in enumerate(policy.components if policy else ())
             if component.is_plain and component.program is not None
         }
+        self.policy = policy
         self._edges = np.array(policy.edges if policy else [], np.float64)
         together, starts = kernels.joined(list(programs.values()))
         self._starts = np.full(len(self._edges) + 1, -1, np.int64)
         self._starts[list(programs)] = starts
         self._slots = np.zeros((SLOTS, BLOCK), np.int64)
-        self.picked = self._slots[PICKED].data  # where each row's program starts; −1 if it has none
+        self.program_starts = self._slots[PICKED].data  # of each row's component; −1 if it has no program
         self.legal = interface.action_space.all_legal(1)[0]
-        self.noise = np.zeros((2, BLOCK))
+        self._noise = np.zeros((2, BLOCK))
+        # Memory views, since they give one number faster than an array does.
+        self.picks = self._noise[PICK].data
+        self.draws = self._noise[DRAW].data
         space = kernels.workspace(list(programs.values()), interface.actions.count, 1)
-        self._arrays = together, self.legal, self.noise[DRAW], self._slots, space
+        self._arrays = together, self.legal, self._noise[DRAW], self._slots, space
         sizes = interface.observations.size, interface.width, interface.actions.count
         self._arguments = np.array([*(array.ctypes.data for array in self._arrays), *sizes, 0], np.int64)
         self.address = self._arguments.ctypes.data
@@ -59,7 +63,7 @@ class Actor:
 
     def prepare(self, block: np.ndarray, key: np.uint64, first: int) -> None:
         """Draw the noise of the steps from `first`, whose codes will go in `block`, and see what each picks."""
-        _prepare(block, key, first, self._edges, self._starts, self.noise, self._slots, self._arguments)
+        _prepare(block, key, first, self._edges, self._starts, self._noise, self._slots, self._arguments)
 
     def choose(self, row: int) -> int:
         """As `act_one`, for a row whose codes are in the block already."""

@@ -1,16 +1,15 @@
-"""One episode of a Gymnasium env, which pauses whenever Python must choose its action."""
+"""One episode of a Gymnasium env, played a block of steps at a time."""
 
 import math
 import time
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from surefoot.errors import PolicyError, SimulatorError, SurefootError
 from surefoot.policies.rules import ActionError
-from surefoot.seeding import DRAW, PICK, reset_seed
+from surefoot.seeding import reset_seed
 from surefoot.simulators.episodes import Allowance, Job, Unfinished, placed
 from surefoot.simulators.gym.actor import BLOCK, Actor
 from surefoot.simulators.gym.signals import SignalReader
@@ -26,17 +25,22 @@ if TYPE_CHECKING:
 _FIRST_BLOCK = 64
 
 
-@dataclass(slots=True)
 class Rollout:
-    """What the episodes of one job share."""
+    """What the episodes of one job share. Whatever a step needs is looked up here once."""
 
-    simulator: "Environment"
-    job: Job
-    allowance: Allowance
-    restores: bool  # the job is played in the env that can save and restore states
-    forced: list[bool]  # whether each episode's first action is
-    signals: SignalReader | None
-    steps: int = 0  # taken so far
+    def __init__(self, simulator: "Environment", job: Job, allowance: Allowance) -> None:
+        interface = simulator.interface
+        self.simulator = simulator
+        self.job = job
+        self.steps = 0  # taken so far
+        self.most_steps = allowance.steps
+        self.deadline = allowance.deadline if allowance.deadline < math.inf else None
+        self.restores = job.uses_states  # then it is played in the env that can save and restore states
+        self.is_forced = interface.action_space.is_forced(job.first_actions).tolist()
+        self.signals = SignalReader(job) if job.signals else None
+        self.flatten = interface.observations.flatten
+        self.observed = slice(interface.observations.size)  # the columns of a row of codes, without the time
+        self.masked = interface.masked
 
 
 class Outcome(NamedTuple):
@@ -50,7 +54,10 @@ class Outcome(NamedTuple):
 
 
 class Episode:
-    """Call `advance` until it returns False, and between those calls `take` an action for what is `seen`."""
+    """With an actor that has a policy, `advance` plays it to the end.
+
+    Otherwise `advance` pauses before each step, so that the caller can `take` an action for what is `seen`.
+    """
 
     def __init__(self, rollout: Rollout, number: int, env: Any, actor: Actor) -> None:
         job = rollout.job
@@ -59,7 +66,7 @@ class Episode:
         self.actor = actor
         self._rollout = rollout
         self._limit = int(job.limits[number])
-        self._forced = int(job.first_actions[number]) if rollout.forced[number] else None
+        self.forced = int(job.first_actions[number]) if rollout.is_forced[number] else None  # replaces the next action
         self._start = None if job.starts is None else job.starts[number]
         self._actions: list[int] = []
         self._rewards: list[float] = []
@@ -76,7 +83,7 @@ class Episode:
         self._open_block()
 
     def advance(self) -> bool:
-        """Take every step that native code can choose. True if Python must choose the next, False at the end."""
+        """Returns True when the caller must choose an action, and False at the end."""
         while True:
             try:
                 if self._play_block():
@@ -89,20 +96,23 @@ class Episode:
             self._open_block()
 
     def seen(self) -> tuple[Any, np.ndarray, np.ndarray, float, float]:
-        """The arguments of `Policy.act`."""
+        """The observation, its codes, the mask, the pick and the draw."""
         row = len(self._actions) - self._first
-        noise = self.actor.noise
-        return self._observation, self._block[row], self._mask, noise[PICK, row], noise[DRAW, row]
+        return self._observation, self._block[row], self._mask, self.actor.picks[row], self.actor.draws[row]
 
-    def taken(self, chosen: int) -> int:
-        """The action that the next step takes if the policy chooses this one."""
-        return chosen if self._forced is None else self._forced
-
-    def take(self, chosen: int) -> None:
-        try:
-            self._take(chosen)
-        except Exception as error:
-            self.fail(error)
+    def take(self, action: int) -> None:
+        """Step the env. The caller hands any exception to `fail`."""
+        rollout = self._rollout
+        if rollout.steps + 1 > rollout.most_steps or (rollout.deadline is not None and time.time() > rollout.deadline):
+            raise Unfinished(rollout.steps)
+        if self.forced is not None:
+            action = self.forced
+            self.forced = None
+        self._undecided = False
+        self._actions.append(action)
+        rollout.steps += 1
+        self._observation, reward, self._terminated, self._truncated, self._info = self._step(self.actor.to_env(action))
+        self._rewards.append(reward if type(reward) is float else read_reward(reward))
 
     def fail(self, error: Exception) -> NoReturn:
         """Raise for `error`, saying where it was. An earlier bad value comes first, since it is often the cause."""
@@ -128,7 +138,7 @@ class Episode:
         start = self._start
         seed = reset_seed(int(job.keys[self.number]))
         replayed = 0 if start is None else self.env.cost(start.saved)
-        if rollout.steps + replayed > rollout.allowance.steps:
+        if rollout.steps + replayed > rollout.most_steps:
             raise Unfinished(rollout.steps)
         rollout.steps += replayed
         try:
@@ -160,33 +170,36 @@ class Episode:
     def _play_block(self) -> bool:
         """As `advance`, but False also when the block is full."""
         actor = self.actor
-        while not self._terminated and (row := len(self._actions) - self._first) < len(self._block):
-            is_native = actor.picked[row] >= 0
+        block = self._block
+        while not self._terminated and (row := len(self._actions) - self._first) < len(block):
+            is_native = actor.program_starts[row] >= 0
             if is_native and actor.direct and self._play_directly(row):
                 continue
             if not self._look(row):
                 self._stopped = True
                 break
-            if not is_native:
+            if is_native:
+                action = actor.choose(row)
+            elif actor.policy is not None:
+                action = actor.policy.act(self._observation, block[row], self._mask, actor.picks[row], actor.draws[row])
+            else:
                 return True
-            action = actor.choose(row)
             if action < 0:  # the observation is outside its space, as the block's check will say
                 self._stopped = True
                 break
-            self._take(action)
+            self.take(action)
         return False
 
     def _play_directly(self, first_row: int) -> bool:
         """The fast path: steps that need only one native call and the env's step. Returns whether it took any.
 
-        This loop is all that we add to most envs' steps, so it works on local names and does `_take`'s work itself.
+        This loop is all that we add to most envs' steps, so it works on local names and does `take`'s work itself.
         """
         rollout = self._rollout
-        if self._truncated or self._forced is not None or rollout.job.keep_states:
+        if self._truncated or self.forced is not None or rollout.job.keep_states:
             return False
-        most_steps, deadline = rollout.allowance
-        has_deadline = deadline < math.inf
-        end = int(min(len(self._block), self._limit - self._first, first_row + most_steps - rollout.steps))
+        deadline = rollout.deadline
+        end = int(min(len(self._block), self._limit - self._first, first_row + rollout.most_steps - rollout.steps))
         act_one = self.actor.act_one
         address = self.actor.address
         to_env = self.actor.to_env
@@ -204,7 +217,7 @@ class Episode:
                     break
                 if action < 0:
                     break
-                if has_deadline and time.time() > deadline:
+                if deadline is not None and time.time() > deadline:
                     raise Unfinished(rollout.steps)
                 actions.append(action)
                 rollout.steps += 1
@@ -222,18 +235,16 @@ class Episode:
     def _look(self, row: int) -> bool:
         """Read the latest observation into the block, with its mask. Returns whether an action can follow."""
         rollout = self._rollout
-        interface = rollout.simulator.interface
-        encoding = interface.observations
         # No action is taken at a cut-off, so its observation goes unchecked: it may lie past the end of the env's data.
         self._undecided = not (self._truncated or self._first + row == self._limit)
         try:
-            self._block[row, : encoding.size] = encoding.flatten(self._observation)
+            self._block[row, rollout.observed] = rollout.flatten(self._observation)
         except (TypeError, ValueError, LookupError):
-            self._block[row, : encoding.size] = np.nan
+            self._block[row, rollout.observed] = np.nan
             return False
         if not self._undecided:
             return False
-        if interface.masked or (self._info and "action_mask" in self._info):
+        if rollout.masked or (self._info and "action_mask" in self._info):
             self._read_mask()
         if rollout.job.keep_states:
             self._states.append(Snapshot(self.env.save(), deepcopy(self._observation), self._mask))
@@ -248,19 +259,6 @@ class Episode:
         self.actor.legal[:] = self._mask
         if rollout.job.record:
             self._masks.append(self._mask)
-
-    def _take(self, chosen: int) -> None:
-        rollout = self._rollout
-        most_steps, deadline = rollout.allowance
-        if rollout.steps + 1 > most_steps or (deadline < math.inf and time.time() > deadline):
-            raise Unfinished(rollout.steps)
-        action = self.taken(chosen)
-        self._forced = None
-        self._undecided = False
-        self._actions.append(action)
-        rollout.steps += 1
-        self._observation, reward, self._terminated, self._truncated, self._info = self._step(self.actor.to_env(action))
-        self._rewards.append(reward if type(reward) is float else read_reward(reward))
 
     def _check_block(self) -> None:
         """Raise for the block's earliest observation or reward that cannot be used."""

@@ -16,7 +16,6 @@ from surefoot.policies.rules import ActionError
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace
 from surefoot.simulators.gym.actor import Actor
 from surefoot.simulators.gym.episode import Episode, Outcome, Rollout
-from surefoot.simulators.gym.signals import SignalReader
 from surefoot.spaces.faults import UnusableValue
 
 if TYPE_CHECKING:
@@ -30,9 +29,7 @@ def wants_batches(policy: Policy) -> bool:
 
 
 def play(simulator: "Environment", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-    forced = simulator.interface.action_space.is_forced(job.first_actions).tolist()
-    signals = SignalReader(job) if job.signals else None
-    rollout = Rollout(simulator, job, allowance, job.uses_states, forced, signals)
+    rollout = Rollout(simulator, job, allowance)
     if rollout.restores:
         envs: list[Any] = [simulator.restoring.env]
     elif wants_batches(policy):
@@ -50,12 +47,7 @@ def _one_by_one(rollout: Rollout, env: Any, policy: Policy) -> list[Outcome]:
     outcomes = []
     for number in range(len(rollout.job)):
         episode = Episode(rollout, number, env, actor)
-        while episode.advance():
-            try:
-                action = policy.act(*episode.seen())
-            except Exception as error:
-                episode.fail(error)
-            episode.take(action)
+        episode.advance()
         outcomes.append(episode.outcome())
     return outcomes
 
@@ -83,7 +75,10 @@ def _in_turn(rollout: Rollout, envs: list[Any], policy: Policy) -> list[Outcome]
         episodes = running.copy()
         running.clear()
         for episode, action in zip(episodes, _choose(policy, memories, episodes), strict=True):
-            episode.take(action)
+            try:
+                episode.take(action)
+            except Exception as error:
+                episode.fail(error)
             advance(episode)
 
 
@@ -97,12 +92,14 @@ def _choose(policy: Policy, memories: Memories | None, episodes: list[Episode]) 
         if memories is None:
             return list(policy.choose(view, np.array(picks), np.array(draws)).tolist())
         numbers = np.array([episode.number for episode in episodes])
-        chosen = policy.choose_with(memories.rows(numbers), view, np.array(picks), np.array(draws))
+        actions = policy.choose_with(memories.rows(numbers), view, np.array(picks), np.array(draws))
     except ActionError as error:
         episodes[error.row].fail(error)
-    taken = [episode.taken(action) for episode, action in zip(episodes, chosen.tolist(), strict=True)]
-    memories.observe(numbers, view, np.array(taken))
-    return taken
+    for row, episode in enumerate(episodes):
+        if episode.forced is not None:
+            actions[row] = episode.forced
+    memories.observe(numbers, view, actions)
+    return list(actions.tolist())
 
 
 def _collect(rollout: Rollout, outcomes: list[Outcome]) -> Episodes:
