@@ -122,7 +122,7 @@ def first_greatest(typing: Any, values: Any, count: Any) -> Any:
     """The place of the first greatest of `count` values, or −1. It reads on to the next multiple of 8."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (values, count) = arguments
+        values, count = arguments
         bits = ir.IntType(8)
         number = count.type
 

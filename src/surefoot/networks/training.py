@@ -80,8 +80,8 @@ def _blame(
     entries: Any, form: Any, rows: Any, count: int, layout: Any, share: float, outputs: Any, error: Any, scores: Any
 ) -> None:
     """Fill `error`, laid out like the `outputs` of these rows, with `share` of the loss's gradient."""
-    (starts, places, terms) = entries
-    (width, repeats, units) = layout
+    starts, places, terms = entries
+    width, repeats, units = layout
     stride = padded(width // repeats)
     for place in range(units * stride):
         error[place] = 0
@@ -102,7 +102,7 @@ def _backward(
     network: Any, layers: int, columns: int, units: int, space: Any, values: Any, error: Any, matrix: Any, aids: Any
 ) -> None:
     """Add to the gradient that ends at `matrix`, from the `error` of the output `values`."""
-    (transposed, constants) = aids
+    transposed, constants = aids
     lowest = -math.inf
     for layer in range(layers - 1, -1, -1):
         inputs = int(network[layer])

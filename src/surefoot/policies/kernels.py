@@ -95,9 +95,10 @@ def choose_among(programs: Any, picked: Any, batch: Any, first: int, last: int, 
             continue
         # Each program acts once, for all the rows that picked it.
         for other in range(row, last):
-            same = picked[other] == start
+            theirs = picked[other]  # read once, so that the loop compiles without a branch
+            same = theirs == start
             group[sharing] = other
-            picked[other] = -1 if same else picked[other]
+            picked[other] = -1 if same else theirs
             sharing += same
         if at(programs, start)[0] == NETWORK:
             _by_network(at(programs, start), batch, group, sharing, space)

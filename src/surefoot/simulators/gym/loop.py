@@ -86,7 +86,7 @@ def _choose(policy: Policy, memories: Memories | None, episodes: list[Episode]) 
     """The policy's choice for each of these paused episodes, in one batch."""
     observations, codes, masks, picks, draws = zip(*(episode.seen() for episode in episodes), strict=True)
     view = View(np.array(codes), np.array(masks), observations)
-    for row in np.flatnonzero(policy.interface.observations.invalid(view.codes)):
+    for row in np.flatnonzero(policy.interface.observations.invalid(view.codes)).tolist():
         episodes[row].fail(UnusableValue())
     try:
         if memories is None:
