@@ -29,6 +29,14 @@ def layers(env: Any) -> list[Any]:
     return found
 
 
+def own_attribute(layer: Any, name: str) -> Any:
+    """None if the layer lacks it. `getattr` would go on to the env inside, and reading `__dict__` slows an object."""
+    try:
+        return object.__getattribute__(layer, name)
+    except AttributeError:
+        return None
+
+
 def name_of(env: Any) -> str:
     innermost = layers(env)[-1]
     return getattr(getattr(innermost, "spec", None), "id", type(innermost).__name__)
@@ -169,7 +177,7 @@ def attach(env: Any) -> tuple[gym.Env, Adapter]:
 def detach(env: gym.Env, adapter: Adapter) -> gym.Env:
     """The env without the adapter, so that one which does not need it pays nothing at each step."""
     for layer in layers(env):
-        if getattr(layer, "__dict__", {}).get("env") is adapter:
+        if own_attribute(layer, "env") is adapter:
             layer.env = adapter.env
     return adapter.env if env is adapter else env
 

@@ -19,7 +19,7 @@ from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.gym import loop, stepping
-from surefoot.simulators.gym.adapter import close, layers, name_of
+from surefoot.simulators.gym.adapter import close, layers, name_of, own_attribute
 from surefoot.simulators.gym.factory import redrawn_in_copies
 from surefoot.simulators.gym.opening import open_env
 from surefoot.simulators.gym.pool import EnvPool
@@ -213,5 +213,5 @@ def _rebuild(env: Any, make: Any, interface: Interface) -> Environment:
 
 def _declared_limit(env: gym.Env) -> int | None:
     # By its attribute, which the old gym package's TimeLimit has too.
-    limits = [getattr(layer, "__dict__", {}).get("_max_episode_steps") for layer in layers(env)[:-1]]
+    limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(env)[:-1]]
     return min((int(limit) for limit in limits if limit is not None), default=None)
