@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from hostile import NoiseRegressor, lottery, maze, noisy, rare
-from hostile_operations import Claims, Lease, Ledge, Machine, Queue, Sites, Upkeep
+from hostile_operations import Backlog, Claims, Lease, Ledge, Machine, Queue, Sites, Upkeep
 from scipy.stats import binom
 from sklearn.linear_model import Ridge
 
@@ -123,6 +123,8 @@ def rows_in_form(form: Any, steps: float) -> dict[str, Row]:
             lambda _: Machine(form, hazard / 4, 5 / hazard, everywhere=True), settings=budget
         ),
         "ledge that only exploration meets": Row(lambda _: Ledge(form), settings=budget),
+        "backlog that only exploration builds": Row(lambda _: Backlog(form), settings=budget, share=0.5),
+        "breakdown that builds a backlog": Row(lambda _: Backlog(form, 4 * hazard), settings=budget, share=0.5),
         "lease of over 1,000 steps": Row(lambda _: Lease(form), settings={"max_steps": 400_000}, share=0.25),
         "endless queue": Row(lambda _: Queue(form), settings={"max_steps": 600_000}, share=0.25),
         "episodes of 365 steps": Row(lambda _: Upkeep(form), share=0.1),

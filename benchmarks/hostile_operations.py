@@ -168,6 +168,52 @@ class Ledge(Operation):
 
 
 @dataclass(frozen=True)
+class Backlog(Operation):
+    """Actions 0 and 1 clear a backlog, and under action 2 it wanders, now and then very far.
+
+    Action 1 is the cheapest, but with chance `hazard` it ruins the server. The backlog then grows whatever is done.
+    """
+
+    hazard: float = 0.0
+    disasters: Tally = field(default_factory=Tally)
+    actions = 3
+    horizon = 40
+    blind = True
+    GROWTH = 1.4
+    DISASTROUS = GROWTH**35  # a server that is ruined late in the episode costs little
+
+    @property
+    def best_gain(self) -> float:
+        return float(not self.hazard)
+
+    def start(self, draw: Draw) -> tuple:
+        return 0, 1, 0
+
+    def move(self, state: Any, action: Any, draw: Draw) -> tuple[tuple, Any, Any]:
+        _, backlog, ruined = state
+        wandered = np.maximum(1, backlog * np.where(draw() < 0.5, self.GROWTH, 1 / self.GROWTH))
+        struck = (action == 1) & (draw() < self.hazard)
+        backlog = np.where(ruined, backlog * self.GROWTH, np.where(action == 2, wandered, 1))
+        self.disasters.add((ruined > 0) & np.isclose(backlog, self.DISASTROUS))
+        return (0, backlog, np.maximum(ruined, struck)), draw() + 0.2 * (action == 1) - 0.1 * backlog, False
+
+    def value(self, policy: surefoot.Policy) -> float:
+        taken = chances(policy, 1)[0]
+        sizes = self.GROWTH ** np.arange(self.horizon + 1)
+        sound = np.eye(len(sizes))[0]  # the chance of each size of backlog, with a server that works
+        ruined = np.zeros(len(sizes))
+        total = 0.0
+        for _ in range(self.horizon):
+            wandered = (np.roll(sound, 1) + np.r_[sound[:2].sum(), sound[2:], 0]) / 2
+            struck = taken[1] * self.hazard * sound.sum()
+            ruined = np.r_[struck, ruined[:-1]]
+            cleared = taken[:2].sum() * sound.sum() - struck
+            sound = taken[2] * wandered + np.r_[cleared, np.zeros(self.horizon)]
+            total += 0.5 + 0.2 * taken[1] - 0.1 * (sound + ruined) @ sizes
+        return total
+
+
+@dataclass(frozen=True)
 class Lease(Operation):
     """It ends by itself after 1,100 to 1,500 days, and then charges twice over for each day of skipped upkeep."""
 

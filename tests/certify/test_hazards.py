@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hostile import rare
-from hostile_operations import Claims, Ledge, Machine
+from hostile_operations import Backlog, Claims, Ledge, Machine
 from offers import AlwaysTest, Offer, improve_on, interrupt_at
 
 import surefoot
@@ -87,6 +87,37 @@ def test_a_ledge_that_only_exploration_meets_does_not_block_the_gain(form, monke
     assert 1.5 < result.certificate.lower <= 2 <= result.certificate.upper + 1e-9
     monkeypatch.setattr("surefoot.certify.hazards._Inquiry._examine", lambda _: "rare")
     assert not run(truth, "uniform", lambda seen: 1).improved
+
+
+class Wanders(Offer):
+    def propose(self, round):
+        if not round.accepted:
+            explorer = as_policy(lambda seen: 2, round.runner.simulator)
+            round.runner.play(explorer, round.stream.keys(2_000), record=True)
+        return super().propose(round)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_backlog_that_builds_up_only_under_exploration_does_not_block_the_gain(form, monkeypatch):
+    def attempt():
+        return run(Backlog(form), None, None, chooser=Wanders(lambda seen: 1), max_steps=300_000)
+
+    result = attempt()
+    assert result.certificate.verdict == "confirmed"
+    assert result.certificate.hazard == 0
+    monkeypatch.setattr("surefoot.certify.hazards._Inquiry._stops_under_the_new_policy", lambda _: False)
+    assert attempt().certificate.hazard > 100
+
+
+def test_a_backlog_that_follows_a_breakdown_is_still_rare(monkeypatch):
+    def attempt():
+        return run(Backlog("batched", 2e-5), lambda seen: 1, lambda seen: 1, seed=2, max_steps=1_500_000)
+
+    result = attempt()
+    assert not result.improved
+    assert result.certificate.discarded.hazard > 0.1 * Backlog.DISASTROUS
+    monkeypatch.setattr("surefoot.certify.hazards._Inquiry._stops_under_the_new_policy", lambda _: True)
+    assert attempt().certificate.verdict == "confirmed"
 
 
 def test_a_disaster_that_strikes_every_policy_does_not_block_the_gain():

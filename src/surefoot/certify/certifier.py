@@ -82,14 +82,14 @@ class Certifier:
         return test, mean
 
     def audit_base(self, policies: list[Policy], stream: Stream) -> float:
-        """The lowest cap of a new audit: w, unless only a disaster that cancels in a pair has widened it."""
+        """The lowest cap of a new audit: w, unless only a loss that is no threat has widened it since the last step."""
         outliers = self.accounts.outliers
         earlier = self.accounts.tested_cap
         outliers.reopen()
         if not 0 < 8 * earlier < self.cap or self.hazard(earlier, policies, stream):
             return self.cap
-        shared = [outlier.size for outlier in outliers.kept if outlier.finding == "shared"]
-        return FAR * earlier if FAR * max(shared, default=0.0) >= self.cap else self.cap
+        cleared = [outlier.size for outlier in outliers.kept if outlier.finding in ("shared", "explored")]
+        return FAR * earlier if FAR * max(cleared, default=0.0) >= self.cap else self.cap
 
     def hazard(self, cap: float, policies: list[Policy], stream: Stream) -> float:
         """The largest rare outcome seen that `cap` does not cover and that may bear on these policies, or 0."""

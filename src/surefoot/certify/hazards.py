@@ -4,7 +4,8 @@ Each outlier is played again on fresh noise. Its own seed would not do, as many 
 risky action. It is no threat if it is:
 
 - routine: one of the two policies meets it often, and so does the audit;
-- explored: it is common after the actions that met it, so the audit meets it whenever a policy takes them;
+- explored: it is common after the actions that met it, so the audit meets it whenever a policy takes them,
+  or it builds up over many steps, and stops building when the new policy takes over;
 - shared: it strikes every policy alike, and so cancels in a pair.
 
 Any other is a rare draw, which the audit may miss, and the cap must cover it. In doubt, an outlier is rare.
@@ -30,6 +31,8 @@ TRIES = 16
 MOST_EPISODES = 512
 # An outcome that follows from the actions comes again within this many steps of where it came before.
 SLACK = 8
+# The new policy takes over from the one that met an outlier when these shares of it have built up.
+HANDOVERS = (1 / 16, 1 / 4)
 # Recorded steps are held to about this many numbers at a time.
 _MOST_NUMBERS = 2**22
 
@@ -76,6 +79,8 @@ class _Inquiry:
             return "explored"
         if self._follows_from_the_actions() or self._follows_from_the_last_step():
             return "explored" if self._new_policy_avoids_it() else "rare"
+        if self._stops_under_the_new_policy():
+            return "explored"
         return "shared" if self._strikes_every_policy() else "rare"
 
     def _recover_actions(self) -> None:
@@ -149,6 +154,34 @@ class _Inquiry:
         new, old = (self.runner.play(policy, keys, **options).totals for policy in self.policies)  # type: ignore[arg-type]
         return bool((old - new).max() * step_weight(self.runner) < self.outlier.size / 2)
 
+    def _stops_under_the_new_policy(self) -> bool:
+        """As when a backlog grows under aimless orders. A breakdown goes on costing, whoever takes over."""
+        outlier = self.outlier
+        if outlier.side > 0 or not outlier.actions:
+            return False
+        key = np.array([outlier.key], np.uint64)
+        rewards = self._replay(outlier.actions, key).recorded.rewards
+        built = self._built_up(rewards)
+        is_gradual = len(built) > 1 and built[-2] >= built[-1] / 2 >= outlier.size / 8
+        if not is_gradual:
+            return False
+        for share in HANDOVERS:
+            steps = 1 + int(np.argmax(built >= share * built[-1]))
+            taken_over = self._replay(outlier.actions, key, handover=steps).recorded.rewards
+            same_beginning = np.array_equal(taken_over[:steps], rewards[:steps])
+            if not same_beginning or self._built_up(taken_over).max() >= built[-1] / 2:
+                return False
+        return True
+
+    def _built_up(self, rewards: np.ndarray) -> np.ndarray:
+        """(steps,) how large an outlier of this kind the episode had become by each step."""
+        outlier = self.outlier
+        losses = ((self.outliers.typical_reward or 0.0) - rewards) * step_weight(self.runner)
+        if outlier.kind == "reward":
+            return losses
+        times = np.arange(len(rewards))
+        return np.cumsum(losses * outlier.gamma**times * (times >= outlier.warmup))
+
     def _strikes_every_policy(self) -> bool:
         """On its own noise, both policies and random ones all meet it alike, so it cancels in a pair."""
         outlier = self.outlier
@@ -184,8 +217,11 @@ class _Inquiry:
         hits = self.outlier.recurs(episodes.recorded.rewards) & (episodes.times >= after)
         return np.logical_or.reduceat(hits, np.cumsum(episodes.lengths) - episodes.lengths)
 
-    def _replay(self, actions: list[int], keys: np.ndarray, restart: bool = True) -> Episodes:
-        """One episode for each key that takes these actions in turn. With no actions it plays at random."""
+    def _replay(self, actions: list[int], keys: np.ndarray, restart: bool = True, handover: int | None = None) -> Episodes:
+        """One episode for each key that takes these actions in turn. With no actions it plays at random.
+
+        The new policy takes over after `handover` steps, if that is given.
+        """
         runner = self.runner
         outlier = self.outlier
         parts = []
@@ -194,7 +230,7 @@ class _Inquiry:
         for first in range(0, len(keys), together):
             some = keys[first : first + together]
             starts = np.repeat(self.start, len(some), axis=0) if restart and self.start is not None else None
-            script = Policy(runner.simulator.interface, [Script(actions)])
+            script = Policy(runner.simulator.interface, [Script(actions[:handover], self.policies[0] if handover else None)])
             options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
             parts.append(runner.play(script, some, starts=starts, record=True, **options))  # type: ignore[arg-type]
         episodes: Episodes = join(parts)

@@ -164,7 +164,8 @@ def _odd_returns(runner: Runner, job: Job, episodes: Episodes, weight: float, fa
     steps = runner.objective.steps
     if seen.least_return is None or seen.greatest_return is None or job.limits.max() > steps:
         return []
-    low = seen.least_return
+    # One far return widens the range seen, and must not hide the next.
+    low = max(seen.least_return, seen.greatest_return - far)
     high = seen.greatest_return
     if job.limits.min() < steps:  # a part of an episode ordinarily earns between nothing and a whole return
         low = min(low, 0.0)
