@@ -5,6 +5,10 @@ each labels fresh states and refits the network, whose ranking picks the next st
 as in sequential halving, but on the evidence of all states, and no label is biased by its own luck. The network is
 trained to raise the policy advantage itself, so its effort goes to the close calls rather than to how bad the bad
 actions are.
+
+A round ends with a trial of the candidate. One that does no worse becomes the lead, whose advantages the next round
+labels, so gains too small to prove can add up. After one that does no better the lookahead is checked, and after one
+that does worse the next round also labels the states that it strays into.
 """
 
 from copy import deepcopy
@@ -14,7 +18,15 @@ from functools import partial
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.labels import Labels, branched_advantage, by_branching, find_lookahead, most_states
+from surefoot.algorithms.labels import (
+    LONGEST_LOOKAHEAD,
+    Labels,
+    branched_advantage,
+    by_branching,
+    find_lookahead,
+    most_states,
+)
+from surefoot.algorithms.trials import is_short_sighted, paired_gain
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
@@ -28,7 +40,7 @@ class Stage:
     """The labels of one halving stage."""
 
     labels: Labels
-    accepted: int  # the run's accepted steps by then, which says whose advantages these are; 0 is the baseline
+    accepted: int  # the steps that led to the policy whose advantages these are; 0 is the baseline
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,9 @@ class BranchingState:
     scorer: Network | None = None
     doublings: int = 0  # of the last round's data
     accepted: int = 0  # the run's accepted steps, as of the last round
+    lead: Network | None = None  # the latest candidate to do no worse than the one before, since the last step
+    least_lookahead: int = 0  # a shorter one has misled it
+    strays: bool = False  # whether the last candidate clearly did worse
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,8 @@ class Branching:
     round_work: float = 4.0  # times the pace's `work_steps`
     most_doublings: int = 5
     steps_per_estimate: int = 20  # steps of labelling for each one spent on estimating 𝔸
+    steps_per_trial: int = 10  # the same, for trying the candidate
+    lengthening: int = 4  # of a lookahead that has misled it
     # The entropy bonus, as a share of a typical advantage. With much less, a wrong favourite cannot be unlearned.
     temperature: float = 0.3
     # One function of each action's features has no such favourites, and too few weights to fit more than close calls.
@@ -69,20 +86,38 @@ class Branching:
             raise SurefootError(
                 f"Branching must restore states, and no way to do so in {runner.simulator.name} is faithful."
             )
+        # Each gain is harder to see than the last, so the data double after a round without one, and never shrink.
+        doublings = round.stalls if state.scorer is None else state.doublings + (state.accepted == round.accepted)
+        round = replace(round, doublings=min(doublings, self.most_doublings))
+        lead = state.lead if state.accepted == round.accepted else None
+        state = replace(state, lead=lead, doublings=round.doublings, accepted=round.accepted)
+        led = round
+        if lead is not None:
+            led = replace(round, policy=learning.as_neural(round, lead), accepted=round.accepted + 1)
+        steps = self.round_work * runner.pace(led.policy).work_steps * round.effort
+
+        scorer, stages, horizon = self._learn(state, led, steps)
+        state = replace(state, scorer=scorer, stages=stages)
+        candidate = learning.as_neural(round, scorer) if scorer.updates else round.policy
+        advantage = branched_advantage(round, candidate, horizon, steps / self.steps_per_estimate)
+        if scorer.updates:
+            state = self._after_trial(state, led, scorer, horizon, steps)
+        return state, Proposal(candidate, advantage, "branching")
+
+    def timeless(self, state: BranchingState) -> BranchingState:
+        """The labels, which stay nearly true, and what is known of the lookahead."""
+        return BranchingState(state.stages, least_lookahead=state.least_lookahead)
+
+    def _learn(self, state: BranchingState, round: Round, steps: float) -> tuple[Network, tuple[Stage, ...], int]:
+        """The halving stages of one round. Gives the fitted scorer, the labels worth keeping and their lookahead."""
         if state.scorer is None:
             scorer = learning.new_scorer(round, narrow=True)
-            doublings = round.stalls
             stage_sizes = self._stage_sizes(round.policy.interface.action_space.outputs)
         else:
             scorer = deepcopy(state.scorer)
-            # Each gain is harder to see than the last, so the data double after a round without one, and never shrink.
-            doublings = state.doublings + (state.accepted == round.accepted)
             stage_sizes = self._stage_sizes(self.favourites)
-        round = replace(round, doublings=min(doublings, self.most_doublings))
         horizon, noisy = find_lookahead(round, partial(self._contenders, round, scorer, self.favourites))
-        if noisy:
-            horizon = max(horizon, self.least_noisy_lookahead)
-        steps = self.round_work * runner.pace(round.policy).work_steps * round.effort
+        horizon = max(horizon, state.least_lookahead, self.least_noisy_lookahead if noisy else 0)
 
         stages = state.stages
         for done, size in enumerate(stage_sizes):
@@ -90,18 +125,28 @@ class Branching:
             stage_steps = min(steps / 2, round.affordable_steps() / left)
             repeats = stage_steps / (horizon * size * most_states(round) / 2) if noisy else 1
             repeats = int(np.clip(repeats, 1, self.most_repeats))
-            labels = by_branching(round, stage_steps, horizon, repeats, partial(self._contenders, round, scorer, size))
+            guide = learning.as_neural(round, scorer) if state.strays else None
+            contenders = partial(self._contenders, round, scorer, size)
+            labels = by_branching(round, stage_steps, horizon, repeats, contenders, guide)
             stages = _worth_keeping((*stages, Stage(labels, round.accepted)), round.accepted)
             self._fit(round, scorer, join([stage.labels for stage in stages]), last=left == 1)
+        return scorer, stages, horizon
 
-        candidate = learning.as_neural(round, scorer) if scorer.updates else round.policy
-        advantage = branched_advantage(round, candidate, horizon, steps / self.steps_per_estimate)
-        state = BranchingState(stages, scorer, round.doublings, round.accepted)
-        return state, Proposal(candidate, advantage, "branching")
-
-    def timeless(self, state: BranchingState) -> BranchingState:
-        """The labels, which stay nearly true."""
-        return BranchingState(state.stages)
+    def _after_trial(
+        self, state: BranchingState, round: Round, scorer: Network, horizon: int, steps: float
+    ) -> BranchingState:
+        """Try the scorer against the policy that it has learned from, and settle how the next round goes on."""
+        gain = paired_gain(round, learning.as_neural(round, scorer), steps / self.steps_per_trial)
+        if gain is None:
+            return state
+        lead = scorer.frozen() if gain.mean >= -gain.error else state.lead
+        state = replace(state, lead=lead, strays=gain.clear_sign < 0)
+        if gain.clear_sign > 0:
+            return state
+        longer = min(self.lengthening * horizon, round.runner.objective.steps, LONGEST_LOOKAHEAD)
+        if longer > horizon and is_short_sighted(round, scorer, horizon, longer, steps / 2):
+            return replace(state, least_lookahead=longer, stages=())
+        return state
 
     def _stage_sizes(self, contenders: int) -> list[int]:
         """How many actions stay in each stage of a round. The last two stages have only the favourites."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -36,6 +36,9 @@ OPENINGS_IF_ENDINGS_ARE_RARE = ((8, Fraction(7, 24)), (32, Fraction(7, 24)), (12
 # Neighbours in an episode say much the same, so about this many steps are played for each state that is kept.
 STEPS_A_STATE = 3
 OPENING_STEPS_A_STATE = 4
+# This share of the states come from walks of a candidate, which last this many steps.
+FOLLOWED_SHARE = 0.5
+FOLLOWED_STEPS = 32
 
 # From visits to (visits, actions) flags for the actions worth trying.
 Contenders = Callable[[Visits], np.ndarray]
@@ -76,6 +79,33 @@ def visit(round: Round, count: int) -> Visits:
     return visits
 
 
+def follow(round: Round, visits: Visits, guide: Policy) -> Visits:
+    """The visits, with some replaced by states that `guide` goes on to reach from them.
+
+    A candidate that has learned only from the held policy's states is right on those, and may be wild on its own.
+    """
+    count = int(len(visits) * FOLLOWED_SHARE)
+    if not count:
+        return visits
+    runner = round.runner
+    generator = round.stream.generator()
+    visits = visits[generator.permutation(len(visits))]
+    origins = visits[: math.ceil(STEPS_A_STATE * count / FOLLOWED_STEPS)]
+    walks = runner.play(
+        guide,
+        round.stream.keys(len(origins)),
+        starts=origins.states,
+        limits=np.minimum(origins.time_left, FOLLOWED_STEPS),
+        time_left=origins.time_left,
+        keep_states=True,
+    )
+    reached = draw_visits(runner, walks, count, generator, origins.time_left)
+    # An advantage is measured against the held policy's action, whoever led to the state.
+    held_actions = round.policy.choose(reached.view, *generator.random((2, count)))
+    followed: Visits = join([visits[count:], replace(reached, actions=held_actions)])
+    return followed
+
+
 def _openings(round: Round) -> tuple[tuple[int, Fraction], ...]:
     if round.runner.objective.kind == "discounted":  # the discount already favours early steps
         return ()
@@ -114,7 +144,12 @@ def most_states(round: Round) -> int:
 
 
 def by_branching(
-    round: Round, steps: float, horizon: int, repeats: int, contenders: Contenders | None = None
+    round: Round,
+    steps: float,
+    horizon: int,
+    repeats: int,
+    contenders: Contenders | None = None,
+    guide: Policy | None = None,
 ) -> Labels:
     """About `steps` of rollouts, each action of `contenders` (by default every legal one) on the same noise."""
     runner = round.runner
@@ -131,6 +166,8 @@ def by_branching(
         began = runner.budget.steps
         room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
         visits = visit(round, int(np.clip(room / cost, 1, min(most - states, at_once) if parts else FIRST_STATES)))
+        if guide is not None:
+            visits = follow(round, visits, guide)
         tried = visits.masks if contenders is None else contenders(visits) | _taken(visits)
         # A lone action has nothing to be compared with.
         tried = tried & (tried.sum(axis=1, keepdims=True) > 1)

@@ -217,7 +217,9 @@ class _Inquiry:
         hits = self.outlier.recurs(episodes.recorded.rewards) & (episodes.times >= after)
         return np.logical_or.reduceat(hits, np.cumsum(episodes.lengths) - episodes.lengths)
 
-    def _replay(self, actions: list[int], keys: np.ndarray, restart: bool = True, handover: int | None = None) -> Episodes:
+    def _replay(
+        self, actions: list[int], keys: np.ndarray, restart: bool = True, handover: int | None = None
+    ) -> Episodes:
         """One episode for each key that takes these actions in turn. With no actions it plays at random.
 
         The new policy takes over after `handover` steps, if that is given.
@@ -230,7 +232,9 @@ class _Inquiry:
         for first in range(0, len(keys), together):
             some = keys[first : first + together]
             starts = np.repeat(self.start, len(some), axis=0) if restart and self.start is not None else None
-            script = Policy(runner.simulator.interface, [Script(actions[:handover], self.policies[0] if handover else None)])
+            script = Policy(
+                runner.simulator.interface, [Script(actions[:handover], self.policies[0] if handover else None)]
+            )
             options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
             parts.append(runner.play(script, some, starts=starts, record=True, **options))  # type: ignore[arg-type]
         episodes: Episodes = join(parts)

@@ -73,15 +73,18 @@ class Visits:
         return View(self.codes, self.masks)
 
 
-def draw_visits(runner: Runner, episodes: Episodes, count: int, generator: np.random.Generator) -> Visits:
-    """`count` of the states that `episodes` kept, weighted by their discount."""
+def draw_visits(
+    runner: Runner, episodes: Episodes, count: int, generator: np.random.Generator, time_left: np.ndarray | None = None
+) -> Visits:
+    """`count` of the states that `episodes` kept, weighted by their discount. `time_left` is what each began with."""
     trace = episodes.recorded
     times = episodes.times
     objective = runner.objective
     assert trace.states is not None
     rows = spread_picks(objective.gamma**times, count, generator)
-    time_left = objective.steps - times[rows] * (objective.kind == "total")
-    return Visits(trace.states[rows], trace.codes[rows], trace.masks[rows], trace.actions[rows], time_left)
+    at_start = objective.steps if time_left is None else np.repeat(time_left, episodes.lengths)[rows]
+    left = at_start - times[rows] * (objective.kind == "total")
+    return Visits(trace.states[rows], trace.codes[rows], trace.masks[rows], trace.actions[rows], left)
 
 
 def branch_returns(

@@ -8,7 +8,7 @@ from surefoot.spaces.actions import action_flags
 
 
 class Script(Component):
-    """Takes its actions in turn, and a random one where the next is illegal. After the last it follows `then`, if any."""
+    """Takes its actions in turn, and a random one where the next is illegal. After the last, `then` takes over."""
 
     is_local = True
 

@@ -1,0 +1,97 @@
+"""Branching finds out why a candidate failed, and goes on from one that did not."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rounds import a_round
+
+import surefoot
+from surefoot.algorithms import learning
+from surefoot.algorithms.branching import Branching
+from surefoot.algorithms.labels import follow, visit
+from surefoot.algorithms.trials import is_short_sighted, paired_gain
+from surefoot.policies.adapting import as_policy
+
+DELAY = 6
+
+
+def loan(repayment):
+    """Action 1 earns 1 now and costs `repayment` some steps later, under noise that each action draws anew."""
+
+    def step(states, actions, noise):
+        luck = np.where(states[:, 2], noise.normal(), noise.normal())
+        return np.column_stack([states[:, 1:], actions]), actions - repayment * states[:, 0] + luck, False
+
+    return surefoot.BatchedSimulator(
+        start=lambda noise: np.zeros((len(noise), DELAY)),
+        step=step,
+        heuristic=lambda seen: np.zeros(len(seen), int),
+        actions=2,
+        objective=surefoot.Objective.average(60, warmup=DELAY),
+    )
+
+
+def corridor():
+    """Action 1 moves right, at a price until place 2 and for a wage from there on. Action 0 goes back to the start."""
+
+    def step(states, actions, noise):
+        wage = np.where(states[:, 0] >= 2, 1.0, -0.1)
+        return np.minimum(states + 1, 5) * actions[:, None], actions * wage, False
+
+    return surefoot.BatchedSimulator(
+        start=lambda noise: np.zeros((len(noise), 1)),
+        step=step,
+        heuristic=lambda seen: np.zeros(len(seen), int),
+        actions=2,
+        objective=surefoot.Objective.total(20),
+    )
+
+
+@pytest.mark.parametrize(("repayment", "misled"), [(2.0, True), (0.0, False)])
+def test_a_lookahead_is_short_sighted_only_if_it_misses_a_later_cost(repayment, misled):
+    with a_round(loan(repayment)) as round:
+        borrower = learning.new_scorer(round)
+        borrower.layers()[-1][1][1] = 1
+        assert is_short_sighted(round, borrower, DELAY - 2, 2 * DELAY, 200_000) == misled
+
+
+@pytest.mark.parametrize("repayment", [0.5, 2.0])
+def test_a_trial_estimates_the_true_gain_within_its_steps(repayment):
+    with a_round(loan(repayment)) as round:
+        began = round.runner.budget.steps
+        gain = paired_gain(round, as_policy(lambda seen: 1, round.runner.simulator), 50_000)
+        assert round.runner.budget.steps - began <= 50_000
+    assert gain.mean == pytest.approx(1 - repayment, abs=4 * gain.error)
+    assert gain.clear_sign == np.sign(1 - repayment)
+
+
+def test_followed_states_are_the_guides_and_their_actions_the_held_policys():
+    with a_round(corridor()) as round:
+        own = visit(round, 200)
+        followed = follow(round, own, as_policy(lambda seen: 1, round.runner.simulator))
+    assert not own.codes.any()
+    assert len(followed) == len(own)
+    assert set(followed.codes[:, 0]) == set(range(6))
+    assert not followed.actions.any()
+    assert (followed.time_left >= 1).all()
+    assert (followed.time_left <= 20 - followed.codes[:, 0]).all()
+
+
+def test_rounds_with_no_accepted_step_still_carry_policy_iteration_on():
+    """Each greedy step shows the gain one place earlier, and only the last of them changes any episode's return."""
+
+    class Anywhere:
+        def draw(self, simulator, count, stream):
+            return stream.generator().integers(6, size=(count, 1)).astype(float)
+
+    def first_action(forget):
+        learner = Branching(round_work=0.1, most_updates=200, most_doublings=0)
+        with a_round(corridor(), restarts=Anywhere()) as round:
+            state = learner.init(round)
+            for _ in range(5):
+                state, proposal = learner.update(replace(state, lead=None) if forget else state, round)
+        return proposal.policy([0.0])
+
+    assert first_action(forget=False) == 1
+    assert first_action(forget=True) == 0
