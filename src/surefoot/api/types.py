@@ -43,6 +43,13 @@ class Regressor(Predictor, Protocol):
     def fit(self, inputs: Any, targets: Any, /) -> Any: ...
 
 
+class DataFrame(Protocol):
+    """That of pandas, or a table that speaks Arrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
 class DaskClient(Protocol):
     def scatter(self, data: Any, /) -> Any: ...
 
@@ -72,3 +79,5 @@ RestartsLike: TypeAlias = (
 # A count, or a cluster: its client, or its scheduler's address.
 Workers: TypeAlias = int | str | DaskClient
 PathLike: TypeAlias = str | os.PathLike[str]
+# A path is that of a CSV, xlsx or Parquet file.
+TableSource: TypeAlias = PathLike | DataFrame

@@ -17,16 +17,17 @@ from surefoot.objective import DEFAULT_HORIZON, Objective
 from surefoot.seeding import Stream
 
 if TYPE_CHECKING:
+    from surefoot.api.types import Regressor, TableSource
     from surefoot.sheets.headers import ColumnNames
 
 LEAST_STEPS = 20
 
 
 def learn_model(
-    logs: Any,
+    logs: "Transitions | TableSource",
     *,
     columns: "ColumnNames | None" = None,
-    regressor: Any = None,
+    regressor: "Regressor | None" = None,
     objective: Objective | None = None,
     seed: int = 0,
 ) -> Model:

@@ -15,6 +15,7 @@ from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
 
 if TYPE_CHECKING:
+    from surefoot.api.types import TableSource
     from surefoot.sheets.headers import ColumnNames
 
 _ARRAYS = ("codes", "actions", "rewards", "next_codes", "ended", "first", "masks")
@@ -62,7 +63,7 @@ class Transitions:
     @classmethod
     def from_csv(
         cls,
-        path: Any,
+        path: "TableSource",
         *,
         columns: "ColumnNames | None" = None,
         observation_space: Space | None = None,

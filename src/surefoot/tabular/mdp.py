@@ -17,6 +17,7 @@ from surefoot.tabular.from_transitions import read_transitions
 from surefoot.tabular.table import Labels, Names, Table
 
 if TYPE_CHECKING:
+    from surefoot.api.types import TableSource
     from surefoot.sheets.headers import ColumnNames
 
 
@@ -98,7 +99,9 @@ class MDP:
         return cls._of(table, gamma, own_start if start is None else start)
 
     @classmethod
-    def from_csv(cls, path: Any, *, gamma: float, start: Any = None, columns: "ColumnNames | None" = None) -> Self:
+    def from_csv(
+        cls, path: "TableSource", *, gamma: float, start: Any = None, columns: "ColumnNames | None" = None
+    ) -> Self:
         """From a CSV, xlsx or Parquet file, or a DataFrame, with a row for each transition.
 
         Its columns are state, action, next_state, probability, reward and, optionally, ended. `columns` gives other
