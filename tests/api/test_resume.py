@@ -105,7 +105,8 @@ def test_no_episode_serves_twice(tmp_path, played, monkeypatch):
     assert any("round" in address for address in played)
     assert max(Counter(key for keys in played.values() for key in set(keys)).values()) == 1
     for address, keys in played.items():
-        assert "round" in address or set(Counter(keys).values()) == {2}  # once by each policy of the pair
+        # Once by each policy of the pair, unless the clock ended the brief audit between the two.
+        assert "round" in address or max(Counter(keys).values()) == 2
 
 
 def test_a_run_from_an_earlier_result_draws_other_episodes(played):

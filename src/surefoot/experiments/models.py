@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from surefoot.algorithms.learner import LearnerChooser
 from surefoot.algorithms.model_based import ModelBased
 from surefoot.algorithms.scout import Scout
 from surefoot.api.improve import improve
@@ -45,7 +46,7 @@ class _Metered:
 
 def measure(problem: Any, target: float, chooser: str, seed: int, max_steps: int | None, episodes: int) -> Cost:
     """One run from real starts alone, until it reaches the target."""
-    metered = _Metered(CHOOSERS[chooser]())
+    metered = _Metered(LearnerChooser(CHOOSERS[chooser]()))
     result = improve(
         problem, chooser=metered, restarts="start", target=target, max_steps=max_steps, seed=seed, workers=1
     )
