@@ -11,6 +11,7 @@ from offers import AlwaysTest, Offer, improve_on, interrupt_at
 import surefoot
 from surefoot.certify.certifier import Certifier
 from surefoot.policies.adapting import as_policy
+from surefoot.reports.verdict import verdict
 
 FORMS = ["gymnasium", "batched"]
 
@@ -118,6 +119,12 @@ def test_a_backlog_that_follows_a_breakdown_is_still_rare(monkeypatch):
     assert result.certificate.discarded.hazard > 0.1 * Backlog.DISASTROUS
     monkeypatch.setattr("surefoot.certify.hazards._Inquiry._stops_under_the_new_policy", lambda _: True)
     assert attempt().certificate.verdict == "confirmed"
+
+
+def test_the_report_says_that_a_hazard_is_why_a_gain_is_not_confirmed():
+    truth = Machine("batched", 3e-5, 500_000)
+    result = run(truth, never_services, services_late, False, seed=1, max_steps=400_000)
+    assert "because the run met a rare outcome of about 500," in verdict(result).detail
 
 
 def test_a_disaster_that_strikes_every_policy_does_not_block_the_gain():

@@ -57,7 +57,7 @@ def verdict(result: Result) -> Verdict:
             sentence = "The baseline stays: the final audit did not bear out the new policy, so it was discarded."
             return Verdict("bad", sentence, "No", detail)
         sentence = "The baseline stays for now: the final audit could not confirm that the new policy beats it."
-        return Verdict("unsure", sentence, "Not confirmed", f"{detail} Resuming the run carries the audit on.")
+        return Verdict("unsure", sentence, "Not confirmed", f"{detail} {_obstacle(certificate.discarded)}")
     if certificate.withheld:
         sentence = "The baseline stays for now: the new policy has had no final audit."
         return Verdict("unsure", sentence, "Not audited", "Resuming the run can complete the audit.")
@@ -123,6 +123,15 @@ def assumptions(result: Result) -> list[str]:
     if any(step.test is None for step in result.steps):
         lines.append("Steps were taken without a test, so none of them is certified.")
     return [*lines, *map(_sentence, certificate.notes)]
+
+
+def _obstacle(audit: Certificate) -> str:
+    """What stands between an audit and a confirmed gain."""
+    if audit.long_run is not None and not audit.long_run.holds:
+        return str(audit.long_run)
+    if audit.hazard:
+        return f"The interval is this wide because the run met a rare outcome of about {number(audit.hazard, 3)}."
+    return "Resuming the run carries the audit on."
 
 
 def _findings(audit: Certificate) -> str:
