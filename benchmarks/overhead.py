@@ -136,10 +136,11 @@ def beside_matrix_multiply() -> None:
 
 def numpy_lost_sales(problem: LostSales, network: Network, episodes: int, batch: int) -> None:
     generator, (*hidden, (last, last_bias)) = np.random.default_rng(0), network.layers()
+    centre = network.centre.astype(np.float32)
     for _ in range(episodes // batch):
         states, costs = np.zeros((batch, problem.lead_time), np.float32), np.zeros(batch)
         for _ in range(problem.objective.steps):
-            values = (states - network.centre) * network.scale
+            values = (states - centre) * network.scale
             for matrix, bias in hidden:
                 values = np.maximum(values @ matrix + bias, 0)
             orders = (values @ last + last_bias).argmax(axis=1)
