@@ -6,6 +6,7 @@ from surefoot.cpi.parts import Round
 from surefoot.networks.losses import imitation
 from surefoot.networks.network import LossGradient, Network
 from surefoot.policies import scorers
+from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
@@ -107,7 +108,7 @@ def states_to_imitate(round: Round, policy: Policy) -> View:
 
 
 def soften(policy: Policy, share: float) -> Policy:
-    return policy.mix(Policy(policy.interface, [Uniform()]), share)
+    return policy.mix(uniform_policy(policy.interface), share)
 
 
 def as_neural(round: Round, network: Network, soft: bool = False) -> Policy:

@@ -135,7 +135,7 @@ class _Inquiry:
     def _was_avoidable(self) -> bool:
         """If no other last action avoids it, the bad luck came earlier, and the last step only paid for it."""
         *earlier, last = self.outlier.actions
-        key = np.array([self.outlier.key], np.uint64)
+        key = self.outlier.own_keys
         order = self.stream.generator().permutation(self.runner.simulator.interface.actions.count)
         for other in order[order != last][:4].tolist():
             trace = self._replay([*earlier, other], key).recorded
@@ -159,7 +159,7 @@ class _Inquiry:
         outlier = self.outlier
         if outlier.side > 0 or not outlier.actions:
             return False
-        key = np.array([outlier.key], np.uint64)
+        key = outlier.own_keys
         rewards = self._replay(outlier.actions, key).recorded.rewards
         built = self._built_up(rewards)
         is_gradual = len(built) > 1 and built[-2] >= built[-1] / 2 >= outlier.size / 8
@@ -188,7 +188,7 @@ class _Inquiry:
         runner = self.runner
         if outlier.kind != "reward" or not outlier.actions or len(self.policies) == 1:
             return False
-        key = np.array([outlier.key], np.uint64)
+        key = outlier.own_keys
         new, old = (runner.play(policy, key, gamma=1.0, record=True) for policy in self.policies)
         if not (self._met(new)[0] and self._met(old)[0]):
             return False

@@ -44,6 +44,11 @@ class Outlier:
     def group(self) -> tuple[Kind, int, int]:
         return self.kind, self.side, _octave(self.size)
 
+    @property
+    def own_keys(self) -> np.ndarray:
+        """The keys of a job that plays one episode on this outlier's own noise."""
+        return np.array([self.key], np.uint64)
+
     def recurs(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self.side * (values - self.threshold) >= 0)
 

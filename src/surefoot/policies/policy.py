@@ -99,6 +99,11 @@ class Policy:
         return any(component.is_local for component in self.components)
 
     @property
+    def wants_batches(self) -> bool:
+        """Whether asking about many states at once is much cheaper than asking about each."""
+        return any(component.wants_batches for component in self.components)
+
+    @property
     def is_deterministic(self) -> bool:
         """Whether it is one network or table that gives one action, whatever the observation and the mask."""
         return len(self.components) == 1 and self.components[0].is_deterministic(self.interface)

@@ -13,6 +13,7 @@ import numpy as np
 from surefoot.errors import SurefootError
 from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
+from surefoot.problems.starts import start_empty
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 IDLE = 0
@@ -57,7 +58,7 @@ class CrissCross(CompiledSimulator):
         warmup = 100 * math.ceil(3 * relaxation_steps / 100)
         super().__init__(
             step=_step,
-            start=_start_empty,
+            start=start_empty,
             sample_state=_sample_state,
             mask=mask_empty_classes,
             heuristic=class_1_first,
@@ -105,11 +106,6 @@ def _step(state: Any, action: int, noise: Any, parameters: Any) -> tuple[float, 
     draw = noise.random()
     event = int(draw >= parameters[0]) + int(draw >= parameters[1]) + int(draw >= parameters[2])
     return apply_event(state, action, event, parameters), False
-
-
-@cached_njit(nogil=True)
-def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
-    pass
 
 
 @cached_njit(nogil=True)

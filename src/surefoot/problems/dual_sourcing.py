@@ -10,6 +10,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
+from surefoot.problems.starts import start_empty
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 OBJECTIVE = Objective.average(500, warmup=100, costs=True)
@@ -42,7 +43,7 @@ class DualSourcing(CompiledSimulator):
         self.premium = float(premium)
         super().__init__(
             step=_step,
-            start=_start_empty,
+            start=start_empty,
             sample_state=_sample_state,
             heuristic=base_surge,
             state_size=self.lead_time,
@@ -78,11 +79,6 @@ def base_surge(observation: Any, parameters: Any) -> float:
 def _step(state: Any, action: int, noise: Any, parameters: Any) -> tuple[float, bool]:
     demand = int(noise.random() * (MAX_DEMAND + 1))
     return apply_demand(state, action, demand, parameters), False
-
-
-@cached_njit(nogil=True)
-def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
-    pass
 
 
 @cached_njit(nogil=True)

@@ -14,6 +14,7 @@ import numpy as np
 from surefoot.errors import SurefootError
 from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
+from surefoot.problems.starts import start_empty
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 OBJECTIVE = Objective.average(500, warmup=100, costs=True)
@@ -70,7 +71,7 @@ class LostSales(CompiledSimulator):
             raise SurefootError(f"max_order must be at least the base-stock level, {self.base_stock_level}.")
         super().__init__(
             step=_step,
-            start=_start_empty,
+            start=start_empty,
             sample_state=_sample_state,
             heuristic=_base_stock,
             state_size=self.lead_time,
@@ -111,11 +112,6 @@ def _period(state: Any, order: float, draw: float, parameters: Any) -> float:
     state[-1] = order
     state[0] += left
     return left + parameters[_PENALTY] * lost
-
-
-@cached_njit(nogil=True)
-def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
-    pass
 
 
 @cached_njit(nogil=True)

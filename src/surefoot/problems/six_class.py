@@ -12,6 +12,7 @@ from typing import Any
 from surefoot.errors import SurefootError
 from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
+from surefoot.problems.starts import start_empty
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 
 ARRIVAL_RATE = 9 / 140
@@ -50,7 +51,7 @@ class SixClassNetwork(CompiledSimulator):
         warmup = 2_500 * self.stations**2
         super().__init__(
             step=_step,
-            start=_start_empty,
+            start=start_empty,
             sample_state=_sample_state,
             mask=_mask,
             heuristic=_highest_class_first,
@@ -121,11 +122,6 @@ def _highest_class_first(observation: Any, parameters: Any) -> float:
             choice -= 1
         action = 3 * action + choice
     return action
-
-
-@cached_njit(nogil=True)
-def _start_empty(state: Any, noise: Any, parameters: Any) -> None:
-    pass
 
 
 @cached_njit(nogil=True)

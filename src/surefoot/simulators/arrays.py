@@ -8,10 +8,10 @@ import numpy as np
 
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
+from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
-from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.batched import loop
 from surefoot.simulators.episodes import Allowance, Episodes, Job
@@ -109,7 +109,7 @@ class ArraySimulator(ABC):
         return None if self.heuristic is None else Policy(self.interface, [Heuristic(self.interface, self, None)])
 
     def default_policy(self) -> Policy:
-        return self.heuristic_policy() or Policy(self.interface, [Uniform()])
+        return self.heuristic_policy() or uniform_policy(self.interface)
 
     def confine(self, candidate: Policy) -> Policy:
         return candidate

@@ -123,8 +123,7 @@ class CompiledSimulator(ArraySimulator):
     def pace(self, *policies: Policy) -> Pace:
         if all(map(self._runs_natively, policies)):
             return NATIVE
-        batches = any(component.wants_batches for policy in policies for component in policy.components)
-        return BATCHED if batches else _UNDER_PYTHON
+        return BATCHED if any(policy.wants_batches for policy in policies) else _UNDER_PYTHON
 
     def prepare(self, policy: Policy, job: Job) -> None:
         if self._runs_natively(policy):

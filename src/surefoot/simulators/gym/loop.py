@@ -24,15 +24,11 @@ if TYPE_CHECKING:
 LANES = 32
 
 
-def wants_batches(policy: Policy) -> bool:
-    return any(component.wants_batches for component in policy.components)
-
-
 def play(simulator: "Environment", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
     rollout = Rollout(simulator, job, allowance)
     if rollout.restores:
         envs: list[Any] = [simulator.restoring.env]
-    elif wants_batches(policy):
+    elif policy.wants_batches:
         envs = simulator.lanes(min(LANES, len(job)))
     else:
         envs = [simulator.env]

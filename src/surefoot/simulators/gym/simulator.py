@@ -12,10 +12,10 @@ import numpy as np
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.introspection.variables import Variable
 from surefoot.objective import Objective
+from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Rule
-from surefoot.policies.tables import Uniform
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.gym import loop, stepping
@@ -128,12 +128,12 @@ class Environment:
         return any(inner is innermost for variable in found for inner in variable.contents.unopened)
 
     def pace(self, *policies: Policy) -> Pace:
-        return IN_TURN if any(map(loop.wants_batches, policies)) else ONE_BY_ONE
+        return IN_TURN if any(policy.wants_batches for policy in policies) else ONE_BY_ONE
 
     def prepare(self, policy: Policy, job: Job) -> None:
         if job.uses_states:
             self.can_restore()
-        elif loop.wants_batches(policy):
+        elif policy.wants_batches:
             self.lanes(min(loop.LANES, len(job)))
 
     def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
@@ -162,7 +162,7 @@ class Environment:
         return None
 
     def default_policy(self) -> Policy:
-        return Policy(self.interface, [Uniform()])
+        return uniform_policy(self.interface)
 
     def confine(self, candidate: Policy) -> Policy:
         return candidate
