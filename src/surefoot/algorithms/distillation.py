@@ -37,7 +37,7 @@ class Candidate:
 
 def candidates(round: Round) -> list[Candidate]:
     """Stand-ins for the round's policy, as many as the budget lasts for."""
-    if round.policy.is_deterministic:
+    if round.policy.is_deterministic and not round.policy.defers:
         return [Candidate("the run's own policy, which tosses no coin", round.policy)]
     found = list(_heaviest(round.policy))
     with round.runner.budget.at_most(LEARNING_SHARE):
@@ -84,11 +84,12 @@ def _in_contention(returns: np.ndarray) -> np.ndarray:
 def _heaviest(mixture: Policy) -> Iterator[Candidate]:
     """The networks and tables with the most weight, each made greedy."""
     shares = zip(mixture.weights, mixture.components, strict=True)
-    own = [(weight, part) for weight, part in shares if isinstance(part, Neural | Table | Ranking)]
+    own = [(weight, part) for weight, part in shares if weight and isinstance(part, Neural | Table | Ranking)]
     for weight, part in sorted(own, key=lambda share: -share[0])[:HEAVIEST]:
         if isinstance(part, Neural):
             kind = "network"
-            policy = Policy(mixture.interface, [Neural(part.network)])
+            network = part.network.without_last_output() if part.defers else part.network
+            policy = Policy(mixture.interface, [Neural(network)])
         else:
             kind = "table"
             policy = _table(mixture, part.weights if isinstance(part, Table) else part.ranks)

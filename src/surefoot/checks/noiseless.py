@@ -39,7 +39,8 @@ _UNREPEATABLE = {"id", "open", "input"}
 
 def plays_without_noise(runner: Runner, policy: Policy) -> bool:
     [first, *others] = policy.components
-    if others or not (policy.is_deterministic or isinstance(first, Rule | Heuristic)):
+    steady = isinstance(first, Rule | Heuristic) or first.is_deterministic(policy.interface)
+    if policy.is_mixture or not steady or not all(part.is_deterministic(policy.interface) for part in others):
         return False
     simulator: Any = runner.simulator
     compiled = isinstance(simulator, CompiledSimulator)

@@ -62,7 +62,7 @@ def named_leaves(name: str, encoding: Encoding) -> Iterator[tuple[str, Encoding]
 
 def _preferences(policy: Policy, actions: list[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:
     """Every action in the order in which a deterministic policy would take it, which serves for any mask."""
-    if not policy.is_deterministic:
+    if not policy.is_deterministic or policy.defers:
         raise SurefootError(
             "This policy's probabilities depend on the action mask, and the masks of the states are not known. Pass "
             "the MDP again (problem), or a function from a state to its mask (masks), or export to ONNX, which takes "

@@ -1,7 +1,7 @@
 """A policy of networks and tables as an ONNX model, from the env's own observation to its own action."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -29,7 +29,7 @@ def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) ->
     interface = policy.interface
     batch = _read(graph, interface)
     shares = [
-        graph("Mul", batch.probabilities(component), np.float32(weight))
+        graph("Mul", batch.probabilities(component, policy.anchor), np.float32(weight))
         for component, weight in zip(policy.components, policy.weights, strict=True)
     ]
     probabilities = reduce(partial(graph, "Add"), shares)
@@ -57,8 +57,9 @@ class _Batch:
     mask: str  # (batch, actions) flags
     legal: str  # the same as numbers
     valid: str  # (batch, 1)
+    options: int  # the width of the mask
 
-    def probabilities(self, component: Component) -> str:
+    def probabilities(self, component: Component, anchor: Component) -> str:
         graph = self.graph
         if isinstance(component, Uniform):
             return self._normalised(self.legal)
@@ -69,9 +70,23 @@ class _Batch:
             return self._greedy(graph("Gather", component.ranks.astype(np.float32), self._state()))
         assert isinstance(component, Neural)
         scores = self._scores(component.network)
-        if not component.soft:
+        if not component.defers:
+            return self._by_scores(scores, component.soft)
+        # Deferring is one more action, which is always legal.
+        actions = self.options
+        legal = graph("Pad", self.legal, np.array([0, 0, 0, 1]), np.float32(1))
+        wider = replace(self, legal=legal, mask=graph("Greater", legal, _ZERO), options=actions + 1)
+        chances = wider._by_scores(scores, component.soft)
+        own = graph("Gather", chances, np.arange(actions), axis=1)
+        deferring = graph("Gather", chances, np.array([actions]), axis=1)
+        return graph("Add", own, graph("Mul", deferring, self.probabilities(anchor, anchor)))
+
+    def _by_scores(self, scores: str, soft: bool) -> str:
+        if not soft:
             return self._greedy(scores)
-        return graph("Mul", graph("Softmax", graph("Where", self.mask, scores, _NEVER), axis=1), self.legal)
+        return self.graph(
+            "Mul", self.graph("Softmax", self.graph("Where", self.mask, scores, _NEVER), axis=1), self.legal
+        )
 
     def _normalised(self, weights: str) -> str:
         return self.graph("Div", weights, self.graph.row_sums(weights))
@@ -79,9 +94,7 @@ class _Batch:
     def _greedy(self, scores: str) -> str:
         graph = self.graph
         best = graph("ArgMax", graph("Where", self.mask, graph("Max", scores, _LOWEST), _NEVER), axis=1)
-        return graph.cast(
-            graph("Equal", best, np.arange(self.interface.action_space.outputs, dtype=np.int64)), np.float32
-        )
+        return graph.cast(graph("Equal", best, np.arange(self.options, dtype=np.int64)), np.float32)
 
     def _first(self, columns: int) -> str:
         return self.graph("Gather", self.codes, np.arange(columns, dtype=np.int64), axis=1)
@@ -110,7 +123,7 @@ class _Batch:
             values = graph("Concat", values, hot, axis=1)
         for depth, (matrix, bias) in enumerate(network.layers()):
             values = graph("Gemm", graph("Relu", values) if depth else values, matrix, bias)
-        return graph.reshape(values, -1, self.interface.action_space.outputs)
+        return graph.reshape(values, -1, int(network.repeats * network.sizes[-1]))
 
 
 def _read(graph: Graph, interface: Interface) -> _Batch:
@@ -131,7 +144,7 @@ def _read(graph: Graph, interface: Interface) -> _Batch:
     if interface.timed:
         time_left = graph.reshape(graph.cast(graph.input("time_left", np.int64, []), dtype), -1, 1)
         codes = graph("Concat", codes, time_left, axis=1)
-    return _Batch(graph, interface, codes, dtype, mask, graph.cast(mask, np.float32), valid)
+    return _Batch(graph, interface, codes, dtype, mask, graph.cast(mask, np.float32), valid, actions)
 
 
 def _input_codes(graph: Graph, name: str, leaf: Encoding) -> str:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
-from itertools import pairwise
+from dataclasses import dataclass, field, fields, replace
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,13 @@ class Network:
     def frozen(self) -> "Network":
         """A copy without the optimiser's state."""
         return Network.from_arrays({k: v for k, v in self.arrays().items() if k not in ("moments", "updates")})
+
+    def without_last_output(self) -> "Network":
+        """A frozen copy with one output fewer."""
+        *hidden, (matrix, bias) = self.layers()
+        arrays = [*chain.from_iterable(hidden), matrix[:, :-1], bias[:-1]]
+        sizes = np.append(self.sizes[:-1], self.sizes[-1] - 1)
+        return replace(self.frozen(), sizes=sizes, weights=np.concatenate([array.ravel() for array in arrays]))
 
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's matrix and bias."""

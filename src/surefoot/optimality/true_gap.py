@@ -144,12 +144,9 @@ def _probabilities(mdp: "MDP", policy: Policy, time_left: int | None, allowance:
     if time_left is not None:
         codes = np.column_stack([codes, np.full(mdp.states, time_left)])
     view = View(codes, mdp.legal)
-    table = np.zeros(mdp.legal.shape)
     # A rule cannot read the time, so one search for randomness is enough.
     passes = 1 if (time_left or 1) > 1 else max(2, _RULE_PROBES // mdp.states)
-    for component, weight in zip(policy.components, policy.weights, strict=True):
-        table += weight * _of_component(component, view, passes, allowance)
-    return table
+    return policy.mixed(lambda component: _of_component(component, view, passes, allowance))
 
 
 def _of_component(component: Component, view: View, passes: int, allowance: _Allowance) -> np.ndarray:

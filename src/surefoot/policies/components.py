@@ -52,6 +52,14 @@ class Component(Protocol):
         return type(self).__name__.lower()
 
     @property
+    def defers(self) -> bool:
+        """Whether it may leave a choice to its policy's anchor.
+
+        It then gives the action `DEFERRED`, and what its probabilities lack of 1 is the chance of that.
+        """
+        return False
+
+    @property
     def program(self) -> np.ndarray | None:
         """What native code runs (see `kernels`), or None if only Python can run it, as with any that has memory."""
         return None

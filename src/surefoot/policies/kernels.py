@@ -4,7 +4,7 @@ A component arrives as one float32 array, its program, whose first entry is its 
 
     UNIFORM
     TABLE      columns, lows, counts, weights (states, actions)
-    NETWORK    columns, repeats, soft, layers, widest, and then the packed network
+    NETWORK    columns, repeats, soft, layers, defers, and then the packed network
     HEURISTIC  the compiled simulator's own function, which the rollout calls
 """
 
@@ -20,7 +20,9 @@ from surefoot.native.pointers import at
 from surefoot.networks.forward import enter, forward, room
 
 UNIFORM, TABLE, NETWORK, HEURISTIC = range(4)
-_COLUMNS, _REPEATS, _SOFT, _LAYERS, _WIDEST, _PACKED = range(1, 7)
+_COLUMNS, _REPEATS, _SOFT, _LAYERS, _DEFERS, _PACKED = range(1, 7)
+# In place of an action: the network leaves the choice to the policy's anchor. Its last output scores that choice.
+DEFERRED = -2
 # The rows of `slots`: where each row's program starts, or −1 to leave the row alone; its action; and room to work in.
 PICKED, ACTION, GROUP = range(3)
 SLOTS = 3
@@ -68,7 +70,7 @@ def workspace(programs: Sequence[np.ndarray], actions: int, rows: int) -> np.nda
             _, columns, repeats, _, layers, _ = map(int, program[:_PACKED].tolist())
             sizes = program[_PACKED : _PACKED + layers + 1].astype(np.int64)
             most = max(most, room(sizes, columns, repeats, rows))
-    return aligned_zeros(2 * padded(actions) + most)
+    return aligned_zeros(2 * padded(actions + 1) + most)
 
 
 @lean_kernel
@@ -119,8 +121,9 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
     repeats = int(program[_REPEATS])
     layers = int(program[_LAYERS])
     network = at(program, _PACKED)
-    weights = at(legal, padded(count))
-    space = at(legal, 2 * padded(count))
+    outputs = count + int(program[_DEFERS])
+    weights = at(legal, padded(count + 1))
+    space = at(legal, 2 * padded(count + 1))
     greedy = is_plain_greedy(program)
     done = 0
     while done < size:
@@ -139,17 +142,20 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
             row = rows[index]
             # The best of all actions is quick to find, and is the answer whenever it is legal.
             mask = at(masks, row * mask_step)
-            best = first_greatest(scores, count) if greedy else -1
-            if 0 <= best < count and mask[best]:
-                actions[row] = best
-                scores = at(scores, padded(count))
+            best = first_greatest(scores, outputs) if greedy else -1
+            if 0 <= best < outputs and (best == count or mask[best]):
+                actions[row] = best if best < count else DEFERRED
+                scores = at(scores, padded(outputs))
                 continue
             options = _list_legal(mask, count, legal)
+            legal[options] = count
+            options += outputs - count
             for place in range(options):
                 weights[place] = scores[place * padded(1) if repeats > 1 else int(legal[place])]
-            scores = at(scores, options * padded(1) if repeats > 1 else padded(count))
+            scores = at(scores, options * padded(1) if repeats > 1 else padded(outputs))
             place = _by_scores(weights, options, program[_SOFT] != 0, draws[row])
-            actions[row] = int(legal[place]) if place >= 0 else -1
+            best = int(legal[place]) if place >= 0 else -1
+            actions[row] = best if best < count else DEFERRED
 
 
 @inner_kernel

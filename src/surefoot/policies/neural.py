@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from surefoot.native.matmul import padded
 from surefoot.networks.losses import softmax
 from surefoot.networks.network import Network, weight_count
 from surefoot.policies import kernels
@@ -16,10 +15,14 @@ from surefoot.spaces.interface import Interface
 
 @dataclass(frozen=True, eq=False)
 class Neural(Component):
-    """The action that a network scores highest, or if `soft` a draw from the softmax of its scores."""
+    """The action that a network scores highest, or if `soft` a draw from the softmax of its scores.
+
+    If it `defers`, the network has one more output, which scores doing whatever the policy's anchor would do.
+    """
 
     network: Network
     soft: bool = False
+    defers: bool = False
 
     kind = "network"
     is_plain = True
@@ -27,25 +30,33 @@ class Neural(Component):
     @cached_property
     def program(self) -> np.ndarray:
         net = self.network
-        header = (kernels.NETWORK, len(net.centre), int(net.repeats), self.soft, len(net.sizes) - 1)
-        return kernels.as_program(header, padded(net.sizes.max()), net.packed())
+        header = (kernels.NETWORK, len(net.centre), int(net.repeats), self.soft, len(net.sizes) - 1, self.defers)
+        return kernels.as_program(header, net.packed())
 
     def probabilities(self, view: View) -> np.ndarray:
         scores = self.network.outputs(view.codes).astype(np.float64)
-        return softmax(scores, view.masks) if self.soft else greedy(scores, view.masks)
+        options = with_deferring(view.masks) if self.defers else view.masks
+        chances = softmax(scores, options) if self.soft else greedy(scores, options)
+        return chances[:, : view.masks.shape[1]]
 
     def is_deterministic(self, interface: Interface) -> bool:
         return not self.soft
 
     def to_arrays(self) -> Arrays:
-        return {"soft": self.soft, **self.network.arrays()}
+        return {"soft": self.soft, **self.network.arrays()} | ({"defers": True} if self.defers else {})
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, interface: Interface) -> "Neural":
-        return cls(_sound(Network.from_arrays(arrays), interface), bool(arrays["soft"]))
+        defers = bool(arrays.get("defers", False))
+        return cls(_sound(Network.from_arrays(arrays), interface, defers), bool(arrays["soft"]), defers)
 
 
-def _sound(network: Network, interface: Interface) -> Network:
+def with_deferring(masks: np.ndarray) -> np.ndarray:
+    """(batch, actions + 1) the masks of a network that defers, which it may always do."""
+    return np.pad(masks, ((0, 0), (0, 1)), constant_values=True)
+
+
+def _sound(network: Network, interface: Interface, defers: bool) -> Network:
     """Native code trusts a network's sizes, so they are checked against each other first."""
     columns = len(network.centre)
     sizes = network.sizes
@@ -59,7 +70,8 @@ def _sound(network: Network, interface: Interface) -> Network:
         and network.categories.min() >= 0
         and sizes[0] == columns + network.categories.sum()
         and 0 < repeats * columns <= interface.width
-        and repeats * sizes[-1] == interface.action_space.outputs
+        and repeats * sizes[-1] == interface.action_space.outputs + defers
+        and not (defers and repeats > 1)
         and network.weights.shape == (weight_count(sizes),)
     ):
         raise ValueError("a network whose sizes do not fit together")

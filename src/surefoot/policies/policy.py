@@ -1,7 +1,7 @@
 """The policy that users hold: a mixture whose component is drawn afresh at every step."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from surefoot.errors import PolicyError
 from surefoot.policies.components import Component, View
+from surefoot.policies.kernels import DEFERRED
 from surefoot.policies.memories import Memories
 from surefoot.policies.rules import ActionError
 from surefoot.spaces.interface import Interface
@@ -24,7 +25,11 @@ Mask = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 
 class Policy:
-    """Acting draws one component by its weight and runs only that one, so it costs the same however many there are."""
+    """Acting draws one component by its weight and runs only that one, so it costs the same however many there are.
+
+    The first component is the anchor, to which others may defer. It stays for as long as any does, if need be with a
+    weight of 0.
+    """
 
     def __init__(self, interface: Interface, components: Sequence[Component], weights: Sequence[float] = (1.0,)):
         self.interface = interface
@@ -81,17 +86,29 @@ class Policy:
         self._generator = np.random.default_rng(seed)
 
     def __repr__(self) -> str:
-        shares = [f"{weight:.3g} {part.name}" for weight, part in zip(self.weights, self.components, strict=True)]
+        names = [f"{part.name} over {self.anchor.name}" if part.defers else part.name for part in self.components]
+        shares = [f"{weight:.3g} {name}" for weight, name in zip(self.weights, names, strict=True) if weight]
         return f"Policy({' + '.join(shares) if len(shares) <= 6 else f'{len(shares)} components'})"
 
     def mix(self, other: "Policy", alpha: float) -> "Policy":
         """α·other + (1−α)·self. A component that both have appears once."""
-        shares: dict[Component, float] = {}
-        for policy, share in ((self, 1 - alpha), (other, alpha)):
+        sides = ((self, 1 - alpha), (other, alpha))
+        shares = {policy.anchor: 0.0 for policy, share in sides if share > 0 and policy.defers}
+        if len(shares) > 1:
+            raise PolicyError("Two policies that correct different rules cannot be mixed. Distil one of them first.")
+        for policy, share in sides:
             for component, weight in zip(policy.components, policy.weights, strict=True):
                 if share * weight > 0:
                     shares[component] = shares.get(component, 0.0) + share * weight
         return Policy(self.interface, list(shares), list(shares.values()))
+
+    @property
+    def anchor(self) -> Component:
+        return self.components[0]
+
+    @cached_property
+    def defers(self) -> bool:
+        return any(component.defers for component in self.components)
 
     @property
     def is_local(self) -> bool:
@@ -105,8 +122,13 @@ class Policy:
 
     @property
     def is_deterministic(self) -> bool:
-        """Whether it is one network or table that gives one action, whatever the observation and the mask."""
-        return len(self.components) == 1 and self.components[0].is_deterministic(self.interface)
+        """Whether its networks and tables are known to give one action, whatever the observation and the mask."""
+        return not self.is_mixture and all(part.is_deterministic(self.interface) for part in self.components)
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether it draws among several components."""
+        return sum(weight > 0 for weight in self.weights) > 1
 
     @cached_property
     def has_memory(self) -> bool:
@@ -119,11 +141,18 @@ class Policy:
 
     def distribution(self, view: View) -> np.ndarray:
         """(batch, actions) the mixture's probabilities."""
-        total = np.zeros(view.masks.shape)
-        if len(view):
-            for component, weight in zip(self.components, self.weights, strict=True):
-                total += weight * component.probabilities(view)
-        return total
+        return self.mixed(lambda component: component.probabilities(view)) if len(view) else np.zeros(view.masks.shape)
+
+    def mixed(self, probabilities: Callable[[Component], np.ndarray]) -> np.ndarray:
+        """(batch, actions) the mixture's probabilities, from a function that gives those of each component."""
+        anchor = probabilities(self.anchor)
+        total = self.weights[0] * anchor
+        for component, weight in zip(self.components[1:], self.weights[1:], strict=True):
+            own = probabilities(component)
+            if component.defers:
+                own = own + np.maximum(0, 1 - own.sum(axis=1, keepdims=True)) * anchor
+            total = total + weight * own
+        return np.asarray(total, np.float64)
 
     def start(self, episodes: int) -> Memories | None:
         """The memories of episodes that have not begun, or None if no component has any."""
@@ -132,7 +161,9 @@ class Policy:
     def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> int:
         """One action of a policy without memory. `pick` selects the component, and `draw` its action."""
         component = self.components[bisect_right(self.edges, pick)]
-        return component.act_one(self.interface.action_space, observation, codes, mask, draw)
+        space = self.interface.action_space
+        action = component.act_one(space, observation, codes, mask, draw)
+        return self.anchor.act_one(space, observation, codes, mask, draw) if action == DEFERRED else action
 
     def choose(self, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """As `act`, for a batch."""
@@ -153,15 +184,20 @@ class Policy:
             return component.act(space, memories[component] if component.has_memory else None, view, draws)
         actions = space.empty(len(view))
         picked = np.searchsorted(self.edges, picks, side="right")
-        for index in np.unique(picked):
+        # The anchor comes last, since it also acts wherever another component has deferred.
+        for index in [*np.unique(picked[picked > 0]), 0]:
             component = self.components[index]
             rows = np.flatnonzero(picked == index)
+            if not len(rows):
+                continue
             memory = memories[component][rows] if component.has_memory else None
             try:
                 actions[rows] = component.act(space, memory, view.rows(rows), draws[rows])
             except ActionError as error:
                 error.row = int(rows[error.row])
                 raise
+            if component.defers:
+                picked[rows[actions[rows] == DEFERRED]] = 0
         return actions
 
     def _step(self, view: View, memories: Memories | None) -> np.ndarray:

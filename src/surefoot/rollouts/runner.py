@@ -147,6 +147,7 @@ class Runner:
         record: bool = False,
         keep_states: bool = False,
         signals: tuple[Signal, ...] = (),
+        keep_final_states: bool = False,
     ) -> Episodes:
         """One episode for each key; see `Job`. By default from D to the horizon, at the objective's discount."""
 
@@ -168,6 +169,7 @@ class Runner:
             keep_states=keep_states,
             first_number=self.episodes,
             signals=signals,
+            keep_final_states=keep_final_states,
         )
         return self.run(policy, job)
 

@@ -114,8 +114,7 @@ class _Sampler:
                 self.runner.budget.spend()  # a slow rule must not outlast the clock
             view = self.visited.rows(np.arange(first, min(first + _BLOCK, len(self.visited))))
             answers = {part: part.probabilities(view) for part in components}
-            mixed = [np.tensordot(held.weights, [answers[part] for part in held.components], 1) for held in policies]
-            self.chances.append(np.array(mixed))
+            self.chances.append(np.array([policy.mixed(answers.__getitem__) for policy in policies]))
 
     def sample(self, restarts_in_words: str, changed: bool, obstacle: str) -> StateSample:
         chances = np.concatenate(self.chances, axis=1)

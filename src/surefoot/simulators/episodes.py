@@ -34,6 +34,7 @@ class Job:
     keep_states: bool = False
     first_number: int = 0  # how many episodes the run had played before these, for messages
     signals: tuple[Signal, ...] = ()  # those that are wanted, in the order of their columns
+    keep_final_states: bool = False  # only a simulator that plays in lockstep can
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -130,6 +131,7 @@ class Episodes:
     replayed: int = 0  # steps spent on getting back to start states
     signals: np.ndarray | None = None  # (episodes, k) if the job wanted any; NaN where an episode reported none
     reports: Reports | None = None  # likewise
+    final_states: np.ndarray | None = None  # (episodes, ...) after the last step, if the job wanted them
 
     def __len__(self) -> int:
         return len(self.totals)

@@ -33,6 +33,7 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
     keys = job.keys
     actions = None
     states = first_states(simulator, job)
+    final_states = np.zeros_like(states) if job.keep_final_states else None
     memories = policy.start(count)
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
@@ -56,6 +57,8 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
         if done.any():
             lengths[live[done]] = step + 1
             ended[live[done]] = over[done]
+            if final_states is not None:
+                final_states[live[done]] = states[done]
             if job.record and (cut := done & ~over).any():
                 last = look(simulator, job, live[cut], states[cut], step + 1, actions[cut], acting=False)
                 final_codes[live[cut]] = last.codes
@@ -66,7 +69,7 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
             if not len(live):
                 break
     trace = _trace(log, final_codes) if job.record else None
-    return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace)
+    return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace, final_states=final_states)
 
 
 def first_states(simulator: "ArraySimulator", job: Job) -> np.ndarray:

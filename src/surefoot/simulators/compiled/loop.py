@@ -11,10 +11,10 @@ import numpy as np
 
 from surefoot.errors import SimulatorError
 from surefoot.native.draws import picked_component, uniform
-from surefoot.native.jit import kernel
+from surefoot.native.jit import inner_kernel, kernel
 from surefoot.native.pointers import at, uncounted
 from surefoot.policies import kernels
-from surefoot.policies.kernels import ACTION, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
+from surefoot.policies.kernels import ACTION, DEFERRED, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
 from surefoot.policies.policy import Policy
 from surefoot.seeding import DRAW
 from surefoot.simulators.batched import loop as batched
@@ -44,7 +44,9 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
     count = len(job)
     actions = interface.actions.count
     programs = [component.program for component in policy.components if component.program is not None]
-    cache = new_cache(interface.width, len(programs), int(job.limits.sum()), not interface.masked)
+    # The cache is keyed on observations, and a mask may depend on a part of the state that these do not show.
+    hidden_masks = interface.masked and simulator.observes
+    cache = new_cache(interface.width, len(programs), int(job.limits.sum()), not hidden_masks)
     space = kernels.workspace(programs, actions, LANES)
     mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, cache)
     encoding = interface.observations
@@ -83,7 +85,9 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
             raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
         spent += taken
         pages.append([array[:taken] for array in page])
-    episodes = Episodes(totals, lengths, ended, reward_range[None])
+    episodes = Episodes(
+        totals, lengths, ended, reward_range[None], final_states=states if job.keep_final_states else None
+    )
     return replace(episodes, trace=_trace(simulator, job, pages, states, episodes)) if job.record else episodes
 
 
@@ -102,6 +106,11 @@ def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: n
         final_codes[cut] = last.codes
     kept = numbers[order, end:] if job.keep_states else None
     return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept)
+
+
+@inner_kernel
+def _as_index(action: float) -> int:
+    return int(action) if action == math.floor(action) and action >= 0 else -1
 
 
 @kernel
@@ -181,9 +190,8 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             picked[lane] = start
             cache_keys[lane] = 0
             if at(programs, start)[0] == HEURISTIC:
-                given = heuristic(codes[lane, :size], parameters)
                 picked[lane] = -1
-                actions[lane] = int(given) if given == math.floor(given) else -1
+                actions[lane] = _as_index(heuristic(codes[lane, :size], parameters))
             elif not is_plain_greedy(at(programs, start)):
                 draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
             else:
@@ -203,6 +211,8 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             episode = episodes[lane]
             action = actions[lane]
             legal = at(masks, lane * options)
+            if action == DEFERRED:
+                action = _as_index(heuristic(codes[lane, :size], parameters))
             if cache_keys[lane]:
                 store(cache, cache_keys[lane], action)
             time = lengths[episode]

@@ -162,7 +162,9 @@ class CompiledSimulator(ArraySimulator):
         return states, outcome[0], outcome[1] != 0
 
     def _runs_natively(self, policy: Policy) -> bool:
-        """Native code runs only this simulator's own heuristic."""
+        """Native code runs only this simulator's own heuristic, and defers to nothing else."""
+        if policy.defers and not isinstance(policy.anchor, Heuristic):
+            return False
         return all(
             component.program is not None and (not isinstance(component, Heuristic) or component.simulator is self)
             for component in policy.components

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from surefoot.errors import PolicyError, SimulatorError, SurefootError
+from surefoot.policies.kernels import DEFERRED
 from surefoot.policies.rules import ActionError
 from surefoot.seeding import reset_seed
 from surefoot.simulators.episodes import Allowance, Job, Unfinished, placed
@@ -184,6 +185,10 @@ class Episode:
                 action = actor.policy.act(self._observation, block[row], self._mask, actor.picks[row], actor.draws[row])
             else:
                 return True
+            if action == DEFERRED:
+                assert actor.policy is not None
+                space = actor.policy.interface.action_space
+                action = actor.policy.anchor.act_one(space, self._observation, block[row], self._mask, actor.draws[row])
             if action < 0:  # the observation is outside its space, as the block's check will say
                 self._stopped = True
                 break
