@@ -152,5 +152,5 @@ def test_a_stored_run_needs_the_rule_again(tmp_path):
     surefoot.improve(Sell, baseline=never, chooser=Correct(), step=AlwaysTest(), max_steps=20_000, out=tmp_path / "run")
     policy = surefoot.load(tmp_path / "run", baseline=never).policy
     assert [policy([0.5, 0]), policy([-0.5, 0])] == [1, 0]
-    with pytest.raises(PolicyError, match="still leans on never"):
+    with pytest.raises(PolicyError, match="still leans on the rule never"):
         surefoot.load(tmp_path / "run").policy([0.5, 0])
