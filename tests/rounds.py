@@ -22,6 +22,7 @@ def a_round(problem, policy=None, restarts="start", stalls=0, seed=0, **settings
             restarts,
             Stream(seed),
             stalls=stalls,
+            baseline=held,
             doublings=stalls,
             pairs_needed=Certifier(runner, 0.05).pairs_needed,
         )

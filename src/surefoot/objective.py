@@ -9,6 +9,8 @@ from surefoot.limits import MAX_HORIZON, require_at_most
 
 KINDS = ("total", "discounted", "average")
 DEFAULT_HORIZON = 1_000
+# Every episode pays for the warm-up, so by default at least this many times as many steps count.
+STEPS_A_WARMUP_STEP = 4
 # A discounted sum with no horizon of its own is cut where this share of its weight is left.
 NEGLIGIBLE_TAIL = 1e-5
 
@@ -79,7 +81,8 @@ class Objective:
         if time_limit is not None:
             horizon = min(horizon or time_limit, time_limit - self.warmup)
         if horizon is None:
-            return replace(self, horizon=DEFAULT_HORIZON, open_ended=True)
+            horizon = max(DEFAULT_HORIZON, min(STEPS_A_WARMUP_STEP * self.warmup, MAX_HORIZON - self.warmup))
+            return replace(self, horizon=horizon, open_ended=True)
         return replace(self, horizon=horizon, open_ended=self.open_ended and time_limit is None)
 
     def shown(self, value: float) -> float:

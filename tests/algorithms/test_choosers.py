@@ -1,7 +1,6 @@
 """Each way of learning finds a gain that is known exactly."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cues
 import numpy as np
@@ -14,10 +13,8 @@ from sklearn.linear_model import Ridge
 
 import surefoot
 from surefoot.algorithms import learning
-from surefoot.algorithms.auto import Withholding
 from surefoot.algorithms.branching import Branching
-from surefoot.policies.adapting import as_policy
-from surefoot.problems import LostSales, Tetris
+from surefoot.problems import Tetris
 from surefoot.tabular import exact
 from surefoot.tabular.examples import garnet
 
@@ -49,16 +46,6 @@ def test_a_regressor_alone_is_enough_to_choose_it():
     result = surefoot.improve(cues.problem("factory"), regressor=REGRESSORS["histogram"], target=4, max_steps=16_000)
     assert {record.method for record in of_kind(result, "proposed")} == {"regression"}
     assert chance_of_being_right(result.policy) == 1
-
-
-@pytest.mark.parametrize(("order", "withheld"), [(9, True), (4, False)])
-def test_a_candidate_whose_stock_runs_away_is_withheld_and_leaves_the_cap_alone(order, withheld):
-    with a_round(LostSales()) as round:
-        candidate = as_policy(lambda observation: order, round.runner.simulator)
-        offering = SimpleNamespace(update=lambda state, round: (state, surefoot.Proposal(candidate)))
-        _, proposal = Withholding(offering).update(None, round)
-        assert proposal.policy is (round.policy if withheld else candidate)
-        assert 0 < round.runner.seen.span < 5
 
 
 @pytest.mark.parametrize(

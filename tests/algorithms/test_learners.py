@@ -10,7 +10,7 @@ from rounds import a_round
 from sklearn.linear_model import Ridge
 
 from surefoot import Proposal
-from surefoot.algorithms.auto import Turns, Withholding
+from surefoot.algorithms.auto import Turns
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.counts.chooser import Counting
 from surefoot.algorithms.counts.counters import Counters
@@ -41,7 +41,7 @@ LEARNERS = {
     "continuous model": (ModelBased(Ridge(), continuous_steps=200, planning_steps=3_000), ARRAYS),
     "gradient of a table": (PolicyGradient(updates=2, steps=200), FINITE),
     "gradient of a network": (PolicyGradient(updates=2, steps=200), ARRAYS),
-    "turns": (Withholding(Turns(BRANCHING, SCOUT)), ARRAYS),
+    "turns": (Turns(BRANCHING, SCOUT), ARRAYS),
 }
 
 

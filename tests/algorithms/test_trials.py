@@ -9,8 +9,9 @@ from rounds import a_round
 import surefoot
 from surefoot.algorithms import learning
 from surefoot.algorithms.branching import Branching
-from surefoot.algorithms.labels import follow, visit
+from surefoot.algorithms.labels import Labelling
 from surefoot.algorithms.trials import is_short_sighted, paired_gain
+from surefoot.algorithms.visits import follow, visit
 from surefoot.policies.adapting import as_policy
 
 DELAY = 6
@@ -53,7 +54,7 @@ def test_a_lookahead_is_short_sighted_only_if_it_misses_a_later_cost(repayment, 
     with a_round(loan(repayment)) as round:
         borrower = learning.new_scorer(round)
         borrower.layers()[-1][1][1] = 1
-        assert is_short_sighted(round, borrower, DELAY - 2, 2 * DELAY, 200_000) == misled
+        assert is_short_sighted(round, borrower, Labelling(DELAY - 2), 2 * DELAY, 200_000) == misled
 
 
 @pytest.mark.parametrize("repayment", [0.5, 2.0])

@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 from rounds import a_round
 
-import surefoot
-from surefoot.algorithms import labels, learning
-from surefoot.estimation.advantages import branch_returns, lambda_returns, without_shared_luck
+from surefoot.algorithms import learning
+from surefoot.algorithms.labels import Labelling
+from surefoot.algorithms.trials import branched_advantage
+from surefoot.algorithms.visits import visit
+from surefoot.estimation.advantages import lambda_returns, without_shared_luck
 from surefoot.policies.adapting import as_policy
 from surefoot.simulators.episodes import Episodes, Trace
 from surefoot.tabular import exact
@@ -29,47 +31,23 @@ def test_lambda_returns_collapse_to_plain_returns_and_to_one_step_targets(decay,
 
 def test_visits_follow_the_discounted_distribution():
     with a_round(MDP, POLICY) as round:
-        visits = labels.visit(round, 40_000)
+        visits = visit(round, 40_000)
     shares = np.bincount(visits.codes[:, 0].astype(int), minlength=MDP.states) / len(visits)
     # About 3,000 independent episodes stand behind the visits.
     np.testing.assert_allclose(shares, exact.visitation(MDP, POLICY), atol=4 * 0.5 / 3_000**0.5)
     assert np.abs(shares - MDP.start).max() > 0.05
 
 
-def test_branches_are_unbiased_for_q_and_share_their_noise():
-    with a_round(MDP, POLICY) as round:
-        visits = labels.visit(round, 12)
-        returns = branch_returns(round.runner, round.policy, visits, visits.masks, 2_000, 40, round.stream)
-    truth = exact.action_values(MDP, POLICY)[visits.codes[:, 0].astype(int)]
-    assert (np.abs(returns.mean(axis=2) - truth) < 4.5 * returns.std(axis=2) / 2_000**0.5).all()
-    paired, unpaired = returns[:, 0] - returns[:, 1], returns[:, 0] - np.roll(returns[:, 1], 1, axis=1)
-    assert paired.var(axis=1).mean() < 0.8 * unpaired.var(axis=1).mean()
-
-
 def test_the_policy_advantage_is_estimated_without_bias():
     candidate = exact.greedy_policy(MDP, POLICY)
     with a_round(MDP, POLICY) as round:
         offered = as_policy(candidate, round.runner.simulator)
-        estimates = [labels.branched_advantage(round, offered, 40, 200_000) for _ in range(12)]
-    error = np.std(estimates, ddof=1) / 12**0.5
+        estimates = [branched_advantage(round, offered, Labelling(40), 100_000) for _ in range(12)]
+    means = [estimate.mean for estimate in estimates]
+    error = np.std(means, ddof=1) / 12**0.5
+    assert 0.4 < estimates[0].error / np.std(means, ddof=1) < 2.5
     truth = exact.policy_advantage(MDP, POLICY, candidate)
-    assert abs(np.mean(estimates) - truth) < 4 * error < truth / 4
-
-
-@pytest.mark.parametrize("delay", [1, 20])
-def test_the_lookahead_covers_a_delayed_effect_and_little_more(delay):
-    def step(states, actions, noise):
-        return np.column_stack([states[:, 1:], actions]), states[:, 0] + noise.normal(), False
-
-    problem = surefoot.BatchedSimulator(
-        start=lambda noise: np.zeros((len(noise), delay)),
-        step=step,
-        actions=2,
-        objective=surefoot.Objective.average(128),
-    )
-    with a_round(problem) as round:
-        horizon, _ = labels.find_lookahead(round)
-    assert delay < horizon <= max(8, 4 * delay)
+    assert abs(np.mean(means) - truth) < 4 * error < truth / 4
 
 
 class Luck(gym.Env):

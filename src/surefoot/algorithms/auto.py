@@ -1,19 +1,18 @@
 """The default learner: which one suits a simulator, and how two of them take turns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.counts.chooser import Counting
-from surefoot.algorithms.learner import Learner, State
+from surefoot.algorithms.learner import Learner
 from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.scout import Scout
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.estimation.advantages import draw_visits
-from surefoot.policies.policy import Policy
 from surefoot.simulators.protocol import Simulator
 
 # Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.
@@ -36,7 +35,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
         (tabular, Regression()),
-        (True, Withholding(Turns(Branching(), Scout(), first_opens=_steps_are_noisy))),
+        (True, Turns(Branching(), Scout(), first_opens=_steps_are_noisy)),
     ]
     return next(learner for applies, learner in table if applies)
 
@@ -49,7 +48,7 @@ class TurnsState(Generic[First, Second]):
     turn: int  # the one that had the last
     leader: int | None  # the one that made the last accepted step
     accepted: int  # the run's accepted steps, as of the last turn
-    progress: bool  # whether the last turn's learner was still gaining
+    progress: bool  # whether the last turn's learner was still gaining, or had a gain in sight
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,8 @@ class Turns:
             turn = _next_turn(state, round)
         own = learners[turn].init(round) if states[turn] is None else states[turn]
         states[turn], proposal = learners[turn].update(own, round)
-        return TurnsState(states[0], states[1], state.opener, turn, leader, round.accepted, proposal.progress), proposal
+        keeps_turn = proposal.progress or proposal.has_advantage(round.schedule)
+        return TurnsState(states[0], states[1], state.opener, turn, leader, round.accepted, keeps_turn), proposal
 
     def timeless(self, state: TurnsState[Any, Any]) -> None:
         return None
@@ -94,49 +94,6 @@ def _next_turn(state: TurnsState[Any, Any], round: Round) -> int:
     if state.leader is None:
         return (state.opener + round.stalls) % 2
     return 1 - state.leader if round.second_last_chance else state.leader
-
-
-@dataclass(frozen=True)
-class Withholding(Generic[State]):
-    """A learner whose candidate is withheld if many of its episodes fall far below all of the held policy's.
-
-    That happens when stock or a queue runs away. Once offered, such a candidate's returns would widen the cap of every
-    later test in the run. The returns of any other candidate count towards the cap as usual.
-    """
-
-    learner: Learner[State]
-    far_spans: float = 3.0  # "far" is this many times the span of the returns seen
-    far_share: float = 0.1  # of the episodes, which may fall that far
-    least_episodes: int = 16
-    most_episodes: int = 64
-    budget_share: float = 0.02  # of what is left, for finding out
-
-    @property
-    def state_type(self) -> type[State]:
-        return self.learner.state_type
-
-    def init(self, round: Round) -> State:
-        return self.learner.init(round)
-
-    def update(self, state: State, round: Round) -> tuple[State, Proposal]:
-        state, proposal = self.learner.update(state, round)
-        return state, replace(proposal, policy=round.policy) if self._runs_away(round, proposal.policy) else proposal
-
-    def timeless(self, state: State) -> State | None:
-        return self.learner.timeless(state)
-
-    def _runs_away(self, round: Round, candidate: Policy) -> bool:
-        runner = round.runner
-        count = int(min(self.most_episodes, runner.affordable_steps(self.budget_share) / (2 * runner.mean_length)))
-        if count < self.least_episodes or runner.return_range is not None:
-            return False
-        held = runner.returns(round.policy, round.stream.keys(count)).values
-        theirs = runner.scores(runner.play(candidate, round.stream.keys(count), warmup=runner.objective.warmup))
-        span = runner.seen.span
-        if span and np.mean(theirs < held.min() - self.far_spans * span) > self.far_share:
-            return True
-        runner.note(theirs)
-        return False
 
 
 def _steps_are_noisy(round: Round) -> bool:

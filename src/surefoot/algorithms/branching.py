@@ -6,6 +6,9 @@ as in sequential halving, but on the evidence of all states, and no label is bia
 trained to raise the policy advantage itself, so its effort goes to the close calls rather than to how bad the bad
 actions are.
 
+The network starts as the user's rule, to which it can defer. Where an action's effect lingers, a critic closes the
+branches.
+
 A round ends with a trial of the candidate. One that does no worse becomes the lead, whose advantages the next round
 labels, so gains too small to prove can add up. After one that does no better the lookahead is checked, and after one
 that does worse the next round also labels the states that it strays into.
@@ -18,15 +21,18 @@ from functools import partial
 import numpy as np
 
 from surefoot.algorithms import learning
+from surefoot.algorithms.deferring import as_candidate, new_deferring_scorer, rule_of
 from surefoot.algorithms.labels import (
     LONGEST_LOOKAHEAD,
+    Labelling,
     Labels,
-    branched_advantage,
     by_branching,
     find_lookahead,
+    fit_critic,
     most_states,
 )
-from surefoot.algorithms.trials import is_short_sighted, paired_gain
+from surefoot.algorithms.pair_critic import MOST_INPUTS, PairCritic
+from surefoot.algorithms.trials import branched_advantage, is_short_sighted, paired_gain
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
@@ -52,6 +58,8 @@ class BranchingState:
     lead: Network | None = None  # the latest candidate to do no worse than the one before, since the last step
     least_lookahead: int = 0  # a shorter one has misled it
     strays: bool = False  # whether the last candidate clearly did worse
+    critic: PairCritic | None = None
+    critic_failed: bool = False  # it added more noise than it was worth
 
 
 @dataclass(frozen=True)
@@ -66,9 +74,11 @@ class Branching:
     most_doublings: int = 5
     steps_per_estimate: int = 20  # steps of labelling for each one spent on estimating 𝔸
     steps_per_trial: int = 10  # the same, for trying the candidate
+    critic_share: float = 0.4  # of a round's steps, where it has a critic to fit
     lengthening: int = 4  # of a lookahead that has misled it
-    # The entropy bonus, as a share of a typical advantage. With much less, a wrong favourite cannot be unlearned.
+    # The entropy bonus, as a share of a typical advantage.
     temperature: float = 0.3
+    barrier: float = 0.05  # the weight of the log barrier, by which a wrong favourite can be unlearned
     # One function of each action's features has no such favourites, and too few weights to fit more than close calls.
     per_action_temperature: float = 0.05
     learning_rate: float = 0.005
@@ -93,60 +103,96 @@ class Branching:
         state = replace(state, lead=lead, doublings=round.doublings, accepted=round.accepted)
         led = round
         if lead is not None:
-            led = replace(round, policy=learning.as_neural(round, lead), accepted=round.accepted + 1)
+            led = replace(round, policy=as_candidate(round, lead), accepted=round.accepted + 1)
         steps = self.round_work * runner.pace(led.policy).work_steps * round.effort
 
-        scorer, stages, horizon = self._learn(state, led, steps)
-        state = replace(state, scorer=scorer, stages=stages)
-        candidate = learning.as_neural(round, scorer) if scorer.updates else round.policy
-        advantage = branched_advantage(round, candidate, horizon, steps / self.steps_per_estimate)
-        if scorer.updates:
-            state = self._after_trial(state, led, scorer, horizon, steps)
-        return state, Proposal(candidate, advantage, "branching")
+        state, labelling = self._learn(state, led, steps)
+        assert state.scorer is not None
+        candidate = round.policy
+        progress = False
+        if state.scorer.updates:
+            offered = self._offer(led, state.scorer, steps)
+            candidate = as_candidate(round, offered)
+            state, progress = self._after_trial(state, led, offered, labelling, steps)
+        advantage = branched_advantage(round, candidate, labelling, steps / self.steps_per_estimate)
+        return state, Proposal(
+            candidate, advantage.mean, "branching", progress=progress, advantage_error=advantage.error
+        )
 
     def timeless(self, state: BranchingState) -> BranchingState:
         """The labels, which stay nearly true, and what is known of the lookahead."""
         return BranchingState(state.stages, least_lookahead=state.least_lookahead)
 
-    def _learn(self, state: BranchingState, round: Round, steps: float) -> tuple[Network, tuple[Stage, ...], int]:
-        """The halving stages of one round. Gives the fitted scorer, the labels worth keeping and their lookahead."""
-        if state.scorer is None:
-            scorer = learning.new_scorer(round, narrow=True)
-            stage_sizes = self._stage_sizes(round.policy.interface.action_space.outputs)
-        else:
-            scorer = deepcopy(state.scorer)
-            stage_sizes = self._stage_sizes(self.favourites)
-        horizon, noisy = find_lookahead(round, partial(self._contenders, round, scorer, self.favourites))
-        horizon = max(horizon, state.least_lookahead, self.least_noisy_lookahead if noisy else 0)
+    def _learn(self, state: BranchingState, round: Round, steps: float) -> tuple[BranchingState, Labelling]:
+        """The halving stages of one round, and how the last one labelled its states."""
+        actions = round.policy.interface.action_space.outputs
+        scorer = self._scorer(state, round)
+        stage_sizes = self._stage_sizes(actions if state.scorer is None else self.favourites)
+        favourites = partial(self._contenders, round, scorer, self.favourites)
+        found = find_lookahead(round, favourites)
+        horizon = max(found.horizon, state.least_lookahead, self.least_noisy_lookahead if found.noisy else 0)
+        critic = None
+        if found.lingers and not state.critic_failed and _can_have_a_critic(round):
+            critic = fit_critic(round, state.critic, favourites, horizon, self.critic_share * steps)
+            state = replace(state, critic_failed=critic is None)
+            steps -= self.critic_share * steps
 
-        stages = state.stages
+        outputs = scorer.repeats * scorer.sizes[-1]
+        stages = tuple(stage for stage in state.stages if stage.labels.known.shape[1] == outputs)
         for done, size in enumerate(stage_sizes):
             left = len(stage_sizes) - done
             stage_steps = min(steps / 2, round.affordable_steps() / left)
-            repeats = stage_steps / (horizon * size * most_states(round) / 2) if noisy else 1
-            repeats = int(np.clip(repeats, 1, self.most_repeats))
-            guide = learning.as_neural(round, scorer) if state.strays else None
-            contenders = partial(self._contenders, round, scorer, size)
-            labels = by_branching(round, stage_steps, horizon, repeats, contenders, guide)
+            repeats = stage_steps / (horizon * size * most_states(round) / 2) if found.noisy else 1
+            labelling = Labelling(
+                horizon,
+                repeats=int(np.clip(repeats, 1, self.most_repeats)),
+                contenders=partial(self._contenders, round, scorer, size),
+                rule=rule_of(round) if outputs > actions else None,
+                guide=as_candidate(round, scorer) if state.strays else None,
+                critic=critic,
+            )
+            labels = by_branching(round, stage_steps, labelling, only_telling=True)
             stages = _worth_keeping((*stages, Stage(labels, round.accepted)), round.accepted)
             self._fit(round, scorer, join([stage.labels for stage in stages]), last=left == 1)
-        return scorer, stages, horizon
+        return replace(state, scorer=scorer, stages=stages, critic=critic), labelling
+
+    def _scorer(self, state: BranchingState, round: Round) -> Network:
+        """A copy of the last round's scorer, or a new one that starts as the rule."""
+        if state.scorer is not None:
+            return deepcopy(state.scorer)
+        # A restored env has only its codes to show, and a rule may need more than those.
+        if round.runner.simulator.capabilities.lockstep:
+            return new_deferring_scorer(round, narrow=True)
+        return learning.new_scorer(round, narrow=True)
+
+    def _offer(self, round: Round, scorer: Network, steps: float) -> Network:
+        """The scorer without its output for deferring, unless that does worse. It then needs no code of the user's."""
+        candidate = as_candidate(round, scorer)
+        if not candidate.defers:
+            return scorer.frozen()
+        alone = scorer.without_last_output()
+        gain = paired_gain(
+            replace(round, policy=candidate), as_candidate(round, alone), steps / self.steps_per_trial / 2
+        )
+        return alone if gain is None or gain.clear_sign >= 0 else scorer.frozen()
 
     def _after_trial(
-        self, state: BranchingState, round: Round, scorer: Network, horizon: int, steps: float
-    ) -> BranchingState:
-        """Try the scorer against the policy that it has learned from, and settle how the next round goes on."""
-        gain = paired_gain(round, learning.as_neural(round, scorer), steps / self.steps_per_trial)
+        self, state: BranchingState, round: Round, offered: Network, labelling: Labelling, steps: float
+    ) -> tuple[BranchingState, bool]:
+        """Try a network against the policy that it has learned from, and settle how the next round goes on.
+
+        Also says whether it clearly gained.
+        """
+        gain = paired_gain(round, as_candidate(round, offered), steps / self.steps_per_trial)
         if gain is None:
-            return state
-        lead = scorer.frozen() if gain.mean >= -gain.error else state.lead
-        state = replace(state, lead=lead, strays=gain.clear_sign < 0)
+            return state, False
+        state = replace(state, lead=offered if gain.mean >= -gain.error else state.lead, strays=gain.clear_sign < 0)
         if gain.clear_sign > 0:
-            return state
-        longer = min(self.lengthening * horizon, round.runner.objective.steps, LONGEST_LOOKAHEAD)
-        if longer > horizon and is_short_sighted(round, scorer, horizon, longer, steps / 2):
-            return replace(state, least_lookahead=longer, stages=())
-        return state
+            return state, gain.mean > round.epsilon
+        longer = min(self.lengthening * labelling.horizon, round.runner.objective.steps, LONGEST_LOOKAHEAD)
+        if longer > labelling.horizon and is_short_sighted(round, offered, labelling, longer, steps / 2):
+            return replace(state, least_lookahead=longer, stages=()), False
+        return state, False
 
     def _stage_sizes(self, contenders: int) -> list[int]:
         """How many actions stay in each stage of a round. The last two stages have only the favourites."""
@@ -159,21 +205,23 @@ class Branching:
         if not scorer.updates:
             return visits.masks
         space = round.policy.interface.action_space
-        outputs = scorer.outputs(visits.codes)
+        outputs = scorer.outputs(visits.codes)[:, : space.outputs]
         return space.contenders(outputs, visits.masks, count, self.outsider_share, round.stream.generator())
 
     def _fit(self, round: Round, scorer: Network, labels: Labels, last: bool) -> None:
-        telling = labels.advantages.any(axis=1)
-        if not telling.any():
+        if not len(labels):
             return
-        codes = labels.codes[telling]
-        advantages = labels.advantages[telling]
+        advantages = labels.advantages
         typical = np.median(np.abs(advantages[advantages != 0]))
-        temperature = self.per_action_temperature if round.policy.interface.per_action else self.temperature
-        loss = policy_advantage(advantages / typical, labels.known[telling], temperature)
-        updates = min(len(codes) / 4, self.most_updates * round.effort**0.5)
-        scorer.standardise(codes)
-        learning.train(round, scorer, codes, loss, learning.annealed(self._rate(round, last), len(codes), updates))
+        per_action = round.policy.interface.per_action
+        temperature = self.per_action_temperature if per_action else self.temperature
+        loss = policy_advantage(advantages / typical, labels.known, temperature)
+        if not per_action:
+            loss = learning.with_log_barrier(loss, self.barrier)
+        updates = min(len(labels) / 4, self.most_updates * round.effort**0.5)
+        scorer.standardise(labels.codes)
+        rates = learning.annealed(self._rate(round, last), len(labels), updates)
+        learning.train(round, scorer, labels.codes, loss, rates)
 
     def _rate(self, round: Round, last: bool) -> float:
         if round.policy.interface.per_action:
@@ -181,6 +229,13 @@ class Branching:
         if last:  # no stage follows to catch an action that this fit raises by mistake
             return self.learning_rate / 4
         return self.learning_rate / 2 if round.accepted else self.learning_rate
+
+
+def _can_have_a_critic(round: Round) -> bool:
+    """It needs branches that can pause, and an observation that describes the state and not each action."""
+    interface = round.policy.interface
+    pauses = round.runner.simulator.capabilities.lockstep and not round.policy.has_memory
+    return pauses and not interface.per_action and interface.width <= MOST_INPUTS
 
 
 def _worth_keeping(stages: tuple[Stage, ...], accepted: int) -> tuple[Stage, ...]:

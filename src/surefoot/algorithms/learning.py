@@ -3,7 +3,7 @@
 import numpy as np
 
 from surefoot.cpi.parts import Round
-from surefoot.networks.losses import imitation
+from surefoot.networks.losses import Loss, imitation
 from surefoot.networks.network import LossGradient, Network
 from surefoot.policies import scorers
 from surefoot.policies.adapting import uniform_policy
@@ -72,6 +72,18 @@ def train(
 ) -> None:
     for _ in network.train(codes, loss, rates, batch, round.stream.generator()):
         round.runner.budget.spend()
+
+
+def with_log_barrier(loss: Loss, weight: float) -> Loss:
+    """The loss, plus `weight` times the cross-entropy from an even draw among each row's actions.
+
+    A softmax's gradient vanishes with an action's probability, so a wrong favourite could never be unlearned. This
+    keeps every probability off zero, and leaves their order as it is (Agarwal, Kakade, Lee and Mahajan, 2021).
+    """
+    counts = np.diff(loss.starts)
+    terms = loss.terms.copy()
+    terms[:, 0] = 1 / np.repeat(counts, counts)
+    return loss._replace(terms=terms, distance_weight=weight)
 
 
 def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> list[float]:

@@ -10,11 +10,13 @@ from typing import Any, Literal
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.labels import Labels, branched_advantage, by_branching, find_lookahead
+from surefoot.algorithms.labels import Labelling, Labels, by_branching, find_lookahead
 from surefoot.algorithms.offsets import episodes_less_offset
+from surefoot.algorithms.trials import branched_advantage
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import lambda_returns
+from surefoot.estimation.branches import Lookahead
 from surefoot.limits import MAX_TABLE_PAIRS
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network
@@ -79,10 +81,11 @@ class Regression:
             raise SurefootError(
                 f"Branching needs to restore states, and no faithful way was found for {simulator.name}."
             )
-        horizon, noisy = (self.lookahead, True) if self.lookahead else find_lookahead(round)
-        candidate = self._fit(round, by_branching(round, steps, horizon, self.noisy_repeats if noisy else 1))
-        advantage = branched_advantage(round, candidate, horizon, steps / self.steps_per_estimate)
-        return Proposal(candidate, advantage, "regression")
+        found = Lookahead(self.lookahead) if self.lookahead else find_lookahead(round)
+        labelling = Labelling(found.horizon, self.noisy_repeats if found.noisy else 1)
+        candidate = self._fit(round, by_branching(round, steps, labelling))
+        advantage = branched_advantage(round, candidate, labelling, steps / self.steps_per_estimate)
+        return Proposal(candidate, advantage.mean, "regression", advantage_error=advantage.error)
 
     def _along_episodes(self, round: Round, steps: float) -> Proposal:
         objective = round.runner.objective

@@ -1,12 +1,15 @@
 """A learner's own trials of its candidate, which tell it why a round failed. They certify nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefoot.algorithms.labels import visit
+from surefoot.algorithms.labels import Labelling
+from surefoot.algorithms.visits import visit
 from surefoot.cpi.parts import Round
-from surefoot.estimation.advantages import branch_returns
+from surefoot.estimation.advantages import Visits
+from surefoot.estimation.branches import Branches, stops_for
 from surefoot.networks.network import Network
 from surefoot.policies.policy import Policy
 from surefoot.spaces.actions import action_flags
@@ -28,7 +31,9 @@ class Estimate:
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Estimate":
-        return cls(float(samples.mean()), float(samples.std(ddof=1) / len(samples) ** 0.5))
+        return cls(
+            float(samples.mean()), float(samples.std(ddof=1) / len(samples) ** 0.5) if len(samples) > 1 else np.inf
+        )
 
     @property
     def clear_sign(self) -> int:
@@ -55,29 +60,53 @@ def paired_gain(round: Round, candidate: Policy, steps: float) -> Estimate | Non
     return Estimate.of(differences)
 
 
-def is_short_sighted(round: Round, scorer: Network, horizon: int, longer: int, steps: float) -> bool:
+def branched_advantage(round: Round, candidate: Policy, labelling: Labelling, steps: float) -> Estimate:
+    """𝔸 from fresh states, so that fitting has not flattered it. Only the lookahead biases it."""
+
+    def advantages(visits: Visits) -> np.ndarray:
+        theirs = candidate.choose(visits.view, *round.stream.generator().random((2, len(visits))))
+        tried = action_flags(theirs, visits.masks.shape[1])
+        return np.asarray(replace(labelling, repeats=1).advantages(round, visits, tried)[tried])
+
+    return Estimate.of(_sampled(round, advantages, steps, 2 * labelling.horizon))
+
+
+def is_short_sighted(round: Round, scorer: Network, labelling: Labelling, longer: int, steps: float) -> bool:
     """Whether the scorer's favourite and its nearest rival clearly differ in what they earn between two lookaheads.
 
     Noise hides a late effect in each single state. But a scorer that has learned to ignore it errs in one direction,
     so the effect shows in the mean over many states.
     """
-    runner = round.runner
-    count = int(min(steps, runner.affordable_steps(BUDGET_SHARE)) / (2 * (horizon + longer)))
-    if count < FEWEST_SAMPLES or round.policy.interface.action_space.outputs < 2:
+    cost = 2 * longer
+    width = round.policy.interface.action_space.outputs
+    if min(steps, round.runner.affordable_steps(BUDGET_SHARE)) < FEWEST_SAMPLES * cost or width < 2:
         return False
-    visits = visit(round, min(count, MOST_STATES))
-    rows = np.arange(len(visits))
-    ranking = np.argsort(np.where(visits.masks, -scorer.outputs(visits.codes), np.inf), axis=1)
-    favourite = ranking[:, 0]
-    rival = np.where(favourite == visits.actions, ranking[:, 1], visits.actions)
-    width = visits.masks.shape[1]
-    tried = (action_flags(favourite, width) | action_flags(rival, width)) & visits.masks[rows, rival][:, None]
 
-    def margins(lookahead: int) -> np.ndarray:
-        stream = round.stream.child("same for both lookaheads")
-        returns = branch_returns(runner, round.policy, visits, tried, 1, lookahead, stream)[:, :, 0]
-        return np.asarray(returns[rows, favourite] - returns[rows, rival])
+    def margins(visits: Visits) -> np.ndarray:
+        """(visits, 2) of the favourite over its rival, at each lookahead."""
+        rows = np.arange(len(visits))
+        ranking = np.argsort(np.where(visits.masks, -scorer.outputs(visits.codes)[:, :width], np.inf), axis=1)
+        favourite = ranking[:, 0]
+        rival = np.where(favourite == visits.actions, ranking[:, 1], visits.actions)
+        tried = (action_flags(favourite, width) | action_flags(rival, width)) & visits.masks[rows, rival][:, None]
+        branches = Branches(round.runner, round.policy, visits, tried)
+        stops = sorted({*stops_for(longer), labelling.horizon})
+        legs = [leg for leg in branches.legs(stops, round.stream) if leg.stop in (labelling.horizon, longer)]
+        tables = [branches.by_action(labelling.closed(round, leg))[:, :, 0] for leg in legs]
+        return np.column_stack([table[rows, favourite] - table[rows, rival] for table in tables])
 
-    early = margins(horizon)
-    late = Estimate.of(margins(longer) - early)
+    early, whole = _sampled(round, margins, steps, cost).T
+    late = Estimate.of(whole - early)
     return bool(abs(late.mean) - CLEAR_ERRORS * late.error > TOLERATED_SHARE * abs(early.mean()))
+
+
+def _sampled(round: Round, measure: Callable[[Visits], np.ndarray], steps: float, most_cost: float) -> np.ndarray:
+    """The `measure` of as many states as `steps` buy. The first batch shows how far below `most_cost` each one is."""
+    budget = round.runner.budget
+    steps = min(steps, round.runner.affordable_steps(BUDGET_SHARE))
+    began = budget.steps
+    count = int(np.clip(steps / most_cost, 1, MOST_STATES))
+    first = measure(visit(round, count))
+    spent = budget.steps - began
+    more = int(min(MOST_STATES - count, count * (steps / spent - 1)))
+    return np.concatenate([first, measure(visit(round, more))]) if more > count else first

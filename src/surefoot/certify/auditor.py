@@ -19,30 +19,35 @@ from surefoot.simulators.episodes import join
 AUDIT_SHARE = 0.25
 # Learning keeps the rest, however much a new audit is expected to need.
 MOST_RESERVED = 0.6
+# Where pairs are cheap it still leaves this much, for examining hazards and describing the result.
+LEAST_RESERVED = 0.06
 PILOT_PAIRS = 32
 
 
 def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
     """The share of the whole budget to keep from learning, so that the audit can confirm what the steps gained."""
     runner = certifier.runner
+    budget = runner.budget
     audit = certifier.accounts.open_audit
-    # What each test that passed would have cost under today's cap.
-    tests = [
-        (record.simulator_steps - staked.simulator_steps) * max(1.0, certifier.cap / record.test.cap)
+    # Each test that passed, with the share of the budget that it took.
+    passed = [
+        (record.test, budget.share(record.simulator_steps - staked.simulator_steps, record.seconds - staked.seconds))
         for staked, record in pairwise(records)
         if isinstance(record, Accepted) and record.test is not None
     ]
-    if runner.budget.elastic or not tests:
+    if budget.elastic or not passed:
         return AUDIT_SHARE
-    whole = max(1.0, runner.affordable_steps(1 / max(runner.budget.left, 1e-9)))
     if audit is not None and audit.pairs is not None:
-        steps = 2 * audit.missing_pairs(runner.seen) * audit.pairs.cost[0]
+        needed = 2 * audit.missing_pairs(runner.seen) * budget.share(*audit.pairs.cost)
     else:
         # The whole gain is no harder to prove than its easiest step, but a test that passes has often been lucky.
-        steps = 2.5 * min(tests)
+        needed = 2.5 * min(share * max(1.0, certifier.cap / test.cap) for test, share in passed)
     if runner.objective.open_ended and runner.mean_length >= runner.objective.steps:
-        steps = 2.2 * max(steps, long_run.least_steps(runner))
-    return min(max(AUDIT_SHARE, steps / whole), MOST_RESERVED if audit is None else 1.0)
+        whole = max(1.0, runner.affordable_steps(1 / max(budget.left, 1e-9)))
+        needed = 2.2 * max(needed, long_run.least_steps(runner) / whole)
+    last_test, last_share = passed[-1]
+    usual = min(AUDIT_SHARE, LEAST_RESERVED + 2 * USUAL_PAIRS * last_share / last_test.episodes)
+    return min(max(usual, needed), MOST_RESERVED if audit is None else 1.0)
 
 
 class Auditor:

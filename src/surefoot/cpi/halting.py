@@ -1,10 +1,11 @@
 """When a run stops, and why."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from surefoot.cpi.parts import Decision, Round
+from surefoot.cpi.parts import Decision, Proposal, Round
 from surefoot.cpi.schedule import Schedule
 from surefoot.cpi.state import Ledger, State
 from surefoot.records import StopReason
@@ -12,10 +13,22 @@ from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 
 
-def after_no_step(state: State, round: Round, progress: bool, decision: Decision) -> State:
-    if decision.halt:
+def after_no_step(state: State, round: Round, proposal: Proposal, decision: Decision) -> State:
+    if decision.halt and not (decision.doubtful and proposal.has_advantage(round.schedule)):
         return state.counting(stop_reason="no_gain_found")
-    return after_round(state, round, progress, decision.doubtful)
+    return after_refusal(state, round, proposal, decision.doubtful, decision.lost)
+
+
+def after_refusal(state: State, round: Round, proposal: Proposal, doubtful: bool, lost: bool = False) -> State:
+    """Such a round cannot end the run while 𝔸 is clearly positive, since some step must then gain.
+
+    Nor can it while the user has given time that is not used up, unless it has shown that the candidate changes little.
+    """
+    promising = proposal.has_advantage(round.schedule)
+    has_time = math.isfinite(round.runner.budget.max_seconds)
+    if promising or (has_time and (doubtful or lost)):
+        round = replace(round, starved=True)
+    return after_round(state, round, proposal.progress, doubtful or promising)
 
 
 def after_round(state: State, round: Round, gained: bool, doubtful: bool = False) -> State:

@@ -81,9 +81,10 @@ def _without_gain(round: Round, refusal: Decision, full: Pairs) -> Decision:
     # If a late candidate plays exactly as the improved policy does, one more doubling of the data will not change it.
     is_late = round.second_last_chance or round.last_chance
     if round.accepted and is_late and not round.starved and not full.differences.any():
-        return replace(refusal, reason="no change", halt=True)
+        return replace(refusal, reason="no change", halt=True, doubtful=True)
     doubtful = full.mean + round.schedule.test_errors * full.error > round.epsilon
-    return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful)
+    lost = full.mean + round.schedule.clear_errors * full.error < -round.epsilon
+    return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful, lost=lost)
 
 
 def _weigh_test(round: Round, pilot: Pilot, step: Decision, pairs: Pairs, last_call: bool) -> Decision:

@@ -35,6 +35,7 @@ class Loop:
     epsilon: float | None = None  # None for a share of the span of the returns seen
     target: float | None = None
     schedule: Schedule = Schedule()
+    baseline: Policy | None = None
 
     def advance(self, state: State) -> Iterator[Move]:
         """One round. It yields before a test, so that the caller can store the stake before any pair is played."""
@@ -51,7 +52,7 @@ class Loop:
         decision = self.step_rule.decide(round, proposal.policy, proposal.advantage)
         state, proposed = self._noted(state, proposal, decision)
         if decision.halt or decision.alpha is None:
-            yield halting.after_no_step(state, round, proposal.progress, decision), [proposed]
+            yield halting.after_no_step(state, round, proposal, decision), [proposed]
             return
         alpha = float(decision.alpha)
         mixture = held.mix(proposal.policy, alpha)
@@ -65,7 +66,7 @@ class Loop:
             state = state.counting(tested_at=self.runner.budget.steps)
             if not test.accepted:
                 doubtful = test.estimate > self._epsilon()
-                yield halting.after_round(state, round, proposal.progress, doubtful), [Refused(alpha, test)]
+                yield halting.after_refusal(state, round, proposal, doubtful), [Refused(alpha, test)]
                 return
             state = state.counting(current_return=mean)
 
@@ -126,6 +127,7 @@ class Loop:
             until=budget.used + max(schedule.round_share * budget.left, schedule.least_round_share),
             untested_steps=budget.steps - ledger.tested_at,
             schedule=schedule,
+            baseline=self.baseline,
         )
 
     def _noted(self, state: State, proposal: Proposal, decision: Decision) -> tuple[State, Proposed]:

@@ -4,7 +4,7 @@ Plain data is an array, a number, a word, None, or a tuple or dataclass of plain
 as in "recent.0.behaviour_probs". Arrays are passed on and never copied, so a writer can tell which it has stored.
 """
 
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -52,7 +52,7 @@ def from_memory(kind: type[Data], memory: Memory) -> Data | None:
         data: Data = _build(kind, tree, {})
     except _Lacking:
         return None
-    return data if memory and to_memory(data).keys() == memory.keys() else None
+    return data if memory and to_memory(data).keys() >= memory.keys() else None
 
 
 class _Lacking(Exception):
@@ -73,7 +73,9 @@ def _build(kind: Any, node: Any, bound: dict[Any, Any]) -> Any:
     if isinstance(origin, type) and is_dataclass(origin):
         types = _field_types(origin)
         bound = dict(zip(getattr(origin, "__parameters__", ()), arguments, strict=True))
-        return origin(**{item.name: _build(types[item.name], parts.get(item.name), bound) for item in fields(origin)})
+        # A field that was added since the memory was stored takes its default.
+        names = [item.name for item in fields(origin) if item.name in parts or item.default is MISSING]
+        return origin(**{name: _build(types[name], parts.get(name), bound) for name in names})
     if not isinstance(node, np.ndarray):
         raise _Lacking
     return node if origin is np.ndarray else node.item()

@@ -36,6 +36,7 @@ class Round:
     until: float = 1.0  # the share of the budget by which the chooser should hand in its candidate
     untested_steps: int = 0  # simulator steps since the last test
     schedule: Schedule = Schedule()
+    baseline: Policy | None = None  # the policy that the run began with
     # Only a step rule is told these.
     starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
     pairs_needed: Callable[[float, float], float] | None = None  # to prove a gain with this mean and deviation
@@ -80,6 +81,13 @@ class Proposal:
     method: str = "custom"
     memory: Memory = field(default_factory=dict)
     progress: bool = False  # the learner is still gaining, so this round is no stall whatever becomes of π′
+    advantage_error: float | None = None  # the standard error of `advantage`, if that comes from fresh states
+
+    def has_advantage(self, schedule: Schedule) -> bool:
+        """Whether 𝔸 is clearly positive, so that a small enough step must gain."""
+        if self.advantage is None or self.advantage_error is None:
+            return False
+        return self.advantage > schedule.clear_errors * self.advantage_error
 
 
 @runtime_checkable
@@ -95,6 +103,7 @@ class Decision:
     gain: float | None = None  # the pilot's estimate
     current_return: float | None = None  # the held policy's, or the new one's if the step is taken untested
     doubtful: bool = False  # a gain above ε could be neither ruled out nor proved
+    lost: bool = False  # the full step clearly loses, so the learner has not yet found its way
     stalled: bool = False  # an untested step that seems to gain nothing
     halt: bool = False
     advantage: float | None = None  # the rule's own estimate of 𝔸, which then replaces the chooser's

@@ -1,9 +1,11 @@
 """Paired episodes that pick α. They certify nothing."""
 
+import time
 from functools import cached_property
 
 import numpy as np
 
+from surefoot.certify.outliers import step_weight
 from surefoot.cpi.parts import Round
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
@@ -31,7 +33,7 @@ class Pilot:
 
         # A candidate's episodes can be far longer than the held policy's, so two of them price the pilot.
         held_length = runner.mean_length
-        self.first_look = runner.returns(candidate, round.stream.keys(2))
+        self.first_look, _ = self._play(candidate, round.stream.keys(2))
         self.length = (held_length + self.first_look.lengths.mean()) / 2
         expected_trials = 4 + round.stalls
         count = self._steps / expected_trials / (self.length + RESET_COST)
@@ -47,7 +49,14 @@ class Pilot:
 
     def trial(self, alpha: float) -> Pairs:
         held = self._held
-        return Pairs(self.runner.returns(self.round.policy.mix(self.candidate, alpha), self._keys), held)
+        returns, worst_reward = self._play(self.round.policy.mix(self.candidate, alpha), self._keys)
+        pairs = Pairs(returns, held)
+        # A step that loses is never tested. Where it loses little by little, as when stock or a queue runs away, its
+        # returns would only widen the cap of every later test. The audit still examines those that lie far out.
+        is_sudden = worst_reward * step_weight(self.runner) <= pairs.differences.min() / 2
+        if pairs.mean >= 0 or is_sudden:
+            self.runner.note(returns.values)
+        return pairs
 
     def search(self, depth: int) -> tuple[float, Pairs]:
         """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search.
@@ -82,6 +91,21 @@ class Pilot:
                 break
             pairs = join([pairs, Pairs.play(self.runner, mixture, round.policy, round.stream.keys(len(pairs)))])
         return pairs
+
+    def _play(self, policy: Policy, keys: np.ndarray) -> tuple[Returns, float]:
+        """The returns, of which only a new best is counted as seen, and the least single reward."""
+        runner = self.runner
+        began = time.monotonic()
+        episodes = runner.play(policy, keys, warmup=runner.objective.warmup)
+        values = runner.scores(episodes)
+        runner.mean_length = float(episodes.lengths.mean())
+        if runner.return_range is not None or not np.isfinite(values).all():
+            runner.note(values)
+        elif runner.seen.greatest_return is not None and values.max() > runner.seen.greatest_return:
+            runner.note(values.max(keepdims=True))
+        seconds = np.full(len(keys), (time.monotonic() - began) / len(keys))
+        returns = Returns(values, np.zeros(len(keys)), np.zeros(len(keys), bool), episodes.lengths, seconds)
+        return returns, float(episodes.reward_ranges.min())
 
     def _can_play(self, steps: float, last_step: float) -> bool:
         affordable = self.runner.affordable_steps(self.round.schedule.pilot_share)

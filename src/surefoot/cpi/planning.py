@@ -25,7 +25,16 @@ def plan(
     """Where CPI leads from the round's policy under `runner`, and the policy advantage of its first candidate."""
     seed = (*round.stream.address, "planning")
     certifier = Certifier(runner, _NOMINAL_DELTA)
-    loop = Loop(runner, chooser, _Untested(), restarts, certifier, seed, schedule=Schedule(epsilon_share=epsilon_share))
+    loop = Loop(
+        runner,
+        chooser,
+        _Untested(),
+        restarts,
+        certifier,
+        seed,
+        schedule=Schedule(epsilon_share=epsilon_share),
+        baseline=round.policy,
+    )
     state = State(round.policy)
     advantages: list[float | None] = []
     with suppress(OutOfBudget):

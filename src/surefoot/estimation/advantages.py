@@ -1,4 +1,4 @@
-"""Two ways to label states with advantages: along plain episodes, and by branching every action from one state."""
+"""Advantages along plain episodes, and the states of those episodes from which to branch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,8 @@ import numpy as np
 
 from surefoot.native.jit import kernel
 from surefoot.policies.components import View
-from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
-from surefoot.seeding import Stream, spread_picks
+from surefoot.seeding import spread_picks
 from surefoot.simulators.episodes import Episodes
 
 
@@ -74,71 +73,22 @@ class Visits:
 
 
 def draw_visits(
-    runner: Runner, episodes: Episodes, count: int, generator: np.random.Generator, time_left: np.ndarray | None = None
+    runner: Runner,
+    episodes: Episodes,
+    count: int,
+    generator: np.random.Generator,
+    time_left: np.ndarray | None = None,
+    after_first: bool = False,
 ) -> Visits:
     """`count` of the states that `episodes` kept, weighted by their discount. `time_left` is what each began with."""
     trace = episodes.recorded
     times = episodes.times
     objective = runner.objective
     assert trace.states is not None
-    rows = spread_picks(objective.gamma**times, count, generator)
+    rows = spread_picks(objective.gamma**times * (times >= after_first), count, generator)
     at_start = objective.steps if time_left is None else np.repeat(time_left, episodes.lengths)[rows]
     left = at_start - times[rows] * (objective.kind == "total")
     return Visits(trace.states[rows], trace.codes[rows], trace.masks[rows], trace.actions[rows], left)
-
-
-def branch_returns(
-    runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray, repeats: int, horizon: int, stream: Stream
-) -> np.ndarray:
-    """(visits, actions, repeats) returns of each `tried` action followed by the policy, and 0 for the others.
-
-    Within one repeat, all of a state's actions meet the same noise.
-    """
-    returns = np.zeros((*tried.shape, repeats))
-    rows, actions = np.nonzero(tried)
-    if len(rows):
-        keys = stream.keys(len(visits) * repeats).reshape(len(visits), repeats)[rows].ravel()
-        time_left = np.repeat(visits.time_left[rows], repeats)
-        episodes = runner.play(
-            policy,
-            keys,
-            starts=np.repeat(visits.states[rows], repeats, axis=0),
-            limits=np.minimum(time_left, horizon),
-            time_left=time_left,
-            first_actions=np.repeat(actions, repeats),
-        )
-        returns[rows, actions] = episodes.totals.reshape(len(rows), repeats)
-    return returns
-
-
-def lookahead(
-    runner: Runner, policy: Policy, visits: Visits, tried: np.ndarray, longest: int, stream: Stream
-) -> tuple[int, bool]:
-    """The shortest of a doubling ladder of horizons by which a first action's effect has played out.
-
-    Steps after that add only noise. What a horizon leaves out is measured by the product of two independent halves of
-    the repeats, which is as often negative as positive if only noise is left. Also says whether there was any noise.
-    """
-
-    def agreement(halves: np.ndarray) -> np.ndarray:
-        product = halves.prod(axis=2).sum(axis=1)
-        # The root keeps a few huge effects from drowning the rest.
-        return np.asarray(np.sign(product) * np.sqrt(np.abs(product)))
-
-    def effects(horizon: int) -> np.ndarray:
-        returns = branch_returns(runner, policy, visits, tried, 4, horizon, stream.child("same for every horizon"))
-        returns -= returns[np.arange(len(visits)), visits.actions][:, None]
-        return np.asarray((returns * tried[:, :, None]).reshape(*tried.shape, 2, 2).mean(axis=3))
-
-    whole = effects(longest)
-    horizon = 4
-    size = agreement(whole).mean()
-    while horizon < longest:
-        missed = agreement(whole - effects(horizon))
-        if missed.mean() <= max(0.05 * size, 2 * missed.std() / len(missed) ** 0.5):
-            break
-        horizon *= 2
-    return min(2 * horizon, longest), bool(np.ptp(whole, axis=2).any())
 
 
 def offset_of(rewards: np.ndarray) -> float:

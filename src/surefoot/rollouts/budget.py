@@ -35,9 +35,13 @@ class Budget:
 
     @property
     def used(self) -> float:
+        return self.share(self.steps, self.seconds)
+
+    def share(self, steps: float, seconds: float) -> float:
+        """How much of the whole budget this work is."""
         if not self.max_steps or not self.max_seconds:
             return 1.0
-        return max(self.steps / self.max_steps, self.seconds / self.max_seconds)
+        return max(steps / self.max_steps, seconds / self.max_seconds)
 
     @property
     def left(self) -> float:

@@ -30,7 +30,7 @@ BRIEF_SECONDS = 5.0
 class Run:
     def __init__(self, recorder: Recorder, measures: Sequence[str] | None, headroom: bool) -> None:
         self.recorder = recorder
-        self.loop = recorder.loop
+        self.loop = replace(recorder.loop, baseline=recorder.history.baseline)
         self.runner = recorder.loop.runner
         self.guard = Guard(self.runner)
         self.sides = SideMeasures(self.runner, measures)

@@ -77,7 +77,6 @@ def _learner_from_1(memory: Memory) -> Memory:
         return rest | _within("critic.", _named(units[:5], "centre", "scale", "discount", "offset", "length"))
     if "size" in rest:  # branching
         numbers = _named(rest.pop("size"), "doublings", "accepted")
-        numbers |= {"least_lookahead": np.array(0), "strays": np.array(False)}
         return numbers | _within("scorer.", rest)
     if "offers" in rest:  # counts
         numbers = _named(rest.pop("offers"), "accepted", "offers")

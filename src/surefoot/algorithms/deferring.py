@@ -1,0 +1,40 @@
+"""Networks that start as the user's rule. One further output scores doing whatever the rule would do."""
+
+from surefoot.algorithms import learning
+from surefoot.cpi.parts import Round
+from surefoot.networks.network import Network
+from surefoot.policies.neural import Neural
+from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic, Rule
+
+
+def rule_of(round: Round) -> Policy | None:
+    """The rule that the run began with, if a network can defer to it."""
+    baseline = round.baseline or round.policy
+    anchor = baseline.anchor
+    # One function of each action's features has no place for a further output.
+    if baseline.interface.per_action or not isinstance(anchor, Rule | Heuristic) or anchor.has_memory:
+        return None
+    return Policy(baseline.interface, [anchor])
+
+
+def new_deferring_scorer(round: Round, narrow: bool = False, head_start: float = 1.0) -> Network:
+    """A scorer that defers everywhere, by this `head_start` over each action. Without a rule it has no preference."""
+    scorer = learning.new_scorer(round, narrow)
+    if rule_of(round) is None:
+        return scorer
+    widths = (*scorer.sizes[1:-1], scorer.sizes[-1] + 1)
+    scorer = Network.new(scorer.lows, scorer.categories, widths, round.stream.generator())
+    _, bias = scorer.layers()[-1]
+    bias[-1] = head_start
+    return scorer
+
+
+def as_candidate(round: Round, network: Network, soft: bool = False) -> Policy:
+    """The policy of a scorer, whether or not it has an output for deferring."""
+    interface = round.policy.interface
+    if network.repeats * network.sizes[-1] == interface.action_space.outputs:
+        return learning.as_neural(round, network, soft)
+    rule = rule_of(round)
+    assert rule is not None
+    return Policy(interface, [rule.anchor, Neural(network.frozen(), soft, defers=True)], (0.0, 1.0))

@@ -1,0 +1,63 @@
+"""A run gives up only when it has reason to, and a refused candidate does not put later gains out of reach."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from rounds import a_round
+
+import surefoot
+from surefoot import Proposal
+from surefoot.cpi.line_search import Certified
+from surefoot.cpi.pilot import Pilot
+from surefoot.policies.adapting import as_policy
+from surefoot.problems import LostSales
+
+
+def bandit(payoff):
+    def step(states, actions, noise):
+        return states, payoff(actions, noise), True
+
+    return surefoot.BatchedSimulator(
+        start=lambda noise: noise.normal(), step=step, actions=2, heuristic=lambda seen: np.zeros(len(seen), int)
+    )
+
+
+@dataclass(frozen=True)
+class Insisting:
+    """Offers one action in every round, with this estimate of 𝔸 and a standard error of 0.1."""
+
+    action: int
+    advantage: float
+
+    def propose(self, round):
+        return Proposal(lambda seen: self.action, self.advantage, advantage_error=0.1)
+
+
+@pytest.mark.parametrize(("advantage", "gives_up"), [(1.0, False), (0.1, True)])
+def test_no_run_says_that_there_is_no_gain_while_its_advantage_is_clearly_positive(advantage, gives_up):
+    problem = bandit(lambda actions, noise: noise.normal() - actions)
+    result = surefoot.improve(problem, chooser=Insisting(0, advantage), max_steps=100_000)
+    assert (result.stop_reason == "no_gain_found") == gives_up
+    assert (result.simulator_steps < 50_000) == gives_up
+
+
+@pytest.mark.parametrize(("action", "uses_its_time"), [(1, True), (0, False)])
+def test_given_time_a_run_goes_on_until_its_candidates_change_little(action, uses_its_time):
+    problem = bandit(lambda actions, noise: noise.normal() - actions)
+    result = surefoot.improve(problem, chooser=Insisting(action, 0.0), max_seconds=1_000, max_steps=1_000_000)
+    assert (result.stop_reason != "no_gain_found") == uses_its_time
+
+
+def test_a_candidate_whose_stock_runs_away_leaves_the_cap_alone():
+    with a_round(LostSales()) as round:
+        decision = Certified().decide(round, as_policy(lambda seen: 9, round.runner.simulator), -1.0)
+        assert decision.gain < -100
+        assert 0 < round.runner.seen.span < 5
+
+
+def test_a_sudden_disaster_of_a_refused_candidate_widens_the_cap():
+    with a_round(bandit(lambda actions, noise: actions * (1 - 500.0 * (noise.random() < 0.05)))) as round:
+        pairs = Pilot(round, as_policy(lambda seen: 1, round.runner.simulator)).full
+        assert pairs.mean < 0
+        assert round.runner.seen.span >= 499
