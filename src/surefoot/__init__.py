@@ -20,6 +20,7 @@ _HOMES = {
     "solve": "tabular.solve",
     "learn_model": "models.learn",
     "Transitions": "models.transitions",
+    "Exploring": "logs.exploring",
     "MDP": "tabular.mdp",
     "BatchedSimulator": "simulators.batched.simulator",
     "CompiledSimulator": "simulators.compiled.simulator",
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
     from surefoot.cpi.theorem import Theorem as Theorem
     from surefoot.cpi.theorem import theorem_plan as theorem_plan
     from surefoot.errors import SurefootError as SurefootError
+    from surefoot.logs.exploring import Exploring as Exploring
     from surefoot.models.learn import learn_model as learn_model
     from surefoot.models.transitions import Transitions as Transitions
     from surefoot.objective import Objective as Objective

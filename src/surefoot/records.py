@@ -95,6 +95,39 @@ class LongRun:
         return f"Over episodes of up to {self.horizon:,} steps the gain {outcome}: {found}."
 
 
+@dataclass(frozen=True)
+class FromLogs:
+    """How a gain was measured on logged episodes."""
+
+    certified: bool  # by the logged propensities; otherwise the interval is an estimate's
+    coverage: float  # the share of the new policy's episodes, or if not certified its decisions, that the logs show
+    steps: int = 0  # in all the logs
+    episodes: int = 0
+    against_logger: bool = True  # the baseline is the rule that wrote the logs
+    returns: tuple[float, float] | None = None  # the range that a certificate rests on, in the objective's units
+    more_episodes: int | None = None  # about how many more would settle a gain that is not confirmed
+
+    def covered(self) -> str:
+        what, rest = ("episodes", "against it") if self.certified else ("decisions", "as no gain")
+        lacking = f", and the rest count {rest}" if round(self.coverage, 2) < 1 else ""
+        return f"The logs cover {self.coverage:.0%} of the new policy's {what}{lacking}."
+
+    def shortfall(self) -> list[str]:
+        if self.more_episodes is None:
+            return []
+        return [f"Settling it would take about {self.more_episodes:,} more episodes like these."]
+
+    def limits(self, range_known: bool) -> list[str]:
+        lines = [self.covered()]
+        if self.against_logger:
+            lines.append("The baseline is the rule that wrote the logs, with any exploring that it did.")
+        if self.returns is None:
+            return [*lines, "The estimate assumes that the observation holds all that bore on the logged actions."]
+        low, high = map(number, self.returns)
+        bounds = "as declared" if range_known else "as in the logs; return_range allows for more"
+        return [*lines, f"The propensities are taken as true, and returns as staying from {low} to {high}, {bounds}."]
+
+
 _NO_NOISE = "No random number is drawn in these episodes, so all are the same and a few of them give the exact figure."
 
 
@@ -127,6 +160,7 @@ class Certificate:
     exact: bool = False  # no noise is drawn, so the interval is a point
     long_run: LongRun | None = None
     withheld: bool = False  # the run's steps were not confirmed, so this is the certificate of the baseline
+    logs: FromLogs | None = None  # set if the evidence is logged episodes, which `episodes` then counts
 
     def __str__(self) -> str:
         after = " after" if self.discarded is None else " under the unconfirmed policy"
@@ -146,8 +180,24 @@ class Certificate:
         return replace(zero, verdict="reverted" if self.refutes else "inconclusive", discarded=self, withheld=True)
 
     def findings(self) -> list[str]:
+        if self.logs is not None and self.discarded is not None:
+            why = (
+                "show that the new plan is worse" if self.discarded.upper < 0 else "cannot tell whether a change helps"
+            )
+            back = "logged behaviour" if self.logs.against_logger else "baseline"
+            return [
+                f"{self.verdict.capitalize()}: the logs {why}, so the {back} comes back.",
+                f"The unconfirmed policy's {self.discarded.gain_in_words()}",
+                *self.logs.shortfall(),
+            ]
+        if self.logs is not None and not self.logs.certified:
+            return [f"Uncertified: the estimated {self.gain_in_words()}"]
         if self.verdict == "uncertified":
-            inside = [f"Inside the model, the {self.gain_in_words()}"] if self.episodes else []
+            inside = (
+                [f"Inside the model, which flatters a policy that was fitted to it, the {self.gain_in_words()}"]
+                if self.episodes
+                else []
+            )
             return ["No certificate: this result holds only for a learned model, not for the real system.", *inside]
         if self.discarded is not None:
             why = "did not bear out" if self.verdict == "reverted" else "could not confirm"
@@ -164,12 +214,15 @@ class Certificate:
         lines = [f"{self.verdict.capitalize()}: {self.gain_in_words()}"]
         if self.baseline_mean is not None and self.policy_mean is not None:
             lines.append(f"Mean {self.objective.unit}: {self.baseline_mean:.5g} before, {self.policy_mean:.5g} after.")
-        return lines
+        return lines if self.logs is None else lines + self.logs.shortfall()
 
     def gain_in_words(self) -> str:
+        evidence = f"{self.episodes:,} {'pairs of' if self.logs is None else 'held-out'} episodes"
+        if self.logs is not None and not self.logs.certified:
+            evidence = f"{self.logs.steps:,} logged steps, each held out in turn"
         return (
             f"{'saving' if self.objective.costs else 'gain'} is {self.estimate:.4g}, between {self.lower:.4g} and "
-            f"{self.upper:.4g} with {100 * (1 - self.delta):.6g}% confidence ({self.episodes:,} pairs of episodes)."
+            f"{self.upper:.4g} with {100 * (1 - self.delta):.6g}% confidence ({evidence})."
         )
 
     def assumptions(self) -> list[str]:
@@ -180,6 +233,8 @@ class Certificate:
         """What the interval rests on, in plain sentences."""
         if not self.episodes:
             return []
+        if self.logs is not None:
+            return self.logs.limits(self.range_known)
         lines = [] if self.long_run is None else [str(self.long_run)]
         if self.exact:
             return [*lines, _NO_NOISE]

@@ -46,7 +46,8 @@ def test_logs_alone_give_no_certificate_and_the_best_logged_actions():
     result = surefoot.improve(model, baseline=model.behaviour, max_steps=400_000, workers=1)
     assert result.certificate.verdict == "uncertified"
     assert result.certificate.objective.horizon == 10
-    assert "held-out error" in str(result)
+    assert result.certificate.logs.episodes == 200
+    assert "held-out error" in str(surefoot.evaluate(model, episodes=20))
     assert model.errors["next_state"] == pytest.approx(2 * 0.3 * 0.7, abs=0.08)
     assert result.policy.probabilities([5, 6]).tolist() == [[0, 0, 1], [0, 1, 0]]
     assert (result.policy(5), result.policy(6)) == (3, 2)

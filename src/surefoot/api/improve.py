@@ -1,17 +1,28 @@
 """`improve`: the main job."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from surefoot.api.logs import improve_from_logs, is_for_logs
 from surefoot.api.options import Settings
 from surefoot.api.parts import loop_for
 from surefoot.api.report import leave_report
 from surefoot.api.session import default_budget, session
 from surefoot.api.stored_options import manifest_for
-from surefoot.api.types import ChooserLike, PathLike, PolicyLike, Problem, Regressor, RestartsLike, StepLike, Workers
+from surefoot.api.types import (
+    ChooserLike,
+    Logs,
+    PathLike,
+    PolicyLike,
+    Problem,
+    Regressor,
+    RestartsLike,
+    StepLike,
+    Workers,
+)
 from surefoot.certify.certifier import Certifier
 from surefoot.checks.horizon import fit_horizon
 from surefoot.cpi.state import State
@@ -59,18 +70,21 @@ def improve(
     use_time: bool = False,
     headroom: bool = False,
     measures: str | Sequence[str] | None = None,
+    logs: Logs | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Result:
     """A better policy than `baseline` with a certificate of the gain, or the baseline back.
 
     Args:
         problem: a Gymnasium id or env, a function that makes one, an `MDP`, a bundled problem, a `BatchedSimulator`
-            or a `CompiledSimulator`.
+            or a `CompiledSimulator`. Or logs alone: a DataFrame, `Transitions` or "logs:FILE". Their gain is estimated
+            on held-out episodes, and certified if they have a propensity column.
         baseline: a function of the observation, an object with `predict`, a `Policy`, or a finite problem's table.
             Default: the problem's own heuristic, or else uniform over the legal actions.
         regressor: a scikit-learn-style regressor to learn with, in place of the built-in network.
         chooser: how candidates are found: a name or a `Chooser`.
-        restarts: where training episodes start: "auto", "start", "uniform", "archive", a sampler, a list of states, or
-            a weighted mixture.
+        restarts: where training episodes start: "auto", "start", "uniform", "archive", a sampler, a list of states,
+            logs, or a weighted mixture.
         step: "certified", another name, a `StepRule`, or a fixed α that is taken without a test.
         objective: what to maximise. `gamma`, `horizon` and `warmup` change single parts of it.
         delta: the chance, over the whole run, that any of its claims is false.
@@ -91,6 +105,8 @@ def improve(
         measures: names in a Gymnasium env's `info` to report for both policies, uncertified. An episode gives the mean
             of its steps' values, or with "name:sum" or "name:last" their sum or the last. They are never optimised,
             and come back in the result's `measures`.
+        logs: logged steps of the real system, whose plan is the first candidate in the simulator.
+        columns: the logs' headers that are not the usual ones, as in `{"reward": "profit"}`.
 
     Only a policy that the final audit confirms is handed over. The first Ctrl-C audits briefly, and the second stops
     at once. A `SurefootError` part-way carries the run so far in its `result`.
@@ -101,6 +117,8 @@ def improve(
     folder = None if out is None else Path(out).expanduser().absolute()
     if folder is not None:
         require_unused(folder)
+    if is_for_logs(problem, settings):
+        return improve_from_logs(problem, baseline, settings, folder, callback, progress)
     with ExitStack() as stack:
         runner = stack.enter_context(session(problem, settings, budget))
         policy = as_policy(baseline, runner.simulator)

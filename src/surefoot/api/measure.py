@@ -1,11 +1,13 @@
 """`compare` and `evaluate`: what given policies are worth, with no learning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from surefoot.api.logs import compare_on_logs, inquiry_into, is_for_logs
 from surefoot.api.options import Settings, require_count
+from surefoot.api.problems import is_logs
 from surefoot.api.rendering import show_episodes
 from surefoot.api.session import default_budget, session
 from surefoot.api.types import PolicyLike, Problem, Workers
@@ -45,12 +47,23 @@ def compare(
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
     measures: str | Sequence[str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Certificate:
     """The gain of `candidate` over `baseline`, from `episodes` fresh pairs or as many as the budget buys.
 
     The other arguments are as for `improve`. To choose among several candidates, divide `delta` among them.
+
+    Logs with a propensity column are the evidence themselves, and a `baseline` of None is the rule that wrote them.
+    Other logs give a learned model, and no certificate.
     """
-    with _prepared(locals(), baseline, candidate) as (guard, certifier, sides, (old, new)):
+    arguments = dict(locals())
+    if is_for_logs(problem, settings := Settings.among(arguments)):
+        inquiry, policies = inquiry_into(problem, settings, baseline, candidate)
+        if inquiry.can_certify:
+            return compare_on_logs(inquiry, *policies)
+        if is_logs(problem):
+            arguments |= {"problem": inquiry.logs, "columns": None}
+    with _prepared(arguments, baseline, candidate) as (guard, certifier, sides, (old, new)):
         auditor = Auditor(certifier, new, old, Stream(int(seed), "compare"), risk=delta)
         with sides.leaving_room():
             auditor.play(episodes, until_settled=False)
@@ -79,6 +92,7 @@ def evaluate(
     progress: bool = False,
     measures: str | Sequence[str] | None = None,
     render: bool = False,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Evaluation:
     """The mean return of `policy`, by default the problem's baseline, with its interval. Costs come as costs.
 

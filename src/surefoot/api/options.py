@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
-from surefoot.api.types import ChooserLike, Regressor, RestartsLike, StepLike, Workers
+from surefoot.api.types import ChooserLike, Logs, Regressor, RestartsLike, StepLike, Workers
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
 
@@ -39,12 +39,14 @@ class Settings:
     set_state: Callable[..., Any] | None = _setting(None)
     use_time: bool = _setting(False)
     headroom: bool = _setting(False)
+    logs: Logs | None = _setting(None)
     objective: Objective | str | None = _asked(None)
     gamma: float | None = _asked(None)
     horizon: int | None = _asked(None)
     warmup: int | None = _asked(None)
     return_range: tuple[float, float] | None = _asked(None)
     env_kwargs: dict[str, Any] | None = _asked(None)
+    columns: Mapping[str, str | Sequence[str]] | None = _asked(None)
     delta: float = 0.05
     measures: Sequence[str] | None = None
     workers: Workers | None = None

@@ -12,8 +12,11 @@ import msgspec
 
 from surefoot.api.options import Settings
 from surefoot.errors import SimulatorError, SurefootError
+from surefoot.models.learn import PREFIX, learn_model
+from surefoot.models.transitions import Transitions
 from surefoot.problems import BUNDLED
 from surefoot.runs.manifest import ProblemEntry
+from surefoot.sheets import is_frame
 from surefoot.simulators.choosing import simulator_for
 from surefoot.simulators.gym.adapter import is_env
 from surefoot.simulators.protocol import Simulator
@@ -22,6 +25,10 @@ from surefoot.simulators.protocol import Simulator
 def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None]) -> Simulator:
     arguments = settings.env_kwargs or {}
     make = None
+    if is_logs(problem):
+        problem = learn_model(problem, columns=settings.columns)
+    elif settings.columns and settings.logs is None and not is_logs(settings.restarts):
+        raise SurefootError("columns names the headers of logs, and no logs were given.")
     if isinstance(problem, str):
         make = partial(_build, bundled(problem) or partial(_make_registered, problem), problem, arguments)
     elif callable(problem) and not is_env(problem):
@@ -42,6 +49,11 @@ def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None])
         simulator = copy.copy(simulator)
         simulator.interface = msgspec.structs.replace(simulator.interface, timed=True)
     return simulator
+
+
+def is_logs(given: Any) -> bool:
+    """Whether it is `Transitions`, a DataFrame or "logs:FILE"."""
+    return given.startswith(PREFIX) if isinstance(given, str) else isinstance(given, Transitions) or is_frame(given)
 
 
 def bundled(name: str) -> type | None:

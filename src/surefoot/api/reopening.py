@@ -48,6 +48,11 @@ class Past:
     @contextmanager
     def reopened(self, settings: Settings) -> Iterator[tuple[Result, Runner]]:
         """The result with the user's code back in it, and a runner under the run's objective."""
+        if self.result.certificate.logs is not None:
+            raise SurefootError(
+                "This run was made from logs alone, so it has no problem in which to certify another policy. Export "
+                "its own policy, or start a run on a simulator with that policy as its baseline."
+            )
         if self.problem is None:
             why = "The run was not stored, or its folder no longer holds it, so it does not know its problem"
             if self.manifest is not None:

@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 
 from surefoot.api.options import look_up
+from surefoot.api.problems import is_logs
 from surefoot.cpi.parts import Explorer
 from surefoot.errors import SurefootError
+from surefoot.models.learn import read_logs
+from surefoot.models.transitions import Transitions
 from surefoot.restarts.archive import Archive
 from surefoot.restarts.auto import Automatic
 from surefoot.restarts.distributions import Mixture, Sampler, Start, States, Uniform
+from surefoot.restarts.logged import logged_states
 from surefoot.simulators.protocol import Restarts, Simulator
 
 
-def as_restarts(given: Any, simulator: Simulator) -> Restarts:
-    """A name; a sampler; a list of states; or a mixture, as a dict or a list of (part, weight) pairs."""
+def as_restarts(given: Any, simulator: Simulator, columns: Any = None) -> Restarts:
+    """A name; a sampler; a list of states; logs; or a mixture, as a dict or a list of (part, weight) pairs."""
     if isinstance(given, Restarts):
         return given
+    if is_logs(given):
+        return logged_states(logs_for(given, columns, simulator))
     if isinstance(given, str):
         named: dict[str, Callable[[], Restarts]] = {
             "auto": Automatic,
@@ -50,17 +56,22 @@ def as_restarts(given: Any, simulator: Simulator) -> Restarts:
     if not weighted:
         raise SurefootError("A restart mixture needs a weight above 0.")
     parts = [
-        Archive() if isinstance(part, str) and part == "archive" else as_restarts(part, simulator)
+        Archive() if isinstance(part, str) and part == "archive" else as_restarts(part, simulator, columns)
         for part, _ in weighted
     ]
     return Mixture(tuple(parts), tuple(weight for _, weight in weighted))
+
+
+def logs_for(given: Any, columns: Any, simulator: Simulator) -> Transitions:
+    """Logs in the simulator's own spaces."""
+    return read_logs(given, None if isinstance(given, Transitions) else columns).on(simulator.interface)
 
 
 def _is_weighted_part(item: Any) -> bool:
     """Whether this is (part, weight) rather than a state of two numbers."""
     if not isinstance(item, tuple | list) or len(item) != 2:
         return False
-    return isinstance(item[0], str | list | Restarts) or callable(item[0])
+    return isinstance(item[0], str | list | Restarts) or callable(item[0]) or is_logs(item[0])
 
 
 def explorers_in(restarts: Restarts) -> Iterator[Explorer]:

@@ -50,7 +50,9 @@ def load(
     """
     folder = Path(path).expanduser().absolute()
     manifest = read_manifest(folder)
-    if problem is None and manifest.problem.kind == "bundled":
+    if manifest.problem.kind == "logs":
+        problem = None
+    elif problem is None and manifest.problem.kind == "bundled":
         problem = from_entry(manifest.problem)
     simulator = None if problem is None else as_simulator(problem, Settings(use_time=manifest.interface.timed), _free)
     return read_with(folder, manifest, baseline, simulator, regressor).result(folder, manifest)
@@ -73,10 +75,15 @@ def resume(
 
     With no budget given it spends what is left of its own, and a run that had finished comes back as it was.
     `max_steps` and `max_seconds` grant that much more. Whatever of the user's the run was started with is passed again
-    under its own name: `problem`, `baseline`, `regressor`, `chooser`, `step`, `restarts`, `get_state`, `set_state`.
+    under its own name: `problem`, `baseline`, `regressor`, `chooser`, `step`, `restarts`, `get_state`, `set_state`,
+    `logs`, `columns`.
     """
     folder = Path(path).expanduser().absolute()
     manifest = read_manifest(folder)
+    if manifest.problem.kind == "logs":
+        raise StoredRunError(
+            f"{folder} was made from logs alone, and has used them up. When there are more, start a new run on them."
+        )
     settings = settings_from(
         manifest, own, max_steps=max_steps, max_seconds=max_seconds, target=target, workers=workers
     )

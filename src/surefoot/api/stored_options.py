@@ -6,6 +6,7 @@ from dataclasses import fields
 from importlib import metadata
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from surefoot.api.options import Settings
@@ -16,7 +17,8 @@ from surefoot.errors import StoredRunError
 from surefoot.objective import Objective
 from surefoot.runs.driver import Run
 from surefoot.runs.format import FORMAT, VERSION
-from surefoot.runs.manifest import Manifest
+from surefoot.runs.manifest import Manifest, ProblemEntry
+from surefoot.spaces.interface import Interface
 
 _LIBRARIES = ("surefoot", "numpy", "scipy", "numba", "gymnasium", "scikit-learn", "skops", "lightgbm")
 
@@ -26,6 +28,22 @@ def manifest_for(problem: Problem, baseline: PolicyLike | None, settings: Settin
     probes: list[float] = []
     with runner.budget.at_most(0.2):
         probes = run.guard.fingerprint()
+    entry = entry_for(problem, runner.simulator, settings, probes)
+    manifest = new_manifest(
+        entry, runner.simulator.interface, runner.objective, runner.return_range, baseline, settings
+    )
+    notes = list(run.guard.notes) if runner.simulator.capabilities.model else None
+    return msgspec.structs.replace(manifest, model_notes=notes)
+
+
+def new_manifest(
+    problem: ProblemEntry,
+    interface: Interface,
+    objective: Objective,
+    return_range: tuple[float, float] | None,
+    baseline: PolicyLike | None,
+    settings: Settings,
+) -> Manifest:
     libraries = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
@@ -34,14 +52,13 @@ def manifest_for(problem: Problem, baseline: PolicyLike | None, settings: Settin
         FORMAT,
         VERSION,
         libraries,
-        entry_for(problem, runner.simulator, settings, probes),
-        runner.simulator.interface,
-        runner.objective,
+        problem,
+        interface,
+        objective,
         float(settings.delta),
-        runner.return_range,
+        return_range,
         {name: _plain(getattr(settings, name)) for name in _stored_as("setting")} | {"measures": settings.measures},
         baseline=[],
-        model_notes=list(run.guard.notes) if runner.simulator.capabilities.model else None,
         asked={"baseline": _plain(baseline)}
         | {name: _as_asked(getattr(settings, name)) for name in _stored_as("asked")},
         command=typed_command.get(),
@@ -78,9 +95,9 @@ def settings_from(manifest: Manifest, own: dict[str, Any], **given: Any) -> Sett
             stored[name] = own.pop(name)
         elif isinstance(value, dict):
             stored[name] = value.get("mixture")
-    env_kwargs = own.pop("env_kwargs", None)
+    again = {name: own.pop(name, None) for name in ("env_kwargs", "columns")}
     if changed := [name for name, value in own.items() if value is not None and value != stored.get(name)]:
         raise StoredRunError(
             f"A resumed run keeps its settings, so {changed[0]} cannot be given. Start a new run for that."
         )
-    return Settings.among(stored | given, objective=manifest.objective, delta=manifest.delta, env_kwargs=env_kwargs)
+    return Settings.among(stored | given, objective=manifest.objective, delta=manifest.delta, **again)

@@ -8,6 +8,7 @@ import numpy as np
 
 from surefoot.algorithms.learner import Learner
 from surefoot.cpi.parts import Chooser, StepRule
+from surefoot.models.transitions import Transitions
 from surefoot.policies.policy import Policy
 from surefoot.simulators.arrays import ArraySimulator
 from surefoot.simulators.protocol import Restarts
@@ -55,8 +56,8 @@ class DaskClient(Protocol):
 
 
 BuiltProblem: TypeAlias = Env | ArraySimulator | FiniteProblem
-# A string is a Gymnasium id, or the name of a bundled problem.
-Problem: TypeAlias = str | BuiltProblem | Callable[..., BuiltProblem]
+# A string is a Gymnasium id, the name of a bundled problem, or "logs:FILE".
+Problem: TypeAlias = str | BuiltProblem | Callable[..., BuiltProblem] | Transitions | DataFrame
 # A sequence or an array is a finite problem's table.
 PolicyLike: TypeAlias = (
     Policy | Callable[..., Any] | Predictor | np.ndarray | Sequence[Any] | Literal["uniform", "heuristic"]
@@ -75,9 +76,13 @@ RestartsLike: TypeAlias = (
     | Sequence[Any]
     | np.ndarray
     | Mapping[Any, float]
+    | Transitions
+    | DataFrame
+    | str
 )
 # A count, or a cluster: its client, or its scheduler's address.
 Workers: TypeAlias = int | str | DaskClient
 PathLike: TypeAlias = str | os.PathLike[str]
 # A path is that of a CSV, xlsx or Parquet file.
 TableSource: TypeAlias = PathLike | DataFrame
+Logs: TypeAlias = Transitions | TableSource

@@ -75,11 +75,11 @@ def compare(
     if not 1 <= len(given) <= 2 or not (named or candidate):
         raise SurefootError("compare needs a candidate, and at most one baseline: surefoot compare PROBLEM OLD NEW.")
     with names.reporting(as_json) as results:
-        built = names.problem(problem, gamma, column)
+        built = names.problem_or_logs(problem, gamma, column)
         old = names.policy(given[0] if len(given) == 2 else None)
         # A stored run may lean on the very baseline that it is compared with.
         new = names.policy(given[-1], baseline=old) if Path(given[-1]).is_dir() else names.policy(given[-1])
-        results.append(surefoot.compare(built, old, new, **shared))
+        results.append(surefoot.compare(baseline=old, candidate=new, **built, **shared))
 
 
 def _shared(arguments: dict[str, Any]) -> dict[str, Any]:

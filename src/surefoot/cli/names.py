@@ -35,7 +35,7 @@ def own(name: str | None) -> Any:
 
 def instance(name: str | None) -> Any:
     """As `own`, but a class is called to make one."""
-    found = own(name)
+    found = name if name is not None and name.startswith("logs:") else own(name)
     try:
         return found() if isinstance(found, type) else found
     except Exception as error:
@@ -56,6 +56,15 @@ def problem(name: str | None, gamma: float | None = None, column: list[str] | No
     if gamma is None:
         raise SurefootError("A table needs its discount: give --gamma, which is 1 for a total or an average.")
     return MDP.from_csv(name, gamma=gamma, columns=columns(column))
+
+
+def problem_or_logs(name: str, gamma: float | None, column: list[str] | None, *beside: str | None) -> dict[str, Any]:
+    """As arguments of a verb that reads logs itself. `beside` are the options that may name logs too."""
+    if name.startswith("logs:"):
+        return {"problem": name, "columns": columns(column) or None}
+    if any(beside):
+        return {"problem": problem(name, gamma), "columns": columns(column) or None}
+    return {"problem": problem(name, gamma, column)}
 
 
 def columns(typed: list[str] | None) -> dict[str, list[str]]:

@@ -23,7 +23,8 @@ def improve(
     regressor: o.Regressor = None,
     chooser: Annotated[str, Option(help="How candidates are found: a name, or module:object.")] = "auto",
     restarts: Annotated[
-        str, Option(help="auto, start, uniform, archive, module:object, or a mixture such as start=1,uniform=3.")
+        str,
+        Option(help="auto, start, uniform, archive, logs:FILE, module:object, or a mixture like start=1,uniform=3."),
     ] = "auto",
     step: Annotated[
         str, Option(help="certified, theorem, module:object, or a fixed alpha that is not tested.")
@@ -49,6 +50,9 @@ def improve(
     use_time: Annotated[bool, Option("--use-time", help="Give the policy the steps left as an input.")] = False,
     headroom: Annotated[bool, Option("--headroom", help="Also bound how much one more step could gain.")] = False,
     measure: o.Measure = None,
+    logs: Annotated[
+        str | None, Option(metavar="FILE", help="Logs whose plan is the first candidate in the simulator.")
+    ] = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -58,7 +62,7 @@ def improve(
 
     with names.reporting(as_json) as results, typed_as(words):
         result = surefoot.improve(
-            names.problem(problem, gamma, column),
+            **names.problem_or_logs(problem, gamma, column, logs, _logs_in(restarts)),
             baseline=names.policy(baseline),
             **_parts(regressor, chooser, restarts, step, get_state, set_state),
             objective=objective,
@@ -79,6 +83,7 @@ def improve(
             use_time=use_time,
             headroom=headroom,
             measures=measure,
+            logs=logs,
         )
         results.append(result)
     _offer_more(result, quiet or as_json)
@@ -109,9 +114,12 @@ def resume(
     with names.reporting(as_json) as results, suggestions.reminding(run, typed):
         from surefoot.runs.reading import read_manifest
 
+        manifest = read_manifest(run)
+        has_logs = manifest.settings.get("logs") or _logs_in(str(manifest.settings.get("restarts")))
         result = surefoot.resume(
             run,
-            problem=names.problem(problem, read_manifest(run).objective.gamma, column),
+            problem=names.problem(problem, manifest.objective.gamma, None if has_logs else column),
+            columns=names.columns(column) if has_logs else None,
             baseline=names.policy(baseline),
             **_parts(regressor, chooser, restarts, step, get_state, set_state),
             max_steps=max_steps,
@@ -170,6 +178,10 @@ def _parts(
         "get_state": names.own(get_state),
         "set_state": names.own(set_state),
     }
+
+
+def _logs_in(restarts: str) -> str | None:
+    return restarts if "logs:" in restarts else None
 
 
 def _number(text: Any) -> Any:

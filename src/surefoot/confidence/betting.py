@@ -28,9 +28,12 @@ def log_wealth(differences: np.ndarray, cap: float) -> float:
     return float(pooled(log_growth(differences, cap).sum(axis=0)))
 
 
-def lower_bound(samples: np.ndarray, cap: float, risk: float) -> float:
-    """A bound that the mean of the samples, clipped to ±cap, is above with probability 1 − risk."""
-    values, counts = np.unique(np.clip(samples, -cap, cap), return_counts=True)
+def lower_bound(samples: np.ndarray, cap: float, risk: float, ceiling: float | None = None) -> float:
+    """A bound that the mean of the samples, clipped to ±cap, is above with probability 1 − risk.
+
+    The bet needs only the limit below. `ceiling` clips large samples there instead, and may be infinite.
+    """
+    values, counts = np.unique(np.clip(samples, -cap, cap if ceiling is None else ceiling), return_counts=True)
     rejected = -cap
     standing = cap
     for _ in range(40 if cap > 0 else 0):

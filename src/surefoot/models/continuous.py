@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefoot.models.fitting import Fitter
+from surefoot.models.fitting import Fitter, restricted
 from surefoot.models.model import Model, Outcome, provenance, stray_penalty
 from surefoot.models.transitions import Transitions
-from surefoot.networks.network import Network
 from surefoot.objective import Objective
 from surefoot.policies.components import Component
 from surefoot.policies.neural import Neural
@@ -17,7 +16,6 @@ from surefoot.simulators.batched.noise import Noise
 
 # An action counts as untried near a state if the data takes it less than this often there, relative to the usual one.
 LEAST_SUPPORT = 0.01
-_NEVER = -1e30
 
 
 class ContinuousModel(Model):
@@ -37,7 +35,7 @@ class ContinuousModel(Model):
         self._reward = fitter.means(fitted.codes, fitted.actions, fitted.rewards[:, None])
         self._ending = fitter.chance(fitted.codes, fitted.actions, fitted.ended)
         self._tried = np.bincount(steps.actions, minlength=self.interface.action_space.outputs) > 0
-        self._habits = self._restricted(fitter.habits(steps.codes, steps.actions, self._tried))
+        self._habits = restricted(fitter.habits(steps.codes, steps.actions, self._tried), self._tried)
         self.behaviour = Policy(self.interface, [Neural(self._habits, soft=True)])
 
         self._code_range = _range(np.vstack([steps.codes, steps.next_codes]))
@@ -77,18 +75,12 @@ class ContinuousModel(Model):
 
     def _confined(self, component: Component) -> Component:
         if isinstance(component, Neural):
-            return Neural(self._restricted(component.network), component.soft)
+            return Neural(restricted(component.network, self._tried), component.soft)
         if isinstance(component, Regressors):
             models = tuple(model if tried else None for model, tried in zip(component.models, self._tried, strict=True))
             if any(model is not None for model in models):
                 return replace(component, models=models)
         return self.behaviour.components[0]
-
-    def _restricted(self, scorer: Network) -> Network:
-        scorer = scorer.frozen()
-        if scorer.repeats == 1:
-            scorer.layers()[-1][1][~self._tried] = _NEVER
-        return scorer
 
     def _predict(self, codes: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return np.hstack([self._change(codes, actions), self._reward(codes, actions)])

@@ -17,6 +17,7 @@ BATCH = 128
 RATE = 0.005
 LEAST_UPDATES = 2_000
 MOST_UPDATES = 20_000
+_NEVER = -1e30
 
 # From codes (batch, observation size) and actions (batch,) to (batch, outputs).
 Predictor = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -51,6 +52,11 @@ class Fitter:
     def habits(self, codes: np.ndarray, actions: np.ndarray, tried: np.ndarray) -> Network:
         """A network whose softmax over the `tried` actions gives the chance of each. Short training keeps it smooth."""
         return self._classifier(codes, actions, tried, effort=min(1.0, len(codes) / 40_000 + 0.1))
+
+    def imitator(self, codes: np.ndarray, chances: np.ndarray, tried: np.ndarray) -> Network:
+        """A network whose softmax over the `tried` actions gives these `chances` (batch, actions)."""
+        loss = imitation(chances.astype(np.float32), np.broadcast_to(tried, chances.shape))
+        return self._network(codes, loss, len(tried), effort=2.0 if len(codes) < 20_000 else 1.0)
 
     def _classifier(self, inputs: np.ndarray, labels: np.ndarray, possible: np.ndarray, effort: float = 1.0) -> Network:
         targets = one_hot(labels, len(possible)).astype(np.float32)
@@ -89,6 +95,14 @@ class Fitter:
             return np.column_stack([regressors.predict(model, inputs) for model in models])
 
         return predict
+
+
+def restricted(scorer: Network, tried: np.ndarray) -> Network:
+    """A copy that never picks an action that was not `tried`."""
+    scorer = scorer.frozen()
+    if scorer.repeats == 1:
+        scorer.layers()[-1][1][~tried] = _NEVER
+    return scorer
 
 
 def _joined(codes: np.ndarray, actions: np.ndarray) -> np.ndarray:

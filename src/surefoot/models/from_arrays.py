@@ -14,12 +14,16 @@ MOST_COUNTED_PAIRS = 2**22
 
 
 def read_arrays(
-    observations: Any, actions: Any, rewards: Any, next_observations: Any, ended: Any, episodes: Any
+    observations: Any, actions: Any, rewards: Any, next_observations: Any, ended: Any, episodes: Any, propensities: Any
 ) -> Log:
     seen = _cells("observations", observations)
     steps = len(seen)
     before = seen.reshape(steps, -1)
     paid = _numbers("rewards", rewards, steps)
+    if next_observations is None:
+        if episodes is not None or (ended is not None and not np.all(ended)):
+            raise SurefootError("Without next_observations each step is an episode. Pass them for longer episodes.")
+        next_observations, ended = observations, np.ones(steps)
     flags = np.zeros(steps) if ended is None else _numbers("ended", ended, steps)
     _require("ended flag", flags, ~np.isin(flags, (0, 1)), "neither true nor false")
     # Nothing follows an ending, so whatever was logged there is passed over.
@@ -41,6 +45,7 @@ def read_arrays(
         truncated=np.zeros(steps, bool),
         episodes=None if episodes is None else _episode_numbers(episodes, steps),
         rows=np.arange(steps) + 1,
+        propensities=None if propensities is None else _numbers("propensities", propensities, steps),
     )
 
 

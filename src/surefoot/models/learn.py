@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from surefoot.sheets.headers import ColumnNames
 
 LEAST_STEPS = 20
+# Before a file's name, this says that it holds logs and not a table of transitions.
+PREFIX = "logs:"
 
 
 def learn_model(
@@ -31,7 +33,7 @@ def learn_model(
     objective: Objective | None = None,
     seed: int = 0,
 ) -> Model:
-    """A simulator learned from logged steps. What `improve` finds in it holds only for the model, and says so.
+    """A simulator learned from logged steps. What is measured in it holds only for the model, and says so.
 
     Args:
         logs: `Transitions`, a DataFrame, or the path of a CSV, xlsx or Parquet file.
@@ -39,22 +41,37 @@ def learn_model(
         regressor: a scikit-learn-style regressor for continuous observations. Default: the built-in network.
         objective: the model's own. Default: an episode's total, within the time limit that the logs show.
     """
-    if isinstance(logs, Transitions) and columns is not None:
-        raise SurefootError("columns is for a file or a DataFrame. These Transitions have been read already.")
-    steps = logs if isinstance(logs, Transitions) else Transitions.from_csv(logs, columns=columns)
-    if len(steps) < LEAST_STEPS:
-        raise SurefootError(f"A model needs at least {LEAST_STEPS} logged steps, to hold some out; got {len(steps)}.")
+    steps = read_logs(logs, columns)
     if not isinstance(objective, Objective | None):
         raise SurefootError(f"objective must be a surefoot.Objective; got {objective!r}.")
     if not isinstance(seed, Integral):
         raise SurefootError(f"seed must be a whole number; got {seed!r}.")
-    objective = objective or Objective.total(_time_limit(steps))
+    objective = objective or own_objective(steps)
     generator = Stream(int(seed), "model").generator()
+    model: Model
     if countable(steps.interface):
         require_no_regressor(regressor)
-        return FiniteModel.fit(steps, objective, generator)
-    with threadpool_limits(1):
-        return ContinuousModel(steps, objective, Fitter(steps.interface, regressor, generator))
+        model = FiniteModel.fit(steps, objective, generator)
+    else:
+        with threadpool_limits(1):
+            model = ContinuousModel(steps, objective, Fitter(steps.interface, regressor, generator))
+    model.logs = steps
+    return model
+
+
+def read_logs(logs: "Transitions | TableSource", columns: "ColumnNames | None", one_step: bool = False) -> Transitions:
+    if isinstance(logs, Transitions) and columns:
+        raise SurefootError("columns is for a file or a DataFrame. These Transitions have been read already.")
+    source: Any = logs.removeprefix(PREFIX) if isinstance(logs, str) else logs
+    steps = logs if isinstance(logs, Transitions) else Transitions.from_csv(source, columns=columns, one_step=one_step)
+    if len(steps) < LEAST_STEPS:
+        raise SurefootError(f"Logs need at least {LEAST_STEPS} steps, to hold some out; got {len(steps)}.")
+    return steps
+
+
+def own_objective(steps: Transitions) -> Objective:
+    """An episode's total, within the time limit that the logs show."""
+    return Objective.total(1 if steps.ended.all() else _time_limit(steps))
 
 
 def require_no_regressor(regressor: Any) -> None:

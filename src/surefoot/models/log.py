@@ -43,6 +43,7 @@ class Log:
     rows: np.ndarray  # (steps,) where each step stands in its source, counted from 1
     source: str = ""  # empty for arrays
     clock: Clock | None = None
+    propensities: np.ndarray | None = None  # (steps,) the chance that each action had
 
     def take(self, steps: np.ndarray) -> "Log":
         if np.array_equal(steps, np.arange(len(self.rows))):

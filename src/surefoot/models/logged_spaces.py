@@ -65,6 +65,18 @@ def codes_in(space: Space, numbers: np.ndarray, variables: Variables, what: str,
     return codes
 
 
+def recoded(codes: np.ndarray, logged: Encoding, wanted: Encoding, what: str) -> np.ndarray:
+    """A log's codes as those of another space that holds the same values."""
+    variables = Variables((logged.size,), tuple(leaf.values for leaf in logged.leaves() for _ in range(leaf.size)))
+    moved = _as_codes(codes, variables, wanted)
+    for step in np.flatnonzero(wanted.invalid(moved)).tolist():
+        raise SurefootError(
+            f"The {what} of logged step {step + 1:,} ({variables.shown(codes[step])}) is not among those of the policy "
+            f"or the problem that the logs are used with, which have {wanted.size:,} entries."
+        )
+    return moved
+
+
 def _as_codes(numbers: np.ndarray, variables: Variables, encoding: Encoding) -> np.ndarray:
     """(steps, size) codes, which are not finite where the space lacks the value."""
     if numbers.shape[1] != encoding.size:
@@ -75,9 +87,11 @@ def _as_codes(numbers: np.ndarray, variables: Variables, encoding: Encoding) -> 
     codes = numbers.copy()
     for column, (words, values) in enumerate(zip(variables.words, choices, strict=True)):
         if words or values:
-            positions = {value: position for position, value in enumerate(values)}
+            positions: dict[Choice, float] = {value: position for position, value in enumerate(values)}
             distinct, places = np.unique(numbers[:, column], return_inverse=True)
             meanings = [words[int(number)] if words else number for number in distinct.tolist()]
+            if not values:
+                positions = {meaning: meaning for meaning in meanings if not isinstance(meaning, str)}
             codes[:, column] = np.array([positions.get(meaning, np.nan) for meaning in meanings])[places]
     return codes
 

@@ -29,6 +29,7 @@ class Model(BatchedSimulator):
         errors: on held-out steps, by name.
         model_notes: what a result from this model must say.
         unused_columns: the headers of the log's columns that were left out.
+        logs: the user's steps that it was learned from.
     """
 
     kind: ClassVar[Literal["counted", "fitted"]]
@@ -36,6 +37,7 @@ class Model(BatchedSimulator):
     errors: dict[str, float]
     model_notes: tuple[str, ...]
     unused_columns: tuple[str, ...] = ()
+    logs: Transitions | None = None
 
     def __init__(self, interface: Interface, starts: np.ndarray, seen: np.ndarray, objective: Objective) -> None:
         """`starts` and `seen` are codes: to begin episodes from, and for uniform restarts."""

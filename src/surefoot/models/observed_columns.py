@@ -29,8 +29,13 @@ _NAME_THEM = (
 )
 
 
-def observed_columns(sheet: Sheet, taken: Collection[Column | None]) -> tuple[list[Column], list[Column]]:
-    """The observation's columns, and the next observation's in the same order, or none if it was not logged."""
+def observed_columns(
+    sheet: Sheet, taken: Collection[Column | None], one_step: bool
+) -> tuple[list[Column], list[Column]]:
+    """The observation's columns, and the next observation's in the same order, or none if it was not logged.
+
+    With `one_step`, no row leads to another, so all that a row holds can be its observation.
+    """
     free = sheet.others(taken)
     pairs = _pairs(sheet, free, _NEXT)
     if "state" in sheet.layout.chosen or "next_state" in sheet.layout.chosen:
@@ -45,7 +50,13 @@ def observed_columns(sheet: Sheet, taken: Collection[Column | None]) -> tuple[li
     if pairs:
         return list(pairs), list(pairs.values())
     candidates = [column for column in free if column is not sheet.column("step") and not is_free_text(column.header)]
+    if one_step:
+        return [column for column in candidates if not _names_rows(column)], []
     return _without_next(sheet, candidates), []
+
+
+def _names_rows(column: Column) -> bool:
+    return plain_name(column.header).endswith(("id", "index")) and len(column.distinct()[0]) == len(column.rows)
 
 
 def _pairs(sheet: Sheet, free: list[Column], patterns: Sequence[tuple[str, str]]) -> dict[Column, Column]:
@@ -96,6 +107,7 @@ def _without_next(sheet: Sheet, candidates: list[Column]) -> list[Column]:
     if not observed or not (is_sequence or len(observed) == len(candidates)):
         others = ", ".join(column.header for column in candidates) or "no other columns"
         raise SurefootError(
-            f"It is not clear what the observation is in {sheet.source}, which has {others}. {_NAME_THEM}"
+            f"It is not clear what the observation is in {sheet.source}, which has {others}. {_NAME_THEM} If each row "
+            "is a decision of its own, give improve horizon=1."
         )
     return observed

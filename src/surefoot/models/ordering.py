@@ -9,6 +9,7 @@ from surefoot.errors import SurefootError
 from surefoot.models.log import Log
 
 _NAME_THE_ORDER = "Put the rows in order, or add a column named step."
+_MOST_COMPARED = 50_000
 
 
 def in_order(log: Log) -> Log:
@@ -39,7 +40,7 @@ def with_beginnings(log: Log) -> tuple[Log, np.ndarray]:
     last = (log.ended | log.truncated)[:-1] | ~_same_episode(log.episodes, np.arange(len(log.rows)))
     if log.next_observations is not None:
         if log.episodes is None:
-            last |= ~_follows(log.next_observations[:-1], log.observations[1:])
+            last |= ~follows_on(log.next_observations[:-1], log.observations[1:])
         return log, np.append(True, last)
     skips = np.zeros_like(last)
     if log.clock is not None and log.clock.kind == "steps":
@@ -47,12 +48,35 @@ def with_beginnings(log: Log) -> tuple[Log, np.ndarray]:
         last |= ticks < 0
         if not last.all():
             skips = ticks > 1.5 * np.median(ticks[~last])
+    if log.propensities is not None:  # a certificate is about whole episodes, so their last rewards must stay
+        log = replace(log, ended=np.append(last, True))
     # The next row holds the next observation. Where there is none, only an ending is still a whole step.
     following = np.where(log.ended[:, None], log.observations, np.roll(log.observations, -1, axis=0))
     whole = np.flatnonzero(log.ended | np.append(~last & ~skips, False))
     if not whole.size:
         raise SurefootError(f"No row of {log.source} has a next observation, or a later row in its episode.")
     return replace(log, next_observations=following).take(whole), np.append(True, last)[whole]
+
+
+def require_unlinked(log: Log) -> None:
+    """Refuse to take rows for separate decisions if the action of one foretells the observation of the next."""
+    from scipy import stats
+
+    seen = log.observations[:_MOST_COMPARED, :64]
+    _, actions = np.unique(log.actions[: len(seen)], axis=0, return_inverse=True)
+    actions = actions.ravel()
+    known = np.column_stack([np.ones(len(seen)), (seen - seen.mean(axis=0)) / (seen.std(axis=0) + 1e-300)])
+    taken = actions[:, None] == np.argsort(-np.bincount(actions))[:16]
+    for earlier, later in ((slice(-1), slice(1, None)), (slice(1, None), slice(-1))):
+        both = np.hstack([taken[earlier], known[later, 1:]])
+        left = both - known[earlier] @ np.linalg.lstsq(known[earlier], both)[0]
+        left /= np.maximum(np.linalg.norm(left, axis=0), 1e-6)
+        links = np.abs(left[:, : taken.shape[1]].T @ left[:, taken.shape[1] :]) * math.sqrt(len(left))
+        if links.max() > stats.norm.isf(1e-6 / links.size):
+            raise SurefootError(
+                f"The actions in {log.source} seem to bear on the next row, but it marks no episodes. Add a column "
+                "named episode. If each row is a decision of its own, give improve horizon=1."
+            )
 
 
 def _by_episode(log: Log, order: np.ndarray) -> np.ndarray:
@@ -88,7 +112,7 @@ def _by_clock(log: Log, forwards: np.ndarray) -> np.ndarray | None:
     return forwards.copy() if np.mean(ticks == 1) > 0.5 else None
 
 
-def _follows(next_observations: np.ndarray, observations: np.ndarray) -> np.ndarray:
+def follows_on(next_observations: np.ndarray, observations: np.ndarray) -> np.ndarray:
     follows = np.ones(len(observations), bool)
     for expected, found in zip(next_observations.T, observations.T, strict=True):
         # A log may round one of the two, but whole numbers that differ are different states, however large.
@@ -101,7 +125,7 @@ def _breaks(log: Log, order: np.ndarray) -> int:
     last = (log.ended | log.truncated)[order[:-1]]
     broken = last if log.episodes is not None else np.zeros_like(last)
     if log.next_observations is not None:
-        broken = broken | (~last & ~_follows(log.next_observations[order[:-1]], log.observations[order[1:]]))
+        broken = broken | (~last & ~follows_on(log.next_observations[order[:-1]], log.observations[order[1:]]))
     return int(np.count_nonzero(broken & _same_episode(log.episodes, order)))
 
 
@@ -140,7 +164,7 @@ def _require_not_shuffled(log: Log, next_observations: np.ndarray, breaks: int) 
     same = _same_episode(log.episodes, np.arange(len(log.rows)))
     ends_once = np.count_nonzero(log.ended | log.truncated) <= np.count_nonzero(~same) + 1
     if ends_once and balance[balance > 0].sum() <= np.count_nonzero(~same) + 1:
-        step = int(np.argmax(same & (log.ended[:-1] | ~_follows(next_observations[:-1], log.observations[1:]))))
+        step = int(np.argmax(same & (log.ended[:-1] | ~follows_on(next_observations[:-1], log.observations[1:]))))
         raise SurefootError(
             f"The steps of an episode are out of order: {log.place(step + 1)} does not follow on from "
             f"{log.place(step)}. {_NAME_THE_ORDER}"

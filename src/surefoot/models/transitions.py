@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from gymnasium import Space
 
+from surefoot.errors import SurefootError
 from surefoot.models.from_arrays import read_arrays
 from surefoot.models.log import Log
-from surefoot.models.logged_spaces import action_space_of, codes_in, observation_space_of
+from surefoot.models.logged_spaces import action_space_of, codes_in, observation_space_of, recoded
 from surefoot.models.ordering import in_order, with_beginnings
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from surefoot.api.types import TableSource
     from surefoot.sheets.headers import ColumnNames
 
-_ARRAYS = ("codes", "actions", "rewards", "next_codes", "ended", "first", "masks")
+_ARRAYS = ("codes", "actions", "rewards", "next_codes", "ended", "first", "masks", "propensities")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +32,8 @@ class Transitions:
     ended: np.ndarray  # (steps,) True for an ending, never for a cut-off
     first: np.ndarray  # (steps,) whether the step began an episode
     masks: np.ndarray | None  # (steps, actions); None in a log, which does not tell what was legal
+    propensities: np.ndarray | None = None  # (steps,) the chance that each action had, if it was logged
+    source: str = "the logs"
     unused_columns: tuple[str, ...] = ()  # the headers of a file's columns that were left out
     notes: tuple[str, ...] = ()  # what a result must say about how the file was read
     lacks_last_steps: bool = False  # an episode that was cut off lost its last step, which had no next observation
@@ -41,23 +44,26 @@ class Transitions:
         observations: Any,
         actions: Any,
         rewards: Any,
-        next_observations: Any,
+        next_observations: Any = None,
         ended: Any = None,
         *,
         episodes: Any = None,
+        propensities: Any = None,
         observation_space: Space | None = None,
         action_space: Space | None = None,
     ) -> Self:
         """From parallel arrays, with an entry for each step in the order that they happened.
 
         Args:
+            next_observations: without them, each step is an episode of its own.
             ended: Gymnasium's `terminated`. A time limit is no ending.
             episodes: a label for each step's episode. Without it, an episode begins after an ending, and wherever an
                 observation does not follow on from the step before.
+            propensities: the chance that each action had when it was taken. With them, `improve` can certify.
             observation_space, action_space: the real system's. Without them, words, and whole numbers that repeat, are
                 taken as finite observations, and anything else as continuous.
         """
-        log = read_arrays(observations, actions, rewards, next_observations, ended, episodes)
+        log = read_arrays(observations, actions, rewards, next_observations, ended, episodes, propensities)
         return cls._of(in_order(log), observation_space, action_space)
 
     @classmethod
@@ -66,28 +72,33 @@ class Transitions:
         path: "TableSource",
         *,
         columns: "ColumnNames | None" = None,
+        one_step: bool = False,
         observation_space: Space | None = None,
         action_space: Space | None = None,
     ) -> Self:
         """From a CSV, xlsx or Parquet file, or a DataFrame, with a row for each step.
 
         Its columns are action, reward, and `x` and `next_x` for each entry `x` of the observation. The columns ended,
-        truncated, episode and step are optional. `columns` gives other headers, as in `{"reward": "profit"}`.
+        truncated, episode, step and propensity are optional. `columns` gives other headers, as in
+        `{"reward": "profit"}`. `one_step` takes each row for an episode, if the table marks none.
         """
         from surefoot.models.from_csv import read_csv
         from surefoot.sheets.sheet import unused_note
 
-        log, unused, notes = read_csv(path, columns)
+        log, unused, notes = read_csv(path, columns, one_step)
         log = in_order(log)
         if log.clock is not None:
             unused = tuple(header for header in unused if header != log.clock.header)
-        if log.next_observations is None:
+        if log.next_observations is None and not log.ended.all():
             notes += (f"{log.source} has no next observation, so each row was taken to lead to the next.",)
         steps = cls._of(log, observation_space, action_space)
-        return replace(steps, unused_columns=unused, notes=(*unused_note(log.source, unused), *notes))
+        return replace(
+            steps, source=log.source, unused_columns=unused, notes=(*unused_note(log.source, unused), *notes)
+        )
 
     @classmethod
     def _of(cls, ordered: Log, observation_space: Space | None, action_space: Space | None) -> Self:
+        _require_possible_chances(ordered)
         log, first = with_beginnings(ordered)
         assert log.next_observations is not None
         if action_space is None:
@@ -105,6 +116,7 @@ class Transitions:
             ended=log.ended,
             first=first,
             masks=None,
+            propensities=log.propensities,
             lacks_last_steps=ordered.next_observations is None,
         )
 
@@ -122,6 +134,21 @@ class Transitions:
     def __repr__(self) -> str:
         return f"Transitions(steps={len(self)}, episodes={self.first.sum()})"
 
+    def on(self, interface: Interface) -> "Transitions":
+        """The same steps in the spaces of a policy or a simulator, which may be wider than those that the logs show."""
+        ours = self.interface
+        if not interface.actions.count:
+            raise SurefootError("Logs serve only where the actions can be listed.")
+        return replace(
+            self,
+            interface=Interface(interface.observations, interface.actions, form=interface.form),
+            codes=recoded(self.codes, ours.observations, interface.observations, "observation"),
+            actions=interface.actions.indices(
+                recoded(ours.actions.codes_at(self.actions), ours.actions, interface.actions, "action")
+            ),
+            next_codes=recoded(self.next_codes, ours.observations, interface.observations, "next observation"),
+        )
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
 
@@ -135,3 +162,12 @@ class Transitions:
         order = generator.permutation(len(self))
         held_out = max(1, len(self) // 10)
         return self[order[held_out:]], self[order[:held_out]]
+
+
+def _require_possible_chances(log: Log) -> None:
+    if log.propensities is not None:
+        for step in np.flatnonzero(~((log.propensities > 0) & (log.propensities <= 1 + 1e-6))).tolist():
+            raise SurefootError(
+                f"The propensity of {log.place(step)} is {log.propensities[step]:g}. It is the chance that the logged "
+                "action had, so it must be above 0 and at most 1."
+            )

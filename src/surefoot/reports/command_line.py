@@ -42,7 +42,7 @@ def _call(manifest: Manifest, result: Result) -> Recipe:
             "objective": {name: x for name, x in vars(manifest.objective).items() if name != "open_ended"}
         }
         remarks.append("An earlier version stored this run without its call, so this one is rebuilt from its settings.")
-    first: Any = {"own": problem.name} if problem.kind == "own" else problem.name
+    first: Any = {"own": problem.name} if problem.kind in ("own", "logs") else problem.name
     arguments = {"problem": first, **asked, **manifest.settings, "delta": manifest.delta}
     if isinstance(arguments["baseline"], dict):
         arguments["baseline"] = {"own": baseline_name(result)}
@@ -62,6 +62,8 @@ def _call(manifest: Manifest, result: Result) -> Recipe:
 
 
 def baseline_name(result: Result) -> str:
+    if result.certificate.logs is not None and result.certificate.logs.against_logger:
+        return "the logged behaviour"
     names = [getattr(component, "name", "") for component in result.baseline.components]
     if len(names) > 1:
         return f"a mixture of {len(names)} policies"

@@ -6,8 +6,8 @@ from typing import Any
 
 from surefoot.display import cell
 from surefoot.records import Finished
-from surefoot.reports import outcomes, states, timeline
-from surefoot.reports.charts import Table
+from surefoot.reports import logs, outcomes, states, timeline
+from surefoot.reports.charts import Section, Table
 from surefoot.reports.command_line import baseline_name, recipe
 from surefoot.reports.verdict import answers, assumptions, policy_name, verdict
 from surefoot.runs.attachments import AuditReturns, StateSample, read_attachment
@@ -31,10 +31,36 @@ def page(folder: Path) -> str:
     manifest = read_manifest(folder)
     stored = read_outline(folder, manifest)
     result = stored.result(folder, manifest)
-    pairs = read_attachment(folder, stored.committed, AuditReturns)
     sample = read_attachment(folder, stored.committed, StateSample)
+    from_logs = result.certificate.logs is not None
+    if from_logs:
+        words = (logs.verdict(result), logs.answers(result), logs.assumptions(result))
+        sections = logs.sections(result, manifest.interface, sample)
+    else:
+        words = (verdict(result), answers(result), assumptions(result))
+        sections = _sections(manifest, result, read_attachment(folder, stored.committed, AuditReturns), sample)
+    rounds = [[cell(row[name]) for name in _ROUND_COLUMNS] for row in result.history]
+    text: str = _template().render(
+        problem=manifest.problem.name,
+        arguments=", ".join(f"{name}={value!r}" for name, value in manifest.problem.arguments.items()),
+        baseline=baseline_name(result),
+        run=folder.name,
+        from_logs=from_logs,
+        verdict=words[0],
+        answers=words[1],
+        sections=sections,
+        assumptions=words[2],
+        recipe=recipe(manifest, result),
+        rounds=Table("", list(_ROUND_COLUMNS.values()), rounds),
+    )
+    return text
+
+
+def _sections(
+    manifest: Manifest, result: Result, pairs: AuditReturns | None, sample: StateSample | None
+) -> list[Section]:
     lacking = _why_lacking(manifest, result)
-    sections = [
+    return [
         timeline.progress(result),
         outcomes.distributions(result, pairs, lacking),
         *([outcomes.side_measures(result)] if manifest.settings.get("measures") else []),
@@ -42,20 +68,6 @@ def page(folder: Path) -> str:
         states.coverage(manifest.interface, sample, lacking),
         timeline.spending(result),
     ]
-    rounds = [[cell(row[name]) for name in _ROUND_COLUMNS] for row in result.history]
-    text: str = _template().render(
-        problem=manifest.problem.name,
-        arguments=", ".join(f"{name}={value!r}" for name, value in manifest.problem.arguments.items()),
-        baseline=baseline_name(result),
-        run=folder.name,
-        verdict=verdict(result),
-        answers=answers(result),
-        sections=sections,
-        assumptions=assumptions(result),
-        recipe=recipe(manifest, result),
-        rounds=Table("", list(_ROUND_COLUMNS.values()), rounds),
-    )
-    return text
 
 
 def is_report(path: Path) -> bool:

@@ -48,7 +48,11 @@ def verdict(result: Result) -> Verdict:
     found = _findings(audited(certificate))
     if certificate.verdict == "uncertified":
         kept = "" if result.improved else "The baseline was kept. "
-        inside = f"Inside the model only: {found[0].lower()}{found[1:]}" if found else ""
+        inside = (
+            f"Inside the model only, which flatters a policy fitted to it: {found[0].lower()}{found[1:]}"
+            if found
+            else ""
+        )
         sentence = "Nothing is certified: this run used a learned model, not the real system."
         return Verdict("unsure", sentence, "Not certified", f"{kept}{inside or 'There was no audit.'}")
     if certificate.discarded is not None:

@@ -22,10 +22,12 @@ class Share(Struct, frozen=True):
 class ProblemEntry(Struct, frozen=True):
     """Only a registered Gymnasium id or a bundled problem is ever built from this. Any other must be passed again."""
 
-    kind: Literal["gymnasium", "bundled", "own"]
+    kind: Literal["gymnasium", "bundled", "own", "logs"]
     name: str
     arguments: dict[str, Any]
-    probes: list[float]  # what a few fixed episodes gave; empty if the problem does not repeat itself
+    probes: list[
+        float
+    ]  # what a few fixed episodes gave; empty if the problem does not repeat itself. Of logs, a checksum
 
 
 class Manifest(Struct, frozen=True):

@@ -14,6 +14,7 @@ import numpy as np
 
 from surefoot.cpi.state import State
 from surefoot.errors import StoredRunError
+from surefoot.logs.provenance import note_origin
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
@@ -57,6 +58,8 @@ class StoredRun:
         history = self.history
         old = self.checkpoint.version == 1
         finished = migration.standing_in_1(history, unaudited) if old else history.standing(unaudited)
+        if manifest.problem.kind == "logs":
+            note_origin(tuple(manifest.problem.probes), history.steps[0].policy, history.steps[0].candidate)
         return history.result(finished, self.checkpoint.accounts, folder)
 
 

@@ -76,13 +76,19 @@ class Result:
         kind = "uncertified" if untested or self.certificate.verdict == "uncertified" else "certified"
         count = f"{len(self.steps):,} {kind} step{'' if len(self.steps) == 1 else 's'}"
         where = "result.policy (not stored; pass out= to keep it)" if self.out is None else str(self.out)
+        course = [
+            f"Stopped: {WHY[self.stop_reason]} ({count}, {self.simulator_steps:,} simulator steps, "
+            f"{self.seconds:.1f} s).",
+            *([] if self.unconfirmed is None else [self._about_unconfirmed()]),
+            f"Distance from optimal: {self.optimality.summary}",
+        ]
+        if (logs := self.certificate.logs) is not None:
+            course = [f"Planned from {logs.steps:,} logged steps in {self.seconds:.1f} s."]
+            course += [] if self.unconfirmed is None else ["The plan that was not handed over is result.unconfirmed."]
         return "\n".join(
             [
                 str(self.certificate),
-                f"Stopped: {WHY[self.stop_reason]} ({count}, {self.simulator_steps:,} simulator steps, "
-                f"{self.seconds:.1f} s).",
-                *([] if self.unconfirmed is None else [self._about_unconfirmed()]),
-                f"Distance from optimal: {self.optimality.summary}",
+                *course,
                 f"Policy: {where}",
                 *([] if self.out is None else [f"Report: {self.report or 'not written; `surefoot report` makes it'}"]),
             ]

@@ -7,14 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from surefoot.errors import SurefootError
+from surefoot.sheets import is_frame as is_frame
 from surefoot.sheets.columns import BLANKS, Column, as_mask, cell_text, text_array, tidy
 from surefoot.sheets.headers import Header, Layout, find_header
 from surefoot.sheets.sheet import Sheet
-
-
-def is_frame(given: Any) -> bool:
-    """Whether it is a DataFrame of pandas, or a table that speaks Arrow, as those of Polars do."""
-    return hasattr(given, "columns") and (hasattr(given, "iloc") or hasattr(given, "__arrow_c_stream__"))
 
 
 def read_frame(frame: Any, layout: Layout) -> Sheet:

@@ -37,6 +37,10 @@ SPELLINGS = {
     "reward": _spellings("reward immediatereward rew payoff r rt rt+1"),
     "ended": _flag_spellings("terminated", "termination", "terminal", "ended", "done", "gameover", "absorbing"),
     "truncated": _flag_spellings("truncated", "truncation", "timeout", "timelimittruncated"),
+    "propensity": _spellings(
+        "propensity propensities propensityscore pscore actionprobability actionprob loggingprobability loggingprob "
+        "behaviourprobability behaviourprob behaviorprobability behaviorprob"
+    ),
     "episode": _spellings("episode episodenumber episodeno episodeindex episodeidx trajectory traj epid ep"),
     "step": _spellings("step timestep stepnumber stepindex t timestamp datetime date time period day week month"),
 }

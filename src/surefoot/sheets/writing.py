@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from surefoot.errors import SurefootError
@@ -18,13 +19,20 @@ def write_sheet(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
 
 def sheet_bytes(header: Sequence[str], rows: Iterable[Sequence[str | int | float]]) -> bytes:
     """A CSV file in which a spreadsheet takes no text for a formula."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(map(_inert, header))
-    writer.writerows(map(_inert, row) for row in rows)
-    text = buffer.getvalue()
+    text = sheet_text(chain([header], rows))
     # Excel reads UTF-8 only after a byte-order mark, which some other readers keep in the first name.
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def sheet_text(rows: Iterable[Sequence[str | int | float]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(map(_inert, row) for row in rows)
+    return buffer.getvalue()
+
+
+def as_meant(cell: str) -> str:
+    """The text without the apostrophes that keep a spreadsheet from taking it for a formula."""
+    return re.sub(r"(^|[;\t\r\n])'(?=[\s\"]*[=+\-@])", r"\1", cell)
 
 
 def _inert(cell: str | int | float) -> str | int | float:

@@ -8,7 +8,7 @@ from surefoot.runs.format.journal import Certificate, Objective, Share, StopReas
 
 
 class Problem(Pinned, frozen=True):
-    kind: Literal["gymnasium", "bundled", "own"]
+    kind: Literal["gymnasium", "bundled", "own", "logs"]
     name: str
     arguments: dict[str, Any]
     probes: list[float]

@@ -46,6 +46,16 @@ class LongRun(Pinned, frozen=True):
     holds: bool
 
 
+class FromLogs(Pinned, frozen=True):
+    certified: bool
+    coverage: float
+    steps: int
+    episodes: int
+    against_logger: bool
+    returns: tuple[float, float] | None
+    more_episodes: int | None
+
+
 class Certificate(Pinned, frozen=True):
     verdict: Literal["confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified"]
     lower: float
@@ -68,6 +78,7 @@ class Certificate(Pinned, frozen=True):
     exact: bool = False
     long_run: LongRun | None = None
     withheld: bool = False
+    logs: FromLogs | None = None
 
 
 class Optimality(Pinned, frozen=True):

@@ -1,0 +1,1 @@
+"""Plans from logged steps alone, and their worth on episodes that they never saw."""
