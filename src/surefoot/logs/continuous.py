@@ -17,12 +17,13 @@ from surefoot.policies.policy import Policy
 
 MOST_ACTIONS = 200
 # Steps are drawn from large logs: these many to fit to, and fewer, counted with their actions, to iterate on.
-MOST_STEPS = 60_000
+MOST_STEPS = 30_000
 MOST_ITERATED_PAIRS = 16_000
 MOST_SCORED_PAIRS = 200_000
 ROUNDS = 4
 MOST_SWEEPS = 25
 MOST_CELLS = 64
+MOST_SORTED_STEPS = 10_000  # that the tree is grown on
 LEAST_CELL = 50
 # An action is not favoured where the logs take it less often than this, or than half their least propensity.
 LEAST_SUPPORT = 0.01
@@ -51,7 +52,7 @@ class ContinuousPlans:
         features = self._features(steps.codes)
         self._regress(features, self._features(steps.next_codes) * ~steps.ended[:, None])
         self._iterate(steps.codes[: MOST_ITERATED_PAIRS // self._count])
-        self._tree = self._grow(steps.codes[: MOST_SCORED_PAIRS // self._count])
+        self._tree = self._grow(steps.codes[:MOST_SORTED_STEPS])
         self._count_cells(steps[: MOST_SCORED_PAIRS // self._count])
 
     def cells(self, codes: np.ndarray) -> np.ndarray:
