@@ -58,77 +58,88 @@ class Branches:
         actions = np.concatenate([actions, visits.actions[compared]])
         keys = stream.keys(len(visits) * self.repeats).reshape(len(visits), self.repeats)[rows].ravel()
         rows = np.repeat(rows, self.repeats)
-        start = _Start(visits.states[rows], visits.time_left[rows], np.repeat(actions, self.repeats), keys)
-        if not len(rows):
-            return (Leg(stop, np.zeros(0), np.zeros(0, np.int64)) for stop in stops)
-        can_pause = self.runner.simulator.capabilities.lockstep and not self.policy.has_memory
-        return (self._leg_by_leg if can_pause else self._at_once)(start, partners.ravel(), stops)
+        start = Start(visits.states[rows], visits.time_left[rows], np.repeat(actions, self.repeats), keys)
+        return paired_legs(self.runner, self.policy, start, partners.ravel(), stops)
 
     def _rivals(self) -> tuple[np.ndarray, ...]:
         rivals = self.tried.copy()
         rivals[np.arange(len(rivals)), self.visits.actions] = False
         return np.nonzero(rivals)
 
-    def _leg_by_leg(self, start: "_Start", partners: np.ndarray, stops: Sequence[int]) -> Iterator[Leg]:
-        states = start.states
-        time_left = start.time_left
-        gains = np.zeros(len(partners))
-        pairs = np.arange(len(partners))
-        playing = np.arange(len(states))
-        for begun, stop in zip([0, *stops], stops, strict=False):
-            earned = np.zeros(len(states))
-            if len(playing):
-                episodes = self.runner.play(
-                    self.policy,
-                    derive(start.keys[playing], np.array([begun], np.uint64)),
-                    starts=states[playing],
-                    limits=np.minimum(time_left[playing], stop - begun),
-                    time_left=time_left[playing],
-                    first_actions=None if begun else start.actions,
-                    keep_final_states=True,
-                )
-                earned[playing] = self.runner.objective.gamma**begun * episodes.totals
-                states[playing] = episodes.final_states
-                time_left[playing] = np.where(episodes.ended, 0, time_left[playing] - episodes.lengths)
-            gains = gains.copy()
-            gains[pairs] += earned[pairs] - earned[partners[pairs]]
-            sides = np.array([pairs, partners[pairs]])
-            left = time_left[sides]
-            there = states[sides]
-            apart = left.any(axis=0) & ((left[0] != left[1]) | (there[0] != there[1]).any(axis=1))
-            pairs = pairs[apart]
-            needed = np.zeros(len(states), bool)
-            needed[sides[:, apart]] = True
-            playing = np.flatnonzero(needed & (time_left > 0))
-            yield Leg(stop, gains, pairs, there[:, apart], left[:, apart])
-
-    def _at_once(self, start: "_Start", partners: np.ndarray, stops: Sequence[int]) -> Iterator[Leg]:
-        """Where a branch cannot be paused and taken up again, every one is played to the last stop."""
-        episodes = self.runner.play(
-            self.policy,
-            start.keys,
-            starts=start.states,
-            limits=np.minimum(start.time_left, stops[-1]),
-            time_left=start.time_left,
-            first_actions=start.actions,
-            record=True,
-        )
-        times = episodes.times
-        rewards = episodes.recorded.rewards * self.runner.objective.gamma**times
-        firsts = np.cumsum(episodes.lengths) - episodes.lengths
-        for stop in stops:
-            earned = np.add.reduceat(rewards * (times < stop), firsts)
-            yield Leg(stop, earned[: len(partners)] - earned[partners], np.arange(len(partners)))
-
 
 @dataclass(frozen=True)
-class _Start:
+class Start:
     """An entry for each branch."""
 
     states: np.ndarray
     time_left: np.ndarray
     actions: np.ndarray
     keys: np.ndarray
+
+
+def paired_legs(
+    runner: Runner, policy: Policy, start: Start, partners: np.ndarray, stops: Sequence[int]
+) -> Iterator[Leg]:
+    """Pair i is branch i and the branch `partners[i]`, which shares its state and its key."""
+    if not len(partners):
+        return (Leg(stop, np.zeros(0), np.zeros(0, np.int64)) for stop in stops)
+    can_pause = runner.simulator.capabilities.lockstep and not policy.has_memory
+    return (_leg_by_leg if can_pause else _at_once)(runner, policy, start, partners, stops)
+
+
+def _leg_by_leg(
+    runner: Runner, policy: Policy, start: Start, partners: np.ndarray, stops: Sequence[int]
+) -> Iterator[Leg]:
+    states = start.states
+    time_left = start.time_left
+    gains = np.zeros(len(partners))
+    pairs = np.arange(len(partners))
+    playing = np.arange(len(states))
+    for begun, stop in zip([0, *stops], stops, strict=False):
+        earned = np.zeros(len(states))
+        if len(playing):
+            episodes = runner.play(
+                policy,
+                derive(start.keys[playing], np.array([begun], np.uint64)),
+                starts=states[playing],
+                limits=np.minimum(time_left[playing], stop - begun),
+                time_left=time_left[playing],
+                first_actions=None if begun else start.actions,
+                keep_final_states=True,
+            )
+            earned[playing] = runner.objective.gamma**begun * episodes.totals
+            states[playing] = episodes.final_states
+            time_left[playing] = np.where(episodes.ended, 0, time_left[playing] - episodes.lengths)
+        gains = gains.copy()
+        gains[pairs] += earned[pairs] - earned[partners[pairs]]
+        sides = np.array([pairs, partners[pairs]])
+        left = time_left[sides]
+        there = states[sides]
+        apart = left.any(axis=0) & ((left[0] != left[1]) | (there[0] != there[1]).any(axis=1))
+        pairs = pairs[apart]
+        needed = np.zeros(len(states), bool)
+        needed[sides[:, apart]] = True
+        playing = np.flatnonzero(needed & (time_left > 0))
+        yield Leg(stop, gains, pairs, there[:, apart], left[:, apart])
+
+
+def _at_once(runner: Runner, policy: Policy, start: Start, partners: np.ndarray, stops: Sequence[int]) -> Iterator[Leg]:
+    """Where a branch cannot be paused and taken up again, every one is played to the last stop."""
+    episodes = runner.play(
+        policy,
+        start.keys,
+        starts=start.states,
+        limits=np.minimum(start.time_left, stops[-1]),
+        time_left=start.time_left,
+        first_actions=start.actions,
+        record=True,
+    )
+    times = episodes.times
+    rewards = episodes.recorded.rewards * runner.objective.gamma**times
+    firsts = np.cumsum(episodes.lengths) - episodes.lengths
+    for stop in stops:
+        earned = np.add.reduceat(rewards * (times < stop), firsts)
+        yield Leg(stop, earned[: len(partners)] - earned[partners], np.arange(len(partners)))
 
 
 def stops_for(horizon: int) -> list[int]:
@@ -161,7 +172,7 @@ def lookahead(
     gains = [leg.gains for leg in branches.legs([*ladder, longest], stream)]
     *parts, whole = (branches.by_action(own).reshape(*tried.shape, 2, 2).mean(axis=3) for own in gains)
     noisy = bool(np.ptp(whole, axis=2).any())
-    if longest < runner.objective.steps and len(gains) > 2 and _lingers(*gains[-3:]):
+    if longest < runner.objective.steps and len(gains) > 2 and is_lingering(*gains[-3:]):
         return Lookahead(longest, noisy, lingers=True)
     size = _signed_root(whole.prod(axis=2).sum(axis=1)).mean()
     for horizon, part in zip(ladder, parts, strict=True):
@@ -171,7 +182,7 @@ def lookahead(
     return Lookahead(longest, noisy)
 
 
-def _lingers(early: np.ndarray, middle: np.ndarray, late: np.ndarray) -> bool:
+def is_lingering(early: np.ndarray, middle: np.ndarray, late: np.ndarray) -> bool:
     """Whether pairs go on parting in the direction that they had, which mere noise does not do."""
     if not len(early):
         return False
