@@ -50,14 +50,18 @@ def multiply(typing: Any, out: Any, start: Any, left: Any, right: Any, shape: An
         if function.is_declaration:
             function.linkage = "linkonce_odr"
             function.attributes.add("noinline")
-            _write_product(ir.IRBuilder(function.append_basic_block()), *function.args)
+            wide = "+avx512f" in context.codegen().magic_tuple()[2]
+            _write_product(ir.IRBuilder(function.append_basic_block()), wide, *function.args)
         builder.call(function, arguments)
         return context.get_dummy_value()
 
     return types.none(_FLOATS, start, left, _FLOATS, types.UniTuple(_WHOLE, 3), types.float32), generate
 
 
-def _write_product(builder: Any, out: Any, start: Any, left: Any, right: Any, shape: Any, floor: Any) -> None:
+def _write_product(
+    builder: Any, wide: bool, out: Any, start: Any, left: Any, right: Any, shape: Any, floor: Any
+) -> None:
+    """`wide` says that the processor has registers for tiles of 64 columns. The results are the same either way."""
     start, start_step = cgutils.unpack_tuple(builder, start)
     left, row_step, depth_step = cgutils.unpack_tuple(builder, left)
     rows, depth, columns = cgutils.unpack_tuple(builder, shape)
@@ -98,7 +102,8 @@ def _write_product(builder: Any, out: Any, start: Any, left: Any, right: Any, sh
 
     stride = rounded(columns, COLUMNS - 1, COLUMNS)
     grouped = rounded(rows, 0, ROWS)
-    cover(number(0), grouped, ROWS, {16: rounded(columns, 7, 16), 8: columns})
+    broad = {64: rounded(columns, 7, 64), 32: rounded(columns, 7, 32)} if wide else {}
+    cover(number(0), grouped, ROWS, {**broad, 16: rounded(columns, 7, 16), 8: columns})
     # A row on its own needs wider tiles to keep as many sums in flight.
     cover(grouped, rows, 1, {64: rounded(stride, 0, 64), 32: rounded(stride, 0, 32), 16: stride})
     builder.ret_void()
