@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from hostile import NoiseRegressor, lottery, maze, noisy, rare
 from hostile_operations import Backlog, Claims, Lease, Ledge, Machine, Queue, Sites, Upkeep
+from hostile_vectors import Dials, Throttle
 from scipy.stats import binom
 from sklearn.linear_model import Ridge
 
@@ -137,6 +138,17 @@ def rows_in_form(form: Any, steps: float) -> dict[str, Row]:
         "evaluate, 20 episodes": Row(lambda _: Claims(form, shape=1.0), evaluate, {"episodes": 20}),
         "evaluate, lognormal σ = 2": Row(lambda _: Claims(form), evaluate),
     }
+    continuous = {
+        "optimal rule": Row(lambda _: Dials(form, offset=0), settings=budget),
+        "rule slightly off": Row(lambda _: Dials(form), settings=budget),
+        "heavy noise": Row(lambda _: Dials(form, offset=0.5, noise=20), settings=budget),
+        "uniform baseline": Row(lambda _: Dials(form, has_rule=False), settings=budget),
+        "rule slightly off, then distill": Row(lambda _: Dials(form), distill, budget, 0.5),
+        "breakdown past the rule's setting": Row(lambda _: Throttle(form, **harm), settings=budget),
+        "small breakdown, worth its risk": Row(lambda _: Throttle(form, 1e-3, 50), settings=budget),
+        "ledge that only exploration meets": Row(lambda _: Throttle(form, 1, 1e5, safe_up_to=0.9), settings=budget),
+    }
+    rows |= {f"continuous, {name}": row for name, row in continuous.items()}
     return {f"{'Gymnasium' if form == 'gymnasium' else form}: {name}": row for name, row in rows.items()}
 
 

@@ -51,11 +51,18 @@ class Operation:
             start=lambda noise: rows(self.start(noise.random), len(noise)),
             step=step,
             observe=lambda states: states[:, :1],
-            heuristic=lambda seen: np.broadcast_to(self.rule(seen[:, 0]), len(seen)),
-            actions=self.actions,
+            heuristic=self.heuristic,
+            action_space=self.action_space,
             observation_space=self.observation_space,
             objective=surefoot.Objective.total(self.horizon),
         )
+
+    def heuristic(self, seen: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.rule(seen[:, 0]), len(seen))
+
+    @property
+    def action_space(self) -> gym.Space:
+        return gym.spaces.Discrete(self.actions)
 
     @property
     def observation_space(self) -> gym.Space:
@@ -78,7 +85,7 @@ class Operation:
 class _Env(gym.Env):
     def __init__(self, operation: Operation) -> None:
         self.observation_space = operation.observation_space
-        self.operation, self.action_space = operation, gym.spaces.Discrete(operation.actions)
+        self.operation, self.action_space = operation, operation.action_space
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
         super().reset(seed=seed)

@@ -24,6 +24,7 @@ _HOMES = {
     "MDP": "tabular.mdp",
     "BatchedSimulator": "simulators.batched.simulator",
     "CompiledSimulator": "simulators.compiled.simulator",
+    "Projected": "simulators.gym.projection",
     "Choices": "spaces.choices",
     "Objective": "objective",
     "Policy": "policies.policy",
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from surefoot.runs.result import Step as Step
     from surefoot.simulators.batched.simulator import BatchedSimulator as BatchedSimulator
     from surefoot.simulators.compiled.simulator import CompiledSimulator as CompiledSimulator
+    from surefoot.simulators.gym.projection import Projected as Projected
     from surefoot.simulators.protocol import Restarts as Restarts
     from surefoot.spaces.choices import Choices as Choices
     from surefoot.tabular.mdp import MDP as MDP

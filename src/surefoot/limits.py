@@ -2,7 +2,9 @@
 
 from surefoot.errors import SurefootError
 
-MAX_ACTIONS = 10_000
+MAX_ACTIONS = 10_000  # that are listed, and the values of one choice
+MAX_ACTION_DIMENSIONS = 1_000
+MAX_ACTION_VALUES = 100_000  # of all the choices of one action, summed
 MAX_OBSERVATION_SIZE = 10_000
 MAX_HORIZON = 1_000_000
 MAX_TABLE_PAIRS = 100_000_000  # states times actions

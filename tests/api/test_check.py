@@ -16,6 +16,10 @@ def _fixed_noise(monkeypatch):
     np.random.seed(0)  # noqa: NPY002
 
 
+def too_many_dimensions():
+    return gym.wrappers.TransformAction(cues.Cue(), len, gym.spaces.Box(0, 1, (1_001,)))
+
+
 def doubts(checkup):
     """The findings that are not ok. Speed is left out, as it depends on the machine."""
     return {topic: f.status for topic, f in checkup.findings.items() if f.status != "ok" and topic != "speed"}
@@ -57,7 +61,7 @@ def test_a_tables_range_is_known():
         (lambda: cues.batched(draw=lambda noise: 0.5), "seeding", "warning", "the same"),
         (lambda: cues.Cue(steps=np.inf), "time_limit", "warning", "horizon of 1,000"),
         ("MountainCar-v0", "reward_range", "warning", "depends on restarts"),
-        ("Pendulum-v1", "spaces", "fault", "TransformAction"),
+        (too_many_dimensions, "spaces", "fault", "limit of 1,000"),
         (gym.Env, "episodes", "fault", "observation_space"),
         (lambda: 1 // 0, "episodes", "fault", "ZeroDivisionError"),
     ],
@@ -94,7 +98,7 @@ def test_a_bad_argument_still_raises():
 
 
 def test_what_a_fault_in_the_spaces_left_unchecked_is_unknown():
-    assert doubts(check("Pendulum-v1")) == {topic: "unknown" for topic in TOPICS if topic != "speed"} | {
+    assert doubts(check(too_many_dimensions)) == {topic: "unknown" for topic in TOPICS if topic != "speed"} | {
         "spaces": "fault"
     }
 

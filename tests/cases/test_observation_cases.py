@@ -98,9 +98,11 @@ def test_a_box_of_integers_is_every_whole_action_between_its_bounds(space, sent)
     assert seen == sent
 
 
-def test_an_unbounded_box_of_integers_is_refused_for_its_size():
-    with pytest.raises(SurefootError, match="limit of 10,000"):
-        evaluate(TransformAction(Cue(), int, spaces.Box(-np.inf, np.inf, (1,), np.int64)))
+def test_an_unbounded_box_of_integers_gives_whole_numbers_of_either_sign():
+    taken = set()
+    space = spaces.Box(-np.inf, np.inf, (1,), np.int64)
+    evaluate(TransformAction(Cue(), lambda action: taken.add(action.item()) or 0, space), episodes=50)
+    assert {-1, 0, 1} <= taken <= set(range(-20, 20))
 
 
 @pytest.mark.parametrize(("number", "after"), [(0.5, 0), (0.5, 5_000), (-1, 5_000), (256, 0)])

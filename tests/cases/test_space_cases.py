@@ -128,9 +128,7 @@ def test_a_policy_trained_with_masks_needs_one(form, tmp_path):
             policy([0.0], [0, 0, 0])
 
 
-def test_continuous_actions_are_refused_with_a_wrapper_that_works():
-    with pytest.raises(SurefootError, match=r"Box\(-2.0, 2.0.*TransformAction\(env, lambda value: np.float32"):
-        improve("Pendulum-v1")
+def test_continuous_actions_can_be_narrowed_to_a_list():
     wrapped = TransformAction(gym.make("Pendulum-v1"), lambda value: np.float32([value]), Choices([-2, 0, 2]))
     assert evaluate(wrapped, episodes=2, horizon=10).mean < 0
 
@@ -149,7 +147,10 @@ def with_spaces(observations=None, actions=None):
         (42, {}, "A problem must be"),
         (gym.Env(), {}, "must declare an observation_space"),
         (with_spaces(spaces.Text(5)), {}, r"Text\(.*not supported"),
-        (with_spaces(actions=spaces.MultiDiscrete([10] * 30)), {}, "(?s)actions in MultiDiscrete.*limit of 10,000"),
+        (with_spaces(actions=spaces.MultiDiscrete([10] * 1_001)), {}, "1,001 dimensions.*limit of 1,000"),
+        (with_spaces(actions=spaces.Box(0, 1, (3_000, 1_000))), {}, "3,000,000 dimensions.*limit of 1,000"),
+        (with_spaces(actions=spaces.MultiDiscrete([1_000] * 101)), {}, "101,000 values.*limit of 100,000"),
+        (with_spaces(actions=spaces.Box(0, 1, (0,))), {}, "no dimensions"),
         (with_spaces(actions=spaces.Discrete(10_001)), {}, "10,001 actions.*limit of 10,000"),
         (with_spaces(spaces.Box(0, 255, (210, 160, 3), np.uint8)), {}, "100,800 numbers.*limit of 10,000"),
         (with_spaces(spaces.Tuple([spaces.Box(0, 1, (6_000,))] * 2)), {}, "12,000 numbers.*limit of 10,000"),

@@ -24,6 +24,8 @@ def play(env, choose, seed, steps):
 def test_gymnasiums_checker_has_no_complaint(name):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        # Its advice on the bounds of a Box does not suit orders and stocks.
+        warnings.filterwarnings("ignore", ".*(symmetric and normalized|value is -?infinity)")
         check_env(gym.make(f"surefoot.problems:surefoot/{name}-v0", render_mode=None).unwrapped)
 
 

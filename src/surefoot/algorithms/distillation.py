@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms.learning import annealed, as_neural, collect, new_scorer, soften, train
+from surefoot.algorithms.vector.distillation import pupils
 from surefoot.cpi.parts import Round
 from surefoot.estimation.paired import next_block
 from surefoot.networks.losses import imitation
 from surefoot.policies.components import View
+from surefoot.policies.correction import Correction
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Ranking, Table
@@ -41,7 +43,7 @@ def candidates(round: Round) -> list[Candidate]:
         return [Candidate("the run's own policy, which tosses no coin", round.policy)]
     found = list(_heaviest(round.policy))
     with round.runner.budget.at_most(LEARNING_SHARE):
-        for candidate in _imitations(round):
+        for candidate in _vector_imitations(round) if round.policy.interface.vectors else _imitations(round):
             found.append(candidate)
     return found
 
@@ -94,6 +96,15 @@ def _heaviest(mixture: Policy) -> Iterator[Candidate]:
             kind = "table"
             policy = _table(mixture, part.weights if isinstance(part, Table) else part.ranks)
         yield Candidate(f"the {kind} that has {weight:.0%} of the run's mixture, made greedy", policy)
+
+
+def _vector_imitations(round: Round) -> Iterator[Candidate]:
+    main = round.policy.heaviest
+    if isinstance(main, Correction) and not main.defers:
+        yield Candidate("the network that has most of the run's mixture", round.policy.with_only(main))
+        return
+    for lesson, pupil in enumerate(pupils(round), start=1):
+        yield Candidate(f"a network that imitates the run's policy, and needs no rule (round {lesson})", pupil)
 
 
 def _imitations(round: Round) -> Iterator[Candidate]:

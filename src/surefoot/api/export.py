@@ -211,6 +211,8 @@ def _as_onnx(policy: Policy, legend: Legend, certificate: Certificate | None) ->
             "At every step pass a new random number in [0, 1) as the input `draw`, and take the output `action`.",
             NOT_THE_ARGMAX,
         ]
+    if policy.interface.projected:
+        notes.append("The policy was certified with your projection, so pass the action through that before using it.")
     facts = {"deterministic": fixed, "certificate": certificate}
     facts |= {"state_names": legend.state_names, "action_names": legend.action_names}  # type: ignore[dict-item]
     metadata = {name: encode(value).decode() for name, value in facts.items() if value is not None}

@@ -63,7 +63,7 @@ PolicyLike: TypeAlias = (
     Policy | Callable[..., Any] | Predictor | np.ndarray | Sequence[Any] | Literal["uniform", "heuristic"]
 )
 ChooserName: TypeAlias = Literal[
-    "auto", "scout", "branching", "regression", "counts", "counters", "e3", "model", "policy_gradient"
+    "auto", "scout", "branching", "replay", "regression", "counts", "counters", "e3", "model", "policy_gradient"
 ]
 ChooserLike: TypeAlias = ChooserName | str | Chooser | Learner[Any]
 # A number is a fixed α.

@@ -13,6 +13,7 @@ Any other is a rare draw, which the audit may miss, and the cap must cover it. I
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,7 @@ class _Inquiry:
         self, runner: Runner, outliers: Outliers, outlier: Outlier, policies: list[Policy], stream: Stream
     ) -> None:
         self.runner = runner
+        self.space = runner.simulator.interface.action_space
         self.outliers = outliers
         self.outlier = outlier
         self.policies = policies
@@ -126,7 +128,7 @@ class _Inquiry:
         affordable = self.runner.affordable_steps(0.1) / len(outlier.actions)
         count = int(min(MOST_EPISODES, max(TRIES, affordable), 8 * self._room(len(outlier.actions))))
         trace = self._replay(outlier.actions, self.stream.keys(count)).recorded
-        alike = trace.actions == outlier.actions[-1]
+        alike = self.space.same(trace.actions, np.array(outlier.actions[-1:]))
         scale = trace.codes.std(axis=0) + 1e-12
         distances = np.abs((trace.codes[alike] - outlier.observation) / scale).sum(axis=1)
         nearest = np.argsort(distances, kind="stable")[:TRIES]
@@ -136,8 +138,7 @@ class _Inquiry:
         """If no other last action avoids it, the bad luck came earlier, and the last step only paid for it."""
         *earlier, last = self.outlier.actions
         key = self.outlier.own_keys
-        order = self.stream.generator().permutation(self.runner.simulator.interface.actions.count)
-        for other in order[order != last][:4].tolist():
+        for other in self.space.others(last, 4, self.stream.generator()).tolist():
             trace = self._replay([*earlier, other], key).recorded
             same_place = len(trace.actions) > len(earlier) and trace.codes[-1].tolist() == self.outlier.observation
             if same_place and not self.outlier.recurs(trace.rewards[-1]):
@@ -194,8 +195,7 @@ class _Inquiry:
             return False
         apart = abs(new.totals[0] - old.totals[0]) * step_weight(runner)
         generator = self.stream.generator()
-        actions = runner.simulator.interface.actions.count
-        scripts = generator.integers(actions, size=(TRIES // 2, len(outlier.actions))).tolist()
+        scripts = [self.space.at_random(len(outlier.actions), generator).tolist() for _ in range(TRIES // 2)]
         return bool(apart < outlier.size / 64) and all(
             self._met(self._replay(script, key, restart=False))[0] for script in scripts
         )
@@ -218,7 +218,7 @@ class _Inquiry:
         return np.logical_or.reduceat(hits, np.cumsum(episodes.lengths) - episodes.lengths)
 
     def _replay(
-        self, actions: list[int], keys: np.ndarray, restart: bool = True, handover: int | None = None
+        self, actions: list[Any], keys: np.ndarray, restart: bool = True, handover: int | None = None
     ) -> Episodes:
         """One episode for each key that takes these actions in turn. With no actions it plays at random.
 

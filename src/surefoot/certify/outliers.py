@@ -35,7 +35,7 @@ class Outlier:
     time_left: int = 0
     gamma: float = 1.0
     warmup: int = 0
-    actions: list[int] = field(default_factory=list)  # up to the outcome; empty if they are not known
+    actions: list[Any] = field(default_factory=list)  # up to the outcome; empty if they are not known
     observation: list[float] = field(default_factory=list)  # before the last of those actions
     made_of: float = 0.0  # of a return: the size of the repeated reward that makes up most of it, if there is one
     finding: Finding = "unexamined"

@@ -11,6 +11,7 @@ from surefoot.checks.horizon import fit_horizon
 from surefoot.errors import OutOfBudget, PolicyError, SimulatorError
 from surefoot.networks.network import Network
 from surefoot.policies.adapting import as_policy, uniform_policy
+from surefoot.policies.correction import Correction
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Returns, Runner
@@ -49,6 +50,12 @@ class Examination:
         interface = self.runner.simulator.interface
         actions = interface.actions.count
         size = interface.observations.size
+        if space := interface.vectors:
+            choices = int(np.count_nonzero(space.counts))
+            kinds = f"Amounts in an action: {space.size - choices:,}. Choices in it: {choices:,}."
+            meaning = "Every action goes through your projection." if interface.projected else ""
+            counts = {"action_dimensions": space.size, "observation_size": size}
+            return Finding("ok", f"{kinds} Numbers in an observation: {size:,}.", meaning, figures=counts)
         found = f"Actions: {actions:,}. Numbers in an observation: {size:,}."
         figures = {"actions": actions, "observation_size": size}
         if actions == 1:
@@ -161,8 +168,10 @@ class Examination:
             return UNCHECKED
         keys = Stream(self.seed, "check", "masks").keys(4)
         limit = min(64, self.runner.objective.steps)
-        legal = self.runner.play(uniform_policy(interface), keys, limits=limit, record=True).recorded.masks.sum(axis=1)
-        found = f"From {legal.min():,} to {legal.max():,} of {interface.actions.count:,} actions are legal."
+        masks = self.runner.play(uniform_policy(interface), keys, limits=limit, record=True).recorded.masks
+        legal = masks.sum(axis=1)
+        what = "values of the action's choices" if interface.vectors else "actions"
+        found = f"From {legal.min():,} to {legal.max():,} of {masks.shape[1]:,} {what} are legal."
         figures = {"masked": True, "fewest_legal": int(legal.min()), "most_legal": int(legal.max())}
         meaning = "The policy needs the mask too: policy(observation, mask)."
         if interface.mask_path:
@@ -230,4 +239,6 @@ def _near(policy: Policy) -> Policy:
     interface = policy.interface
     column = np.zeros(1, np.int64)
     blank = Network.new(column, column, (1, interface.action_space.outputs), np.random.default_rng(0))
-    return policy.mix(uniform_policy(interface).mix(Policy(interface, [Neural(blank)]), 0.5), 0.1)
+    space = interface.vectors
+    fixed = Neural(blank) if space is None else Correction((blank,), (1.0,), space.counts == 0)
+    return policy.mix(uniform_policy(interface).mix(Policy(interface, [fixed]), 0.5), 0.1)

@@ -1,5 +1,6 @@
 """Recording what a user's rule does, refusing it if it has memory, and asking it later whether it has changed."""
 
+import zlib
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -47,7 +48,7 @@ def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> R
         random = _is_random(runner, rule, view)
         actions = _ask(rule, view)
         # A latch is set by now and no longer changes, so it shows only in comparison with the rule's first actions.
-        if not random and not np.array_equal(actions, played):
+        if not random and not rule.interface.action_space.same(actions, played).all():
             if moved := names(moved_since(untouched, rule.owner)):
                 raise refusal(rule.owner, moved)
             random = True
@@ -71,7 +72,7 @@ def _examine_rule_holding_env(
     repeatable = unchanged()
     try:
         random = _is_random(runner, rule, view)
-        reads_env = not random and not np.array_equal(_ask(rule, view), played)
+        reads_env = not random and not rule.interface.action_space.same(_ask(rule, view), played).all()
     except ActionError as error:
         if learning:
             raise PolicyError(
@@ -96,7 +97,7 @@ class _Recording(Policy):
         super().__init__(runner.simulator.interface, [rule])
         self.observations: list[Any] = []
 
-    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> int:
+    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> Any:
         self.observations.append(deepcopy(observation))
         return super().act(observation, codes, mask, pick, draw)
 
@@ -121,16 +122,21 @@ def _ask(rule: Rule | Heuristic, view: View) -> np.ndarray:
 
 
 def _is_random(runner: Runner, rule: Rule | Heuristic, view: View) -> bool:
-    def alone(row: int) -> int:
+    def alone(row: int) -> np.ndarray:
         runner.budget.spend()  # a slow rule must not outlast the clock
-        return int(_ask(rule, view.rows(np.array([row])))[0])
+        return np.asarray(_ask(rule, view.rows(np.array([row])))[0])
 
-    random = inspect_rule(rule.owner, alone, view) == "random"
+    def label(row: int) -> int:
+        action = alone(row)
+        return zlib.crc32(action.tobytes()) if action.ndim else int(action)
+
+    random = inspect_rule(rule.owner, label, view) == "random"
     if isinstance(rule, Heuristic):
         if random:
-            linked = move_together(np.array([_ask(rule, view) for _ in range(16)])[:, :, None])
+            linked = move_together(np.array([_ask(rule, view) for _ in range(16)]).reshape(16, len(view), -1))
         else:
-            linked = _ask(rule, view).tolist() != [alone(row) for row in range(len(view))]
+            apart = np.array([alone(row) for row in range(len(view))])
+            linked = not rule.interface.action_space.same(_ask(rule, view), apart).all()
         if linked:
             raise PolicyError(
                 f"The {rule.name} links the rows of a batch, so episodes are not independent and no certificate would "
@@ -151,7 +157,7 @@ def _same_answers_check(rule: Rule | Heuristic, view: View) -> Callable[[], bool
         changed = np.ones(len(view), bool)
         for _ in range(4):
             if changed.any():
-                changed &= answers() != expected
+                changed &= ~rule.interface.action_space.same(answers(), expected)
         return not changed.any()
 
     return unchanged

@@ -6,9 +6,10 @@ from functools import partial, reduce
 
 import numpy as np
 
-from surefoot.errors import SurefootError
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
+from surefoot.exports.onnx_inputs import Inputs, choice_values, network_outputs, read_inputs
+from surefoot.exports.onnx_vectors import give_vector_action
 from surefoot.networks.network import Network
 from surefoot.policies.components import Component
 from surefoot.policies.neural import Neural
@@ -27,6 +28,9 @@ def onnx_model(policy: Policy, description: str, metadata: Mapping[str, str]) ->
     """docs/deploying.md lists the inputs and outputs."""
     graph = Graph()
     interface = policy.interface
+    if interface.vectors:
+        give_vector_action(graph, policy, interface.vectors)
+        return graph.serialised(description, metadata)
     batch = _read(graph, interface)
     shares = [
         graph("Mul", batch.probabilities(component, policy.anchor), np.float32(weight))
@@ -52,8 +56,7 @@ class _Batch:
 
     graph: Graph
     interface: Interface
-    codes: str  # (batch, width)
-    dtype: type
+    inputs: Inputs
     mask: str  # (batch, actions) flags
     legal: str  # the same as numbers
     valid: str  # (batch, 1)
@@ -96,94 +99,30 @@ class _Batch:
         best = graph("ArgMax", graph("Where", self.mask, graph("Max", scores, _LOWEST), _NEVER), axis=1)
         return graph.cast(graph("Equal", best, np.arange(self.options, dtype=np.int64)), np.float32)
 
-    def _first(self, columns: int) -> str:
-        return self.graph("Gather", self.codes, np.arange(columns, dtype=np.int64), axis=1)
-
     def _state(self) -> str:
         """(batch,) each observation's row in a table. One that is not valid gets the first."""
         graph = self.graph
         encoding = self.interface.observations
         strides = encoding.count // np.cumprod(encoding.categories)
-        digits = graph("Sub", graph.cast(self._first(encoding.size), np.int64), encoding.lows)
+        digits = graph("Sub", graph.cast(self.inputs.first(graph, encoding.size), np.int64), encoding.lows)
         state = graph.row_sums(graph("Mul", digits, strides))
         return graph.reshape(graph("Mul", state, graph.cast(self.valid, np.int64)), -1)
 
     def _scores(self, network: Network) -> str:
-        graph = self.graph
-        width = len(network.centre)
-        columns = graph.reshape(self._first(int(network.repeats) * width), -1, width)
-        origins, remainders = network.split_centre()
-        centred = graph("Sub", graph("Sub", columns, origins.astype(self.dtype)), remainders.astype(self.dtype))
-        values = graph.cast(graph("Mul", centred, network.scale.astype(self.dtype)), np.float32)
-        if network.categories.any():
-            sources = np.repeat(np.arange(width, dtype=np.int64), network.categories)
-            levels = np.concatenate([np.arange(count, dtype=np.int64) for count in network.categories])
-            repeated = graph.cast(graph("Gather", columns, sources, axis=1), np.int64)
-            hot = graph.cast(graph("Equal", repeated, levels + network.lows[sources]), np.float32)
-            values = graph("Concat", values, hot, axis=1)
-        for depth, (matrix, bias) in enumerate(network.layers()):
-            values = graph("Gemm", graph("Relu", values) if depth else values, matrix, bias)
-        return graph.reshape(values, -1, int(network.repeats * network.sizes[-1]))
+        return network_outputs(self.graph, self.inputs, network)
 
 
 def _read(graph: Graph, interface: Interface) -> _Batch:
-    encoding = interface.observations
     actions = interface.action_space.outputs
-    dtype = np.float32 if _fits_float32(encoding) else np.float64
-    parts = [
-        graph.reshape(graph.cast(_input_codes(graph, name, leaf), dtype), -1, leaf.size)
-        for name, leaf in named_leaves("observation", encoding)
-    ]
-    codes = graph("Concat", *parts, axis=1)
-    valid = graph("Not", graph.any(graph("Not", _inside(graph, encoding, codes, dtype))))
+    inputs = read_inputs(graph, interface)
+    valid = inputs.valid
     if interface.masked:
         mask = graph.input("mask", bool, [actions])
         valid = graph("And", valid, graph.any(mask))
     else:
         mask = graph("Or", valid, np.ones((1, actions), bool))  # all true, with a row for each observation
-    if interface.timed:
-        time_left = graph.reshape(graph.cast(graph.input("time_left", np.int64, []), dtype), -1, 1)
-        codes = graph("Concat", codes, time_left, axis=1)
-    return _Batch(graph, interface, codes, dtype, mask, graph.cast(mask, np.float32), valid, actions)
-
-
-def _input_codes(graph: Graph, name: str, leaf: Encoding) -> str:
-    """The input as it is, or for `Choices` each value's position, with −1 for one that is not among them."""
-    if not leaf.values:
-        return graph.input(name, leaf.dtype, leaf.shape)
-    values = _choices(name, leaf)
-    given = graph.input(name, values.dtype, [])
-    positions = list(range(len(values)))
-    if values.dtype == object:
-        # Opset 13 cannot compare strings.
-        return graph.label_encoder(given, keys_strings=list(values), values_int64s=positions, default_int64=-1)
-    matches = graph("Equal", graph.reshape(given, -1, 1), values)
-    return graph("Sub", graph.row_sums(graph("Mul", graph.cast(matches, np.int64), np.add(positions, 1))), np.int64(1))
-
-
-def _choices(name: str, leaf: Encoding) -> np.ndarray:
-    """The values of `Choices` as one tensor: of strings, flags, int64 or float64."""
-    words = [isinstance(value, str) for value in leaf.values]
-    if any(words) and not all(words):
-        raise SurefootError(
-            f"The values of {name} mix words and numbers, which one ONNX tensor cannot hold. Make them all words, or "
-            "export to CSV."
-        )
-    return np.array(leaf.values, object if all(words) else None)
-
-
-def _fits_float32(encoding: Encoding) -> bool:
-    """Some runtimes have no float64, so it is used only where an observation would lose digits without it."""
-    small = (np.abs(encoding.lows) + encoding.categories).max() < 2**24
-    return bool(small) and all(leaf.counts or np.can_cast(leaf.dtype, np.float32) for leaf in encoding.leaves())
-
-
-def _inside(graph: Graph, encoding: Encoding, codes: str, dtype: type) -> str:
-    """(batch, size) whether each number is finite and, in a finite column, one of its values."""
-    finite = encoding.categories > 0
-    below: np.ndarray = np.where(finite, encoding.lows - 1, -np.inf).astype(dtype)
-    above: np.ndarray = np.where(finite, encoding.lows + encoding.categories, np.inf).astype(dtype)
-    return graph("And", graph("Greater", codes, below), graph("Less", codes, above))
+    inputs = inputs.with_time(graph, interface)
+    return _Batch(graph, interface, inputs, mask, graph.cast(mask, np.float32), valid, actions)
 
 
 def _past_the_draw(graph: Graph, probabilities: str, draw: str) -> str:
@@ -206,6 +145,6 @@ def _give_action(graph: Graph, actions: Encoding, index: str) -> None:
     for name, leaf in named_leaves("action", actions):
         values = codes[:, start : start + leaf.size].astype(leaf.dtype).reshape(-1, *leaf.shape)
         if leaf.values:
-            values = _choices(name, leaf)[values]
+            values = choice_values(name, leaf)[values]
         graph.output(name, graph("Gather", values, index), values.dtype, leaf.shape)
         start += leaf.size

@@ -33,6 +33,8 @@ def without_code(policy: Policy, masks: np.ndarray | None) -> Policy:
     components: Sequence[Component] = [
         part if part.is_plain else _as_table(part, policy.interface, masks) for part in policy.components
     ]
+    if policy.interface.vectors and not (policy.is_deterministic and len(components) == 1):
+        raise LeaningError("This policy still draws among vector actions at random, which no exported file can do.")
     return Policy(policy.interface, components, policy.weights)
 
 

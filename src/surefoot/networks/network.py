@@ -80,6 +80,14 @@ class Network:
         sizes = np.append(self.sizes[:-1], self.sizes[-1] - 1)
         return replace(self.frozen(), sizes=sizes, weights=np.concatenate([array.ravel() for array in arrays]))
 
+    def in_units(self, units: np.ndarray, origins: np.ndarray) -> "Network":
+        """A frozen copy whose outputs are `origins` plus `units` times these."""
+        copy = self.frozen()
+        matrix, bias = copy.layers()[-1]
+        matrix *= units
+        bias[:] = bias * units + origins
+        return copy
+
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's matrix and bias."""
         flat = self.weights
@@ -139,6 +147,25 @@ class Network:
         space = aligned_zeros(forward.room(self.sizes, len(self.centre), 1))
         forward.fill_outputs(self.packed(), len(self.sizes) - 1, columns, outputs, space)
         return outputs.reshape(len(codes), int(self.repeats) * outputs.shape[1])
+
+    def input_slopes(self, codes: np.ndarray, output_weights: np.ndarray) -> np.ndarray:
+        """(batch, columns) the slope in each column of the outputs' sum under `output_weights` (batch, outputs)."""
+        columns = self._columns(codes)
+        (matrix, bias), *later = self.layers()
+        numeric = matrix[: len(self.scale)]
+        values = ((columns - self.centre) * self.scale).astype(np.float32) @ numeric + bias
+        first = len(numeric)
+        for column in np.flatnonzero(self.categories):
+            values += matrix[first + (columns[:, column] - self.lows[column]).astype(np.int64)]
+            first += self.categories[column]
+        gates = [values > 0]
+        for matrix, bias in later[:-1]:
+            values = (values * gates[-1]) @ matrix + bias
+            gates.append(values > 0)
+        slopes = output_weights.astype(np.float32)
+        for (matrix, _), gate in zip(reversed(later), reversed(gates), strict=False):
+            slopes = (slopes @ matrix.T) * gate
+        return np.asarray(slopes @ numeric.T * self.scale)
 
     def train(
         self, codes: np.ndarray, loss: LossGradient, rates: list[float], batch: int, generator: np.random.Generator

@@ -42,6 +42,8 @@ def _from_samples(runner: Runner, policy: Policy, restarts: Restarts, stream: St
     objective = runner.objective
     if not runner.simulator.capabilities.lockstep:
         raise Unknown("headroom needs a simulator that can branch from a state")
+    if policy.interface.vectors:
+        raise Unknown("headroom tries every action, and these are too many to list")
     try:
         found = headroom(runner, policy, restarts, stream, delta / 2)
     except CutOffError:

@@ -28,6 +28,11 @@ def table_policy(interface: Interface, table: Any) -> Policy:
     """
     states = interface.observations.count
     actions = interface.actions.count
+    if interface.vectors:
+        raise SurefootError(
+            "An array can be a policy only where actions can be listed. Pass a function; for one fixed action, "
+            "lambda observation: action."
+        )
     if not states:
         raise SurefootError("An array can be a policy only where observations are finite. Pass a function.")
     entries = np.asarray(table, None if isinstance(table, np.ndarray) else object)
@@ -114,6 +119,12 @@ def _require_fit(policy: Policy, interface: Interface) -> None:
         same_columns = np.array_equal(made_for.categories, here.categories) and np.array_equal(made_for.lows, here.lows)
         if not same_columns or _choices(made_for) != _choices(here):
             raise SurefootError(f"The policy was made for other {what} than this problem has: {made_for}, not {here}.")
+    if theirs.action_bounds != interface.action_bounds:
+        raise SurefootError(
+            "The policy was made for actions with other bounds, or of another kind, than this problem's."
+        )
+    if theirs.projected and not interface.projected:
+        raise SurefootError("The policy was trained with a projection of its actions, but this problem has none.")
     if theirs.timed and not interface.timed:
         raise SurefootError("The policy reads the time left, so this run needs use_time=True.")
     if theirs.masked and not interface.masked:

@@ -22,6 +22,7 @@ class View:
     codes: np.ndarray  # (batch, width)
     masks: np.ndarray  # (batch, actions)
     observations: Sequence[Any] | None = None  # the env's own objects, where they are at hand
+    proposed: np.ndarray | None = None  # the anchor's actions, for a component that `corrects` them
 
     @classmethod
     def empty(cls, interface: Interface) -> "View":
@@ -55,8 +56,13 @@ class Component(Protocol):
     def defers(self) -> bool:
         """Whether it may leave a choice to its policy's anchor.
 
-        It then gives the action `DEFERRED`, and what its probabilities lack of 1 is the chance of that.
+        Unless it `corrects`, it then gives the action `DEFERRED`, with the chance that its probabilities lack of 1.
         """
+        return False
+
+    @property
+    def corrects(self) -> bool:
+        """Whether it defers by starting from the anchor's action, which it finds in its view."""
         return False
 
     @property
@@ -87,9 +93,16 @@ class Component(Protocol):
             return kernels.choose(self.program, view.codes, view.masks, draws)
         return space.sample(self.probabilities(view), draws)
 
-    def act_one(self, space: ActionSpace, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float) -> int:
+    def act_one(self, space: ActionSpace, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float) -> Any:
         """As `act`, for one state and no memory."""
-        return int(self.act(space, None, View(codes[None], mask[None], [observation]), np.array([draw]))[0])
+        return self.act(space, None, View(codes[None], mask[None], [observation]), np.array([draw]))[0]
+
+    def part_way(self, start: "Component | None", alpha: float) -> "Component | None":
+        """One whose actions lie `alpha` of the way from those of `start` to its own, if there is such a component.
+
+        None stands for the anchor that it corrects.
+        """
+        return None
 
     def observe(self, memory: np.ndarray, view: View, taken: np.ndarray) -> np.ndarray:
         """The memory after a step. It sees every step, whichever component chose the action that was `taken`."""

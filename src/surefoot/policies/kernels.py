@@ -6,6 +6,7 @@ A component arrives as one float32 array, its program, whose first entry is its 
     TABLE      columns, lows, counts, weights (states, actions)
     NETWORK    columns, repeats, soft, layers, defers, and then the packed network
     HEURISTIC  the compiled simulator's own function, which the rollout calls
+    CORRECTION for vector actions; see `vector_kernels`
 """
 
 import math
@@ -19,7 +20,7 @@ from surefoot.native.matmul import aligned_zeros, first_greatest, padded
 from surefoot.native.pointers import at
 from surefoot.networks.forward import enter, forward, room
 
-UNIFORM, TABLE, NETWORK, HEURISTIC = range(4)
+UNIFORM, TABLE, NETWORK, HEURISTIC, CORRECTION = range(5)
 _COLUMNS, _REPEATS, _SOFT, _LAYERS, _DEFERS, _PACKED = range(1, 7)
 # In place of an action: the network leaves the choice to the policy's anchor. Its last output scores that choice.
 DEFERRED = -2
@@ -92,20 +93,27 @@ def choose_among(programs: Any, picked: Any, batch: Any, first: int, last: int, 
     """
     for row in range(first, last):
         start = picked[row]
-        sharing = np.int64(0)
         if start < 0:
             continue
-        # Each program acts once, for all the rows that picked it.
-        for other in range(row, last):
-            theirs = picked[other]  # read once, so that the loop compiles without a branch
-            same = theirs == start
-            group[sharing] = other
-            picked[other] = -1 if same else theirs
-            sharing += same
+        sharing = gather_sharers(picked, row, last, group)
         if at(programs, start)[0] == NETWORK:
             _by_network(at(programs, start), batch, group, sharing, space)
         else:
             _by_weights(at(programs, start), batch, group, sharing, space)
+
+
+@inner_kernel
+def gather_sharers(picked: Any, row: int, last: int, group: Any) -> Any:
+    """List in `group` the rows that picked the same program as `row`, so that it acts once for all. Gives how many."""
+    start = picked[row]
+    sharing = np.int64(0)
+    for other in range(row, last):
+        theirs = picked[other]  # read once, so that the loop compiles without a branch
+        same = theirs == start
+        group[sharing] = other
+        picked[other] = -1 if same else theirs
+        sharing += same
+    return sharing
 
 
 @inner_kernel

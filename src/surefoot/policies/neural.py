@@ -48,7 +48,11 @@ class Neural(Component):
     @classmethod
     def from_arrays(cls, arrays: Arrays, interface: Interface) -> "Neural":
         defers = bool(arrays.get("defers", False))
-        return cls(_sound(Network.from_arrays(arrays), interface, defers), bool(arrays["soft"]), defers)
+        network = Network.from_arrays(arrays)
+        require_sound(network, interface.width, interface.action_space.outputs + defers)
+        if interface.vectors or (defers and network.repeats > 1):
+            raise ValueError("a network whose sizes do not fit together")
+        return cls(network, bool(arrays["soft"]), defers)
 
 
 def with_deferring(masks: np.ndarray) -> np.ndarray:
@@ -56,7 +60,7 @@ def with_deferring(masks: np.ndarray) -> np.ndarray:
     return np.pad(masks, ((0, 0), (0, 1)), constant_values=True)
 
 
-def _sound(network: Network, interface: Interface, defers: bool) -> Network:
+def require_sound(network: Network, most_inputs: int, outputs: int) -> None:
     """Native code trusts a network's sizes, so they are checked against each other first."""
     columns = len(network.centre)
     sizes = network.sizes
@@ -69,10 +73,8 @@ def _sound(network: Network, interface: Interface, defers: bool) -> Network:
         and 0 < sizes.min() <= sizes.max() < 2**24
         and network.categories.min() >= 0
         and sizes[0] == columns + network.categories.sum()
-        and 0 < repeats * columns <= interface.width
-        and repeats * sizes[-1] == interface.action_space.outputs + defers
-        and not (defers and repeats > 1)
+        and 0 < repeats * columns <= most_inputs
+        and repeats * sizes[-1] == outputs
         and network.weights.shape == (weight_count(sizes),)
     ):
         raise ValueError("a network whose sizes do not fit together")
-    return network

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,14 @@ from surefoot.errors import PolicyError
 from surefoot.policies.components import Component, View
 from surefoot.policies.kernels import DEFERRED
 from surefoot.policies.memories import Memories
+from surefoot.policies.reading import read_masks, read_observations
 from surefoot.policies.rules import ActionError
+from surefoot.policies.tables import Uniform
+from surefoot.spaces.actions import one_hot
 from surefoot.spaces.interface import Interface
 from surefoot.spaces.masks import mask_at
+from surefoot.spaces.projection import Projection, projected
+from surefoot.spaces.vectors import Vectors
 
 # An observation or an action in the env's own terms: a number, a word, an array, or a tuple or dict of these.
 Observation = ArrayLike | Sequence["Observation"] | Mapping[str, "Observation"]
@@ -38,7 +44,14 @@ class Policy:
         self._generator: np.random.Generator | None = None
         self._episode: Memories | None = None  # of the calls since `reset`
 
-    def __call__(self, observation: Observation, mask: Mask | None = None, *, time_left: int | None = None) -> Action:
+    def __call__(
+        self,
+        observation: Observation,
+        mask: Mask | None = None,
+        *,
+        time_left: int | None = None,
+        project: Projection | None = None,
+    ) -> Action:
         """An action in the env's own terms. A policy with memory takes its calls as the steps of one episode."""
         view = self._view([observation], None if mask is None else [mask], time_left)
         if self.has_memory:
@@ -46,8 +59,7 @@ class Policy:
             index = self._step(view, self._episode)[0]
         else:
             index = self.act(observation, view.codes[0], view.masks[0], *self._draws(1)[:, 0])
-        action: Action = self.interface.action_space.to_env(index)
-        return action
+        return self._for_env(observation, index, project)
 
     def reset(self) -> None:
         """Begin a new episode. This matters only to a policy with memory."""
@@ -61,7 +73,9 @@ class Policy:
         time_left: ArrayLike | None = None,
     ) -> np.ndarray:
         """(batch, actions), for an array or a list of the env's own observations."""
-        return self.distribution(self._view(self.interface.observations.unstack(observations), masks, time_left))
+        view = self._view(self.interface.observations.unstack(observations), masks, time_left)
+        vectors = self.interface.vectors
+        return self.distribution(view) if vectors is None else self._listed_distribution(vectors, view)
 
     def predict(
         self,
@@ -70,6 +84,7 @@ class Policy:
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
         action_masks: Mask | None = None,
+        project: Projection | None = None,
     ) -> tuple[np.ndarray, Memories | None]:
         """Stable-Baselines3's convention. `deterministic` changes nothing: only the mixture itself was certified."""
         is_batch = self.interface.observations.is_batch(observation)
@@ -78,8 +93,13 @@ class Policy:
         else:
             view = self._view([observation], None if action_masks is None else [action_masks], None)
         memories = self._carried_on(state, episode_start, len(view)) if self.has_memory else None
-        actions = list(map(self.interface.action_space.to_env, self._step(view, memories)))
-        return np.asarray(actions if is_batch else actions[0]), memories
+        chosen = zip(
+            view.observations if view.observations is not None else (), self._step(view, memories), strict=True
+        )
+        actions = [self._for_env(seen, action, project) for seen, action in chosen]
+        # The parts of a Tuple may differ in shape and type.
+        dtype = object if self.interface.vectors and self.interface.actions.parts else None
+        return np.asarray(actions if is_batch else actions[0], dtype), memories
 
     def seed(self, seed: int | None) -> None:
         """Seed the draws that calling the policy makes. Until then they come from fresh entropy."""
@@ -91,7 +111,12 @@ class Policy:
         return f"Policy({' + '.join(shares) if len(shares) <= 6 else f'{len(shares)} components'})"
 
     def mix(self, other: "Policy", alpha: float) -> "Policy":
-        """α·other + (1−α)·self. A component that both have appears once."""
+        """α·other + (1−α)·self. A component that both have appears once.
+
+        Where both give vector actions by one component, the result goes α of the way between them, and draws nothing.
+        """
+        if 0 < alpha < 1 and (between := self._part_way(other, alpha)) is not None:
+            return between
         sides = ((self, 1 - alpha), (other, alpha))
         shares = {policy.anchor: 0.0 for policy, share in sides if share > 0 and policy.defers}
         if len(shares) > 1:
@@ -102,9 +127,26 @@ class Policy:
                     shares[component] = shares.get(component, 0.0) + share * weight
         return Policy(self.interface, list(shares), list(shares.values()))
 
+    def _part_way(self, other: "Policy", alpha: float) -> "Policy | None":
+        if self.is_mixture or other.is_mixture or (other.defers and other.anchor != self.anchor):
+            return None
+        start = None if other.defers and self.heaviest == other.anchor else self.heaviest
+        between = other.heaviest.part_way(start, alpha)
+        return None if between is None else other.with_only(between)
+
+    def with_only(self, component: Component) -> "Policy":
+        """The policy of this one component, with this policy's anchor if the component defers."""
+        if component.defers:
+            return Policy(self.interface, [self.anchor, component], (0.0, 1.0))
+        return Policy(self.interface, [component])
+
     @property
     def anchor(self) -> Component:
         return self.components[0]
+
+    @property
+    def heaviest(self) -> Component:
+        return self.components[self.weights.index(max(self.weights))]
 
     @cached_property
     def defers(self) -> bool:
@@ -154,16 +196,32 @@ class Policy:
             total = total + weight * own
         return np.asarray(total, np.float64)
 
+    def _listed_distribution(self, space: Vectors, view: View) -> np.ndarray:
+        """As `distribution`, over the joint values of vector actions."""
+        legal = space.listed_masks(view.masks)
+        total = np.zeros(legal.shape)
+        for component, weight in zip(self.components, self.weights, strict=True):
+            if isinstance(component, Uniform):
+                total += weight * component.probabilities(View(view.codes, legal))
+            elif weight:
+                actions = self.with_only(component).choose(view, *self._draws(len(view)))
+                total += weight * one_hot(space.encoding.indices(actions), legal.shape[1])
+        return total
+
     def start(self, episodes: int) -> Memories | None:
         """The memories of episodes that have not begun, or None if no component has any."""
         return Memories.start(self.components, episodes) if self.has_memory else None
 
-    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> int:
+    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> Any:
         """One action of a policy without memory. `pick` selects the component, and `draw` its action."""
         component = self.components[bisect_right(self.edges, pick)]
         space = self.interface.action_space
+        if component.corrects:
+            proposed = self.anchor.act_one(space, observation, codes, mask, draw)
+            return component.act(space, None, View(codes[None], mask[None], None, proposed[None]), np.array([draw]))[0]
         action = component.act_one(space, observation, codes, mask, draw)
-        return self.anchor.act_one(space, observation, codes, mask, draw) if action == DEFERRED else action
+        deferred = component.defers and action == DEFERRED
+        return self.anchor.act_one(space, observation, codes, mask, draw) if deferred else action
 
     def choose(self, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """As `act`, for a batch."""
@@ -184,19 +242,26 @@ class Policy:
             return component.act(space, memories[component] if component.has_memory else None, view, draws)
         actions = space.empty(len(view))
         picked = np.searchsorted(self.edges, picks, side="right")
+
+        def ask(component: Component, rows: np.ndarray) -> np.ndarray:
+            seen = view.rows(rows)
+            if component.corrects:
+                seen = replace(seen, proposed=ask(self.anchor, rows))
+            memory = memories[component][rows] if component.has_memory else None
+            try:
+                return component.act(space, memory, seen, draws[rows])
+            except ActionError as error:
+                error.row = int(rows[error.row])
+                raise
+
         # The anchor comes last, since it also acts wherever another component has deferred.
         for index in [*np.unique(picked[picked > 0]), 0]:
             component = self.components[index]
             rows = np.flatnonzero(picked == index)
             if not len(rows):
                 continue
-            memory = memories[component][rows] if component.has_memory else None
-            try:
-                actions[rows] = component.act(space, memory, view.rows(rows), draws[rows])
-            except ActionError as error:
-                error.row = int(rows[error.row])
-                raise
-            if component.defers:
+            actions[rows] = ask(component, rows)
+            if component.defers and not component.corrects:
                 picked[rows[actions[rows] == DEFERRED]] = 0
         return actions
 
@@ -208,6 +273,19 @@ class Policy:
         actions = self.choose_with(memories, view, picks, draws)
         memories.observe(np.arange(len(view)), view, actions)
         return actions
+
+    def _for_env(self, observation: Any, action: Any, project: Projection | None) -> Action:
+        space = self.interface.action_space
+        if project is None and self.interface.projected:
+            raise PolicyError(
+                "This policy was certified with a projection of its actions, so it needs that function: "
+                "policy(observation, project=function)."
+            )
+        given: Action = space.to_env(action)
+        try:
+            return given if project is None else projected(space, project, observation, given)
+        except ValueError as error:
+            raise PolicyError(f"The projection {error}.") from error.__cause__
 
     def _carried_on(self, state: Memories | None, episode_start: ArrayLike | None, count: int) -> Memories | None:
         """A copy of the caller's `state`, with a fresh memory wherever an episode starts."""
@@ -232,12 +310,12 @@ class Policy:
             raise PolicyError("This policy was trained with action masks, so it needs one: policy(observation, mask).")
         if time_left is None and interface.timed:
             raise PolicyError("This policy reads the time, so it needs it: policy(observation, time_left=steps).")
-        codes = _read_observations(interface, observations)
+        codes = read_observations(interface, observations)
         if interface.timed:
             codes[:, -1] = time_left
         if masks is None and interface.mask_path:
             masks = [mask_at(interface.mask_path, observation) for observation in observations]
-        return View(codes, _read_masks(interface, masks, len(observations)), observations)
+        return View(codes, read_masks(interface, masks, len(observations)), observations)
 
     @cached_property
     def _missing(self) -> "Missing | None":
@@ -258,30 +336,3 @@ class Missing(Component):
 
     def probabilities(self, view: View) -> np.ndarray:
         raise self.error()
-
-
-def _read_observations(interface: Interface, observations: Sequence[Any]) -> np.ndarray:
-    encoding = interface.observations
-    codes = np.zeros((len(observations), interface.width))
-    for row, observation in enumerate(observations):
-        try:
-            codes[row, : encoding.size] = encoding.flatten(observation)
-        except (TypeError, ValueError, LookupError):
-            codes[row] = np.nan
-    for row in np.flatnonzero(encoding.invalid(codes)).tolist():
-        raise PolicyError(f"The observation {observations[row]!r} is not finite, or not in the policy's space.")
-    return codes
-
-
-def _read_masks(interface: Interface, masks: Any, count: int) -> np.ndarray:
-    legal = interface.action_space.all_legal(count)
-    if masks is None:
-        return legal
-    if len(masks) != count:
-        raise PolicyError(f"Got {len(masks)} masks for {count} observations.")
-    try:
-        for row, mask in enumerate(masks):
-            legal[row] = interface.action_space.read_mask(mask)
-    except ValueError as error:
-        raise PolicyError(f"The policy was given {error}.") from None
-    return legal

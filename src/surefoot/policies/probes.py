@@ -28,15 +28,19 @@ class RuleProbes:
 
     def match(self, rule: Rule | Heuristic) -> bool:
         try:
+            if not len(self.actions):
+                return True
             if not self.random:
-                return bool(np.array_equal(rule.actions(self.view), self.actions))
+                return bool(rule.interface.action_space.same(rule.actions(self.view), self.actions).all())
             # A rule that draws at random should agree with its stored self about as often as it does with itself.
             again = np.array([rule.actions(self.view) for _ in range(8)])
         except ActionError:
             return False
-        with_stored = (again == self.actions).mean()
-        with_itself = (again[1:] == again[:-1]).mean()
-        return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(max(1, len(self.actions))))
+        # Amounts never agree exactly, so they count as agreeing when they are as near as they usually are.
+        near = np.median(np.abs(again[1:] - again[:-1]), axis=(0, 1)) if rule.interface.vectors else 0
+        with_stored = (np.abs(again - self.actions) <= near).mean()
+        with_itself = (np.abs(again[1:] - again[:-1]) <= near).mean()
+        return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(len(self.actions)))
 
 
 def find_rule(arrays: Arrays, interface: Interface, rules: Sequence[Rule | Heuristic]) -> Component:

@@ -13,6 +13,7 @@ from surefoot.errors import PolicyError, SurefootError
 from surefoot.policies.components import Component, View
 from surefoot.policies.trained import Samples, preparation
 from surefoot.spaces.actions import ActionSpace, one_hot
+from surefoot.spaces.faults import brief
 from surefoot.spaces.interface import Interface
 
 _REBUILT = (
@@ -67,10 +68,10 @@ class Rule(Component):
     def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
         return self.actions(view)
 
-    def act_one(self, space: ActionSpace, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float) -> int:
+    def act_one(self, space: ActionSpace, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float) -> Any:
         return self.ask(observation, mask)
 
-    def ask(self, observation: Any, mask: np.ndarray) -> int:
+    def ask(self, observation: Any, mask: np.ndarray) -> Any:
         """The rule's action, checked against the space and the mask."""
         options = self.options
         if self.mask_parameter is not None:
@@ -81,11 +82,13 @@ class Rule(Component):
             raise ActionError(f"The policy {self.name} raised {error!r} on the observation {observation!r}") from error
         if type(action) is tuple and len(action) == 2 and (action[1] is None or self.call is not self.owner):
             action = self._without_state(action)
-        return _legal_index(self.interface, self.name, action, mask)
+        return _legal_action(self.interface, self.name, action, mask)
 
     def _own_form(self, mask: np.ndarray) -> np.ndarray:
         """sb3-contrib's `predict` takes a flag for each value of each dimension of the action, end to end."""
         counts = self.interface.actions.categories
+        if self.interface.vectors:  # that is the form of their masks already
+            return mask.copy() if self.interface.masked else np.ones(counts.sum(), bool)
         if self.call is self.owner or self.mask_parameter != "action_masks" or len(counts) == 1:
             return mask.copy()
         legal = np.unravel_index(np.flatnonzero(mask), tuple(counts))
@@ -94,7 +97,8 @@ class Rule(Component):
     def _without_state(self, pair: tuple[Any, Any]) -> Any:
         if pair[1] is None:
             return pair[0]
-        if self.interface.actions.size == 2 and np.isscalar(pair[0]):
+        actions = self.interface.actions
+        if (actions.size == 2 and np.isscalar(pair[0])) or (self.interface.vectors and actions.keys == (0, 1)):
             return pair
         raise ActionError(
             f"The policy {self.name} returned {pair!r}, with a recurrent state beside its action. A policy with memory "
@@ -121,7 +125,7 @@ class Rule(Component):
 
     def _predict_all(self, samples: Samples, observations: Sequence[Any], masks: np.ndarray) -> np.ndarray:
         predictions = zip(self.call(samples.of(observations)), masks, strict=True)
-        return np.array([_legal_index(self.interface, self.name, action, mask) for action, mask in predictions])
+        return np.array([_legal_action(self.interface, self.name, action, mask) for action, mask in predictions])
 
     def probabilities(self, view: View) -> np.ndarray:
         return one_hot(self.actions(view), view.masks.shape[1])
@@ -152,25 +156,47 @@ class Heuristic(Component):
         encoding = self.interface.observations
         observations = view.codes[:, : encoding.size].astype(encoding.dtype).reshape(len(view), *encoding.shape)
         try:
-            given = np.asarray(self.simulator.heuristic(observations), np.float64).reshape(len(view))
+            given = np.array(self.simulator.heuristic(observations), np.float64, order="C")
+            if self.simulator.action_space is None:
+                given = given.reshape(len(view))
         except Exception as error:
             raise ActionError(f"The {self.name} raised {error!r}") from error
+        if self.simulator.action_space is not None:
+            return self._from_rows(given, view.masks)
         actions = np.clip(np.nan_to_num(given), 0, view.masks.shape[1] - 1).astype(np.int64)
         for row in np.flatnonzero((actions != given) | ~view.masks[np.arange(len(view)), actions]):
-            _legal_index(self.interface, self.name, float(given[row]), view.masks[row], int(row))
+            _legal_action(self.interface, self.name, float(given[row]), view.masks[row], int(row))
+        return actions
+
+    def _from_rows(self, given: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        encoding = self.interface.actions
+        if given.shape[:1] != (len(masks),) or given.size != len(masks) * encoding.size:
+            wanted = f"{len(masks)} rows of {encoding.size} numbers"
+            raise ActionError(f"The {self.name} returned the shape {given.shape}, and not {wanted}")
+        given = given.reshape(len(masks), encoding.size)
+        if self.interface.vectors:
+            if fault := self.interface.vectors.fault(given, masks):
+                raise _refusal(self.name, f"{brief(given[fault[0]])}, {fault[1]}", fault[0])
+            return given
+        for row in np.flatnonzero(encoding.invalid(given)).tolist():
+            raise _refusal(self.name, f"{brief(given[row])}, which is not in its action space", row)
+        actions = encoding.indices(given)
+        for row in np.flatnonzero(~masks[np.arange(len(masks)), actions]).tolist():
+            raise _refusal(self.name, f"{brief(given[row])}, which the mask forbids", row)
         return actions
 
     def probabilities(self, view: View) -> np.ndarray:
         return one_hot(self.actions(view), view.masks.shape[1])
 
 
-def _legal_index(interface: Interface, name: str, action: Any, mask: np.ndarray, row: int = 0) -> int:
+def _legal_action(interface: Interface, name: str, action: Any, mask: np.ndarray, row: int = 0) -> Any:
     try:
-        index: int = interface.action_space.from_env(action)
-        if not mask[index]:
-            raise ValueError(f"{action!r}, which the mask forbids")
+        return interface.action_space.legal_from_env(action, mask)
     except ValueError as cause:
-        error = ActionError(f"The policy {name} returned {cause}")
-        error.row = row
-        raise error from None
-    return index
+        raise _refusal(name, str(cause), row) from None
+
+
+def _refusal(name: str, returned: str, row: int) -> ActionError:
+    error = ActionError(f"The policy {name} returned {returned}")
+    error.row = row
+    return error

@@ -9,9 +9,10 @@ import numpy as np
 
 from surefoot.policies import kernels
 from surefoot.policies.components import Arrays, Component, View
-from surefoot.spaces.actions import greedy
+from surefoot.spaces.actions import ActionSpace, greedy
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
+from surefoot.spaces.vectors import Vectors
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Uniform(Component):
 
     def probabilities(self, view: View) -> np.ndarray:
         return np.asarray(view.masks / view.masks.sum(axis=1, keepdims=True))
+
+    def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
+        if isinstance(space, Vectors):
+            return space.random(view.masks, draws)
+        return kernels.choose(self.program, view.codes, view.masks, draws)
 
     def to_arrays(self) -> Arrays:
         return {}
@@ -113,4 +119,6 @@ class Ranking(Component):
 
 def _by_state(stored: np.ndarray, interface: Interface) -> np.ndarray:
     """(states, actions). Raises ValueError for an array of another size."""
+    if interface.vectors:
+        raise ValueError("a table for actions that are not listed")
     return stored.reshape(interface.observations.count, interface.actions.count)

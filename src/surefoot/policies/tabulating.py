@@ -14,6 +14,8 @@ def table_obstacle(interface: Interface) -> str | None:
     """Why a look-up table cannot hold this problem's policies, if it cannot."""
     states = interface.observations.count
     actions = interface.actions.count
+    if interface.vectors:
+        return "the actions are continuous, or too many to list"
     if not states:
         return "the observations are continuous"
     if interface.timed:

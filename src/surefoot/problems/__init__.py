@@ -6,9 +6,10 @@ Importing this package registers them with Gymnasium, as `surefoot/LostSales-v0`
 from surefoot.problems.chain import Chain
 from surefoot.problems.criss_cross import CrissCross
 from surefoot.problems.dual_sourcing import DualSourcing
-from surefoot.problems.lost_sales import LostSales
+from surefoot.problems.lost_sales import LostSales, ManyItems
 from surefoot.problems.lost_sales_exact import exact_cost
 from surefoot.problems.registered import register
+from surefoot.problems.serial_chain import SerialChain
 from surefoot.problems.simulator_env import SimulatorEnv
 from surefoot.problems.six_class import SixClassNetwork
 from surefoot.problems.tetris import Tetris
@@ -18,6 +19,8 @@ __all__ = [
     "CrissCross",
     "DualSourcing",
     "LostSales",
+    "ManyItems",
+    "SerialChain",
     "SimulatorEnv",
     "SixClassNetwork",
     "Tetris",
@@ -25,7 +28,8 @@ __all__ = [
 ]
 
 BUNDLED: dict[str, type] = {
-    problem.__name__: problem for problem in (Chain, CrissCross, DualSourcing, LostSales, SixClassNetwork, Tetris)
+    problem.__name__: problem
+    for problem in (Chain, CrissCross, DualSourcing, LostSales, ManyItems, SerialChain, SixClassNetwork, Tetris)
 }
 
 register()

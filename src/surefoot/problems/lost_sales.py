@@ -10,8 +10,10 @@ from typing import Any
 
 import numba
 import numpy as np
+from gymnasium import spaces
 
 from surefoot.errors import SurefootError
+from surefoot.limits import MAX_ACTION_DIMENSIONS
 from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
 from surefoot.problems.starts import start_empty
@@ -35,6 +37,7 @@ class LostSales(CompiledSimulator):
     Orders run from 0 to `max_order`, by default well above any level that a good rule orders up to.
     """
 
+    arguments: dict[str, Any]
     penalty: float
     lead_time: int
     max_order: int
@@ -82,6 +85,32 @@ class LostSales(CompiledSimulator):
         )
 
 
+class ManyItems(CompiledSimulator):
+    """Independent `LostSales` items, given as one action with an order for each, and one summed cost.
+
+    The state is that of each item in turn. The other arguments are those of `LostSales`.
+    """
+
+    max_order: int
+
+    def __init__(self, items: int = 10, **arguments: Any) -> None:
+        if not isinstance(items, Integral) or not 1 <= items <= MAX_ACTION_DIMENSIONS:
+            raise SurefootError(f"items must be a whole number from 1 to {MAX_ACTION_DIMENSIONS:,}; got {items!r}.")
+        item = LostSales(**arguments)
+        self.arguments: dict[str, Any] = {"items": items, **item.arguments}
+        self.max_order = item.max_order
+        super().__init__(
+            step=_step_items,
+            start=start_empty,
+            heuristic=_base_stocks,
+            state_size=items * item.lead_time,
+            action_space=spaces.Box(0, item.max_order, (items,), np.int64),
+            parameters=item.parameters,
+            objective=OBJECTIVE,
+            name=item.name.replace("LostSales(", f"ManyItems(items={items}, "),
+        )
+
+
 def _demand_probabilities(demand: str, mean: float) -> np.ndarray:
     """The chance of each demand from 0, cut where the rest is below what a float can add to 1."""
     units = np.arange(int(40 * (mean + 1)))
@@ -98,6 +127,15 @@ def _demand_probabilities(demand: str, mean: float) -> np.ndarray:
 @cached_njit(nogil=True)
 def _step(state: Any, order: int, noise: Any, parameters: Any) -> tuple[float, bool]:
     return -_period(state, order, noise.random(), parameters), False
+
+
+@cached_njit(nogil=True)
+def _step_items(state: Any, orders: Any, noise: Any, parameters: Any) -> tuple[float, bool]:
+    size = len(state) // len(orders)
+    cost = 0.0
+    for item in range(len(orders)):
+        cost += _period(state[item * size : (item + 1) * size], orders[item], noise.random(), parameters)
+    return -cost, False
 
 
 @numba.njit(inline="always")
@@ -127,6 +165,13 @@ def _base_stock(observation: Any, parameters: Any) -> float:
     for units in observation:
         order -= units
     return order if order > 0 else 0.0
+
+
+@cached_njit(nogil=True)
+def _base_stocks(observation: Any, orders: Any, parameters: Any) -> None:
+    size = len(observation) // len(orders)
+    for item in range(len(orders)):
+        orders[item] = _base_stock(observation[item * size : (item + 1) * size], parameters)
 
 
 def _best_level(parameters: np.ndarray, lead_time: int) -> int:

@@ -7,9 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from surefoot.limits import MAX_HORIZON
-from surefoot.problems import dual_sourcing, lost_sales, tetris
+from surefoot.problems import dual_sourcing, lost_sales, serial_chain, tetris
 from surefoot.problems.chain import Chain
 from surefoot.problems.criss_cross import CrissCross
+from surefoot.problems.serial_chain import SerialChain
 from surefoot.problems.simulator_env import SimulatorEnv
 from surefoot.problems.six_class import SixClassNetwork
 
@@ -89,6 +90,16 @@ def criss_cross_env(render_mode: str | None = None, **arguments: Any) -> Network
     return NetworkEnv(CrissCross(**arguments))
 
 
+def many_items_env(render_mode: str | None = None, **arguments: Any) -> SimulatorEnv:
+    items = lost_sales.ManyItems(**arguments)
+    most = float(items.max_order) * MAX_HORIZON
+    return SimulatorEnv(items, spaces.Box(0, most, (items.state_size,), np.float64))
+
+
+def serial_chain_env(render_mode: str | None = None, **arguments: Any) -> SimulatorEnv:
+    return SimulatorEnv(SerialChain(**arguments))
+
+
 def six_class_env(render_mode: str | None = None, **arguments: Any) -> NetworkEnv:
     return NetworkEnv(SixClassNetwork(**arguments))
 
@@ -99,6 +110,8 @@ def register() -> None:
         ("CrissCross", "criss_cross_env", None),
         ("DualSourcing", "DualSourcingEnv", dual_sourcing.OBJECTIVE.steps),
         ("LostSales", "LostSalesEnv", lost_sales.OBJECTIVE.steps),
+        ("ManyItems", "many_items_env", lost_sales.OBJECTIVE.steps),
+        ("SerialChain", "serial_chain_env", serial_chain.OBJECTIVE.steps),
         ("SixClassNetwork", "six_class_env", None),
         ("Tetris", "TetrisEnv", tetris.HORIZON),
     ):

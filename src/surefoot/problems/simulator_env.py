@@ -1,5 +1,6 @@
 """A batched or compiled simulator as a Gymnasium environment, for tools that take nothing else."""
 
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -7,6 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from surefoot.errors import SurefootError
+from surefoot.policies.heads import Head
 from surefoot.simulators.arrays import ArraySimulator
 
 
@@ -22,7 +24,8 @@ class SimulatorEnv(gym.Env):
         # Behind a function, so that saving or copying the env's attributes leaves the compiled code alone.
         self._simulator = lambda: simulator
         self.observation_space = _space_of(simulator) if observation_space is None else observation_space
-        self.action_space = spaces.Discrete(simulator.interface.actions.count)
+        rows = simulator.action_space
+        self.action_space = spaces.Discrete(simulator.interface.actions.count) if rows is None else deepcopy(rows)
         self.state = simulator.start_states(np.zeros(1, np.uint64))[0]
 
     @property
@@ -40,8 +43,13 @@ class SimulatorEnv(gym.Env):
             index = simulator.interface.action_space.from_env(action)
         except ValueError as error:
             raise SurefootError(f"{simulator.name} was given {error}.") from None
-        replaced = simulator.interface.masked and not self._legal[index]
-        actions = np.array([self._legal.argmax() if replaced else index])
+        actions = np.array([index])
+        if vectors := simulator.interface.vectors:
+            legal = self._legal[None]
+            actions = np.where(vectors.allows(actions, legal), actions, Head.first_legal(vectors, legal))
+        elif not self._legal[index]:
+            actions[0] = self._legal.argmax()
+        replaced = not np.array_equal(actions[0], index)
         states, rewards, ended = simulator.step(np.array([self.state], np.float64), actions, self._fresh_keys(), 0)
         self.state = states[0]
         observation, info = self._look()

@@ -9,6 +9,8 @@ import math
 from numbers import Integral
 from typing import Any
 
+from gymnasium import spaces
+
 from surefoot.errors import SurefootError
 from surefoot.native.jit import cached_njit
 from surefoot.objective import Objective
@@ -32,14 +34,15 @@ class SixClassNetwork(CompiledSimulator):
     """Each station picks one of its three classes. The action has a digit in base 3 for each, the first station's last.
 
     A station must pick a class that has a job, or its first if it has none. The default baseline picks the highest.
+    With `per_station`, the action is a row with one choice for each station.
     """
 
     stations: int
 
-    def __init__(self, stations: int = 2) -> None:
+    def __init__(self, stations: int = 2, per_station: bool = False) -> None:
         if not isinstance(stations, Integral) or not 2 <= stations <= MAX_STATIONS:
             raise SurefootError(f"stations must be a whole number from 2 to {MAX_STATIONS}; got {stations!r}.")
-        self.arguments = {"stations": stations}
+        self.arguments = {"stations": stations} | ({"per_station": True} if per_station else {})
         self.stations = int(stations)
         parameters = [2 * ARRIVAL_RATE]
         for station in range(self.stations):
@@ -50,16 +53,17 @@ class SixClassNetwork(CompiledSimulator):
         # More stations take longer to fill, and also have more events in the same time.
         warmup = 2_500 * self.stations**2
         super().__init__(
-            step=_step,
+            step=_step_per_station if per_station else _step,
             start=start_empty,
             sample_state=_sample_state,
-            mask=_mask,
-            heuristic=_highest_class_first,
+            mask=_mask_per_station if per_station else _mask,
+            heuristic=_highest_per_station if per_station else _highest_class_first,
             state_size=3 * self.stations,
-            actions=3**self.stations,
+            actions=None if per_station else 3**self.stations,
+            action_space=spaces.MultiDiscrete([3] * self.stations) if per_station else None,
             parameters=parameters,
             objective=Objective.average(4 * warmup, warmup=warmup, costs=True),
-            name=f"SixClassNetwork(stations={stations})",
+            name=f"SixClassNetwork(stations={stations}{', per_station=True' if per_station else ''})",
         )
 
 
@@ -76,6 +80,14 @@ def _step(state: Any, action: int, noise: Any, parameters: Any) -> tuple[float, 
     for queue in state:
         jobs += queue
     return -jobs, False
+
+
+@cached_njit(nogil=True)
+def _step_per_station(state: Any, choices: Any, noise: Any, parameters: Any) -> tuple[float, bool]:
+    action = 0
+    for station in range(len(choices) - 1, -1, -1):
+        action = 3 * action + choices[station]
+    return _step(state, action, noise, parameters)
 
 
 @cached_njit(nogil=True)
@@ -114,14 +126,30 @@ def _mask(state: Any, legal: Any, parameters: Any) -> None:
 
 
 @cached_njit(nogil=True)
+def _mask_per_station(state: Any, legal: Any, parameters: Any) -> None:
+    for first in range(0, len(state), 3):
+        legal[first + 1] = state[first + 1] > 0
+        legal[first + 2] = state[first + 2] > 0
+        legal[first] = state[first] > 0 or not (legal[first + 1] or legal[first + 2])
+
+
+@cached_njit(nogil=True)
 def _highest_class_first(observation: Any, parameters: Any) -> float:
     action = 0
     for first in range(len(observation) - 3, -1, -3):
-        choice = 2
-        while choice > 0 and observation[first + choice] == 0:
-            choice -= 1
-        action = 3 * action + choice
+        action = 3 * action + _highest_class(observation, first)
     return action
+
+
+@cached_njit(nogil=True)
+def _highest_per_station(observation: Any, choices: Any, parameters: Any) -> None:
+    for station in range(len(choices)):
+        choices[station] = _highest_class(observation, 3 * station)
+
+
+@cached_njit(nogil=True)
+def _highest_class(observation: Any, first: int) -> int:
+    return 2 if observation[first + 2] > 0 else 1 if observation[first + 1] > 0 else 0
 
 
 @cached_njit(nogil=True)

@@ -11,7 +11,7 @@ from surefoot.runs.attachments import StateSample
 from surefoot.spaces.interface import Interface
 
 _FEW = (charts.BLUE, charts.ORANGE, charts.GREEN, charts.PINK, charts.SKY, charts.YELLOW, charts.RED)
-_MANY, _HEAT = ("#f3e55b", "#3fb68b", "#2a6f97", "#3b1a66"), ("#e9ecef", "#f4a259", "#a4161a")
+MANY, HEAT = ("#f3e55b", "#3fb68b", "#2a6f97", "#3b1a66"), ("#e9ecef", "#f4a259", "#a4161a")
 _UNSURE, _PALE = "#c5cbd3", "#a9d3ec"
 
 
@@ -46,7 +46,7 @@ def departure_maps(interface: Interface, sample: StateSample, new_name: str) -> 
     cells = list(grid.cells(sample.codes))
     sides = ("Baseline", new_name)[: 1 + sample.changed]
     usual = [[int(np.bincount(actions[held] + 1).argmax()) - 1 for _, held in cells] for actions in sample.actions]
-    colours = _colours(sorted({*usual[0], *usual[1]} - {-1}))
+    colours = colours_of(sorted({*usual[0], *usual[1]} - {-1}))
     # With features per action, an action's number means little apart from its features.
     for name, actions in () if interface.per_action else zip(sides, usual, strict=False):
         maps.append(grid.chart(f"{name}: usual action"))
@@ -59,8 +59,8 @@ def departure_maps(interface: Interface, sample: StateSample, new_name: str) -> 
         maps.append(grid.chart("How often they differ"))
         for box, held in cells:
             share = float(sample.departures[held].mean())
-            maps[-1].box(*box, ramp(share, _HEAT), f"{percent(share)} of {held.sum():,} decisions")
-        maps[-1].legend.update({percent(share): ("box", ramp(share, _HEAT)) for share in (0, 0.5, 1)})
+            maps[-1].box(*box, ramp(share, HEAT), f"{percent(share)} of {held.sum():,} decisions")
+        maps[-1].legend.update({percent(share): ("box", ramp(share, HEAT)) for share in (0, 0.5, 1)})
     return maps
 
 
@@ -75,10 +75,10 @@ def restart_map(interface: Interface, sample: StateSample) -> Chart:
     return chart
 
 
-def _colours(actions: list[int]) -> dict[int, str]:
+def colours_of(actions: list[int]) -> dict[int, str]:
     """Many actions are shaded in their order."""
     if len(actions) <= len(_FEW):
         return dict(zip(actions, _FEW, strict=False)) | {-1: _UNSURE}
-    return {action: ramp((action - actions[0]) / (actions[-1] - actions[0]), _MANY) for action in actions} | {
+    return {action: ramp((action - actions[0]) / (actions[-1] - actions[0]), MANY) for action in actions} | {
         -1: _UNSURE
     }

@@ -13,7 +13,7 @@ def column_names(interface: Interface, columns: np.ndarray) -> list[str]:
         return [f"feature {column}" for column in columns]
     if interface.observations.kind == "discrete":
         return ["state"]
-    names = list(_names(interface.observations, "" if interface.observations.kind == "dict" else "observation"))
+    names = list(number_names(interface.observations, "" if interface.observations.kind == "dict" else "observation"))
     return [names[column] for column in columns]
 
 
@@ -25,9 +25,9 @@ def action_name(interface: Interface, index: int) -> str:
     return f"action {values[0]}" if len(values) == 1 else f"action ({', '.join(values)})"
 
 
-def _names(encoding: Encoding, stem: str) -> Iterator[str]:
+def number_names(encoding: Encoding, stem: str) -> Iterator[str]:
     for key, part in zip(encoding.keys, encoding.parts, strict=True):
-        yield from _names(part, f"{stem}[{key}]" if stem else str(key))
+        yield from number_names(part, f"{stem}[{key}]" if stem else str(key))
     if not encoding.parts:
         for index in np.ndindex(encoding.shape):
             yield stem if encoding.size == 1 else f"{stem}[{', '.join(map(str, index))}]"

@@ -8,6 +8,7 @@ from surefoot.display import number
 from surefoot.reports.charts import BLUE, ORANGE, RED, Bar, Chart, Section, Table, percent
 from surefoot.reports.maps import departure_maps, restart_map
 from surefoot.reports.naming import action_name, column_names
+from surefoot.reports.vectors import vector_blocks
 from surefoot.reports.verdict import counted
 from surefoot.runs.attachments import StateSample
 from surefoot.spaces.interface import Interface
@@ -24,13 +25,20 @@ def departures(interface: Interface, sample: StateSample | None, new_name: str, 
     if sample.changed:
         words = (
             f"The {new_name.lower()} acts differently in {percent(sample.departures.mean())} of the situations that it "
-            f"meets. That is from {source}. Where a policy draws its action at random, only the chance that has moved "
-            "to other actions counts as different."
+            f"meets. That is from {source}."
         )
+        if not interface.vectors:
+            words += (
+                " Where a policy draws its action at random, only the chance that has moved to other actions counts as "
+                "different."
+            )
     else:
         heading = "What the baseline does"
         words = f"The policy is the baseline, so it never departs. Here are {source}."
     blocks: list[str | Table | list[Chart]] = [words]
+    if interface.vectors:
+        blocks += vector_blocks(interface, sample, new_name, _projection(interface, sample))
+        return Section("departures", heading, blocks)
     if maps := departure_maps(interface, sample, new_name):
         blocks += [maps, f"White cells were not met in the sample.{_projection(interface, sample)}"]
     if interface.per_action:

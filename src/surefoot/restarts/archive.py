@@ -10,9 +10,8 @@ from surefoot.cpi.memory import from_memory, to_memory
 from surefoot.cpi.parts import Memory, Round
 from surefoot.errors import SurefootError
 from surefoot.policies.adapting import uniform_policy
-from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
-from surefoot.policies.scorers import new_scorer
+from surefoot.policies.scorers import random_rule
 from surefoot.restarts.cells import Grid, fit_grid
 from surefoot.restarts.distributions import Start
 from surefoot.restarts.paths import RESET, Paths
@@ -215,8 +214,5 @@ class Archive:
         interface = round.policy.interface
         if generator.random() > self.settings.rule_share:
             return uniform_policy(interface)
-        network = new_scorer(interface, round.stream.generator(), hidden=())
-        network.standardise(np.pad(codes, ((0, 0), (0, interface.timed))))
-        deviation = self.settings.rule_strength / network.sizes[0] ** 0.5
-        network.weights[:] = generator.normal(0, deviation, len(network.weights))
-        return Policy(interface, [Neural(network, soft=True)])
+        codes = np.pad(codes, ((0, 0), (0, interface.timed)))
+        return Policy(interface, [random_rule(interface, codes, self.settings.rule_strength, generator)])

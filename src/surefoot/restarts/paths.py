@@ -25,7 +25,7 @@ class Paths:
     parents: np.ndarray  # (nodes,) the node before it in its walk, or for a walk's first, the node that was restored
     firsts: np.ndarray  # (nodes,) whether it begins a walk
     keys: np.ndarray  # (nodes,) its walk's
-    actions: np.ndarray  # (nodes,) what the walk did there
+    actions: np.ndarray  # (nodes, ...) what the walk did there
 
     @classmethod
     def empty(cls) -> "Paths":
@@ -39,11 +39,12 @@ class Paths:
         firsts = episodes.times == 0
         parents = len(self) + np.arange(len(firsts)) - 1
         parents[firsts] = origins
+        actions = episodes.recorded.actions
         return Paths(
             np.append(self.parents, parents),
             np.append(self.firsts, firsts),
             np.append(self.keys, np.repeat(keys, episodes.lengths)),
-            np.append(self.actions, episodes.recorded.actions),
+            np.concatenate([self.actions, actions]) if len(self) else actions,
         )
 
     def leading_to(self, nodes: np.ndarray) -> tuple["Paths", np.ndarray]:

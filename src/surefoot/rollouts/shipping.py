@@ -132,7 +132,8 @@ def _outcome(simulator: Simulator, component: Component, job: Job) -> np.ndarray
             reseed([generator], 0)
         trace = simulator.play(policy, job, UNLIMITED).recorded
     # Unequal weights, or a one-hot observation would always give the same sum.
-    return np.concatenate([trace.actions, trace.rewards, trace.codes @ np.linspace(1, 2, trace.codes.shape[1])])
+    seen = trace.codes @ np.linspace(1, 2, trace.codes.shape[1])
+    return np.concatenate([trace.actions.ravel(), trace.rewards, seen])
 
 
 def _pickles(name: str, objects: Sequence[Any], leave_out: Simulator | None, plain: bool) -> tuple[bytes, ...]:

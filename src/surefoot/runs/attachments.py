@@ -1,6 +1,6 @@
 """What a run keeps for its report. The files are optional: loading and resuming never need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -39,6 +39,8 @@ class StateSample:
     episodes: int
     cut_at: int  # the step at which the sample cut episodes short, or 0 if it did not
     obstacle: str  # why a part is missing
+    # Of vector actions: the dimensions that are kept, the most changed first. `actions` then has an axis for them.
+    dimensions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 Attachment = TypeVar("Attachment", AuditReturns, StateSample)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.policies.components import Arrays, Component
+from surefoot.policies.correction import Correction
 from surefoot.policies.neural import Neural
 from surefoot.policies.probes import RuleProbes, find_heuristic, find_rule
 from surefoot.policies.regressors import Regressors
@@ -44,6 +45,7 @@ def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], r
         Table.kind: Table.from_arrays,
         Ranking.kind: Ranking.from_arrays,
         Neural.kind: Neural.from_arrays,
+        Correction.kind: Correction.from_arrays,
         Regressors.kind: partial(load_regressors, regressor=regressor),
         Rule.kind: partial(find_rule, rules=rules),
         Heuristic.kind: partial(find_heuristic, rules=rules),

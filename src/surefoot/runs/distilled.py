@@ -74,7 +74,7 @@ class Distilled:
             policy = Policy(
                 facts.interface, [components.load(arrays["component"].tobytes(), facts.interface, [], None)]
             )
-            if not policy.is_deterministic:
+            if not policy.is_deterministic or policy.defers:
                 raise ValueError("its policy is not deterministic")
         # Damage shows as whatever the zip or JSON reader happens to raise.
         except Exception as error:

@@ -24,6 +24,9 @@ MOST_STEPS = 16_384
 _MOST_NUMBERS = 2**22
 _BLOCK = 64
 
+# The fields of a `StateSample` from `restarts_in_words` to `obstacle`.
+Facts = tuple[str, bool, int, int, str]
+
 
 def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Restarts, stream: Stream) -> StateSample:
     """As much as the budget that is left buys. If the simulator or a rule fails here, the sample says so."""
@@ -69,7 +72,9 @@ class _Sampler:
         self.visited = empty
         self.openings = empty
         self.drawn = [empty]
-        self.chances = [np.zeros((2, *empty.masks.shape))]
+        vectors = self.interface.vectors
+        # Each policy's probabilities, or its action where that is a vector.
+        self.answers = [np.zeros((2, 0, vectors.size if vectors else empty.masks.shape[1]))]
         self.cut_at = 0
 
     def play(self, policy: Policy) -> None:
@@ -113,12 +118,33 @@ class _Sampler:
             if first:
                 self.runner.budget.spend()  # a slow rule must not outlast the clock
             view = self.visited.rows(np.arange(first, min(first + _BLOCK, len(self.visited))))
+            if self.interface.vectors:
+                noise = self.stream.generator().random((2, len(view)))
+                actions = {policy: policy.choose(view, *noise) for policy in policies}
+                self.answers.append(np.array([actions[policy] for policy in policies]))
+                continue
             answers = {part: part.probabilities(view) for part in components}
-            self.chances.append(np.array([policy.mixed(answers.__getitem__) for policy in policies]))
+            self.answers.append(np.array([policy.mixed(answers.__getitem__) for policy in policies]))
 
     def sample(self, restarts_in_words: str, changed: bool, obstacle: str) -> StateSample:
-        chances = np.concatenate(self.chances, axis=1)
-        view = self.visited.rows(np.arange(chances.shape[1]))
+        answers = np.concatenate(self.answers, axis=1)
+        view = self.visited.rows(np.arange(answers.shape[1]))
+        facts = (restarts_in_words, changed, len(self.openings), self.cut_at, obstacle)
+        if self.interface.vectors:
+            return self._of_vectors(view, answers, facts)
+        return self._of_chances(view, answers, facts)
+
+    def _of_vectors(self, view: View, actions: np.ndarray, facts: Facts) -> StateSample:
+        changes = np.abs(actions[1] - actions[0])
+        spreads = np.ptp(actions, axis=(0, 1)) if len(view) else np.zeros(actions.shape[2])
+        dimensions = np.argsort(-changes.sum(axis=0) / np.where(spreads > 0, spreads, 1), kind="stable")[:MOST_COLUMNS]
+        codes = self._described(view)
+        columns = _most_telling(codes, changes[:, dimensions[0]], actions[1, :, dimensions[0]])
+        departures = changes.any(axis=1).astype(np.float64)
+        found = (codes[:, columns], actions[:, :, dimensions], departures, np.zeros((2, 0)), np.zeros((2, 0)))
+        return StateSample(columns, *found, self._restarts(columns), *facts, dimensions)
+
+    def _of_chances(self, view: View, chances: np.ndarray, facts: Facts) -> StateSample:
         actions = np.where(chances.max(axis=2) > 0.5, chances.argmax(axis=2), -1)
         departures = np.abs(chances[0] - chances[1]).sum(axis=1) / 2
         codes = self._described(view)
@@ -127,10 +153,12 @@ class _Sampler:
         preferences = np.zeros((2, 0))
         if self.interface.per_action:
             preferences = np.einsum("psa,saf->pf", chances, self._features(view))[:, columns] / count
-        drawn = np.concatenate([self._described(part)[:, columns] for part in self.drawn])
         found = (codes[:, columns], actions, departures, chances.sum(axis=1) / count, preferences)
-        facts = (restarts_in_words, changed, len(self.openings), self.cut_at, obstacle)
-        return StateSample(columns, *found, drawn[np.isfinite(drawn).all(axis=1)], *facts)
+        return StateSample(columns, *found, self._restarts(columns), *facts)
+
+    def _restarts(self, columns: np.ndarray) -> np.ndarray:
+        drawn = np.concatenate([self._described(part)[:, columns] for part in self.drawn])
+        return np.asarray(drawn[np.isfinite(drawn).all(axis=1)])
 
     def _with_openings(self, view: View) -> View:
         """Where a restart is a real reset, the opening of a sampled episode stands for it."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from surefoot.errors import SurefootError
 from surefoot.objective import Objective
@@ -36,6 +37,7 @@ class ArraySimulator(ABC):
     objective: Objective
     heuristic: Callable[[np.ndarray], Any] | None
     samples_states: bool
+    action_space: Space | None = None  # if the user's functions take actions as rows
     time_limit: int | None = None
     check_rewards = ()
 

@@ -26,7 +26,7 @@ class Job:
     keys: np.ndarray  # (episodes,) the noise of each
     limits: np.ndarray  # (episodes,) the most steps that each may take
     time_left: np.ndarray  # (episodes,) what a policy that reads the time is told at the first step
-    first_actions: np.ndarray  # (episodes,) forced first actions, where `ActionSpace.is_forced` says so
+    first_actions: np.ndarray  # (episodes, ...) forced first actions, where `ActionSpace.is_forced` says so
     starts: np.ndarray | None  # states; None for the start distribution
     gamma: float
     warmup: int
@@ -102,7 +102,7 @@ class Trace:
 
     codes: np.ndarray  # (steps, width) before each action
     masks: np.ndarray  # (steps, actions)
-    actions: np.ndarray  # (steps,)
+    actions: np.ndarray  # (steps,), or (steps, dimensions) for vectors, before any projection
     rewards: np.ndarray  # (steps,)
     final_codes: np.ndarray  # (episodes, width) after the last step; meaningless where the episode ended
     states: np.ndarray | None = None  # (steps, ...) before each action

@@ -13,7 +13,7 @@ from surefoot.spaces.encoding import Encoding
 
 
 class ActionSpace(Protocol):
-    """A `distribution` is what `Policy.distribution` gives, with a row for each state."""
+    """A `distribution` is what `Policy.distribution` gives, with a row for each state. Only listed actions have one."""
 
     @property
     def outputs(self) -> int:
@@ -30,11 +30,17 @@ class ActionSpace(Protocol):
     def from_env(self, value: Any) -> Any:
         """The action that the env knows as `value`. Raises ValueError if there is none."""
 
+    def legal_from_env(self, value: Any, mask: np.ndarray) -> Any:
+        """As `from_env`, and it also raises if the mask forbids the action."""
+
     def read_mask(self, mask: Any) -> np.ndarray:
         """One mask, from the env's form of it. Raises ValueError for an unknown form, or if it allows nothing."""
 
     def all_legal(self, rows: int) -> np.ndarray:
         """Masks that allow every action."""
+
+    def is_stuck(self, masks: np.ndarray) -> np.ndarray:
+        """(batch,) which masks allow no action."""
 
     def empty(self, rows: int) -> np.ndarray:
         """An array to be filled with actions."""
@@ -44,6 +50,15 @@ class ActionSpace(Protocol):
 
     def is_forced(self, first_actions: np.ndarray) -> np.ndarray:
         """(batch,) which of a job's first actions replace the policy's choice."""
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """(batch,) which rows hold the same action, but for rounding."""
+
+    def at_random(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        """`count` random actions, with no regard to masks."""
+
+    def others(self, action: Any, count: int, generator: np.random.Generator) -> np.ndarray:
+        """Up to `count` random actions other than this one."""
 
     def sample(self, distribution: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """An action for each row, as a fixed function of its uniform draw, so that policies can share noise."""
@@ -90,11 +105,20 @@ class Enumerated:
             raise ValueError(f"{value!r}, which is not one of the actions {known}")
         return int(encoding.indices(codes)[0])
 
+    def legal_from_env(self, value: Any, mask: np.ndarray) -> int:
+        index = self.from_env(value)
+        if not mask[index]:
+            raise ValueError(f"{value!r}, which the mask forbids")
+        return index
+
     def read_mask(self, mask: Any) -> np.ndarray:
         return masks.read_mask(self.encoding, mask)
 
     def all_legal(self, rows: int) -> np.ndarray:
         return np.ones((rows, self.outputs), bool)
+
+    def is_stuck(self, masks: np.ndarray) -> np.ndarray:
+        return np.asarray(~masks.any(axis=1))
 
     def empty(self, rows: int) -> np.ndarray:
         return np.empty(rows, np.int64)
@@ -104,6 +128,16 @@ class Enumerated:
 
     def is_forced(self, first_actions: np.ndarray) -> np.ndarray:
         return first_actions >= 0
+
+    def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.asarray(first == second)
+
+    def at_random(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        return generator.integers(self.outputs, size=count)
+
+    def others(self, action: Any, count: int, generator: np.random.Generator) -> np.ndarray:
+        order = generator.permutation(self.outputs)
+        return np.asarray(order[order != action][:count])
 
     def sample(self, distribution: np.ndarray, draws: np.ndarray) -> np.ndarray:
         totals = np.cumsum(distribution, axis=1)

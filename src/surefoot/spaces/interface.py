@@ -1,17 +1,21 @@
 """What a policy sees and what it may do."""
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 from msgspec import Struct
 
-from surefoot.limits import MAX_ACTIONS, UnsupportedError, require_at_most
+from surefoot.limits import MAX_ACTION_DIMENSIONS, MAX_ACTION_VALUES, MAX_ACTIONS, UnsupportedError, require_at_most
 from surefoot.spaces import masks
 from surefoot.spaces.actions import ActionSpace, Enumerated
 from surefoot.spaces.encoding import Encoding, require_observation_size
 from surefoot.spaces.forms import Form
+from surefoot.spaces.vectors import Bounds, Vectors, bounds_of
+
+_SPLIT = "Split the decision over several steps."
 
 
 class Interface(Struct, frozen=True, dict=True, eq=False):
@@ -22,21 +26,41 @@ class Interface(Struct, frozen=True, dict=True, eq=False):
     timed: bool = False  # the steps left follow the observation, as one more column of codes
     mask_path: masks.Path = ()  # the keys that lead to the mask, if it is part of the observation
     form: Form | None = None  # the types in which a Gymnasium env gives its observations
+    action_bounds: Bounds = ()  # of each dimension, if actions are vectors and not listed
+    projected: bool = False  # every action goes through a function of the user's before it is played
+
+    @classmethod
+    def of_simulator(
+        cls, observation_space: Space, action_space: Space, most_listed: int = MAX_ACTIONS, **traits: Any
+    ) -> "Interface":
+        """Actions are listed if there are at most `most_listed` of them, and are vectors otherwise."""
+        require_at_most(_dimensions(action_space), MAX_ACTION_DIMENSIONS, "dimensions in an action", _SPLIT)
+        if not _dimensions(action_space):
+            raise UnsupportedError(f"The action space {action_space} has no dimensions, so there is nothing to decide.")
+        if 0 < Encoding.of(action_space, of_actions=True).count <= most_listed:
+            return cls.of(observation_space, action_space, **traits)
+        observations = Encoding.of(observation_space)
+        require_observation_size(observations.size)
+        actions = Encoding.of(action_space)
+        advice = "If they are amounts, use a Box of integers."
+        require_at_most(int(actions.categories.max()), MAX_ACTIONS, "actions in one dimension", advice)
+        require_at_most(int(actions.categories.sum()), MAX_ACTION_VALUES, "values in an action's dimensions", advice)
+        return cls(observations, actions, action_bounds=tuple(bounds_of(action_space)), **traits)
 
     @classmethod
     def of(cls, observation_space: Space, action_space: Space, **traits: Any) -> "Interface":
+        """With actions that are listed."""
         observations = Encoding.of(observation_space)
         actions = Encoding.of(action_space, of_actions=True)
         require_observation_size(observations.size)
         if not actions.count:
             raise UnsupportedError(
-                f"The action space {action_space} is continuous, and Surefoot needs discrete actions. List the values "
-                "worth trying, as in gymnasium.wrappers.TransformAction(env, lambda value: np.float32([value]), "
-                "surefoot.Choices([0, 0.5, 1])). If the actions are whole numbers, give the Box an integer dtype."
+                f"The action space {action_space} is continuous, which only a simulator can take. Here the actions "
+                "must be discrete. If they are whole numbers, give the Box an integer dtype."
             )
         # Past 2**63 the count is only known to be huge, and writing it out could take long.
         what = f"actions in {action_space}" if actions.count < 2**63 else f"or more actions in {action_space}"
-        require_at_most(min(actions.count, 2**63), MAX_ACTIONS, what, "Split the decision over several steps.")
+        require_at_most(min(actions.count, 2**63), MAX_ACTIONS, what, _SPLIT)
         return cls(observations, actions, **traits)
 
     def __eq__(self, other: object) -> bool:
@@ -51,7 +75,8 @@ class Interface(Struct, frozen=True, dict=True, eq=False):
     @property
     def _identity(self) -> tuple[Any, ...]:
         """Without the form: a problem is the same whether it gives its numbers in a list or in an array."""
-        return self.observations, self.actions, self.masked, self.per_action, self.timed, self.mask_path
+        acting = self.actions, self.action_bounds, self.projected
+        return self.observations, acting, self.masked, self.per_action, self.timed, self.mask_path
 
     def observation(self, codes: np.ndarray) -> Any:
         """The observation that one row of codes stands for, as the simulator itself would give it."""
@@ -69,4 +94,15 @@ class Interface(Struct, frozen=True, dict=True, eq=False):
 
     @cached_property
     def action_space(self) -> ActionSpace:
-        return Enumerated(self.actions)
+        return self.vectors or Enumerated(self.actions)
+
+    @cached_property
+    def vectors(self) -> Vectors | None:
+        """The action space, if its actions are vectors."""
+        return Vectors(self.actions, self.action_bounds, self.masked) if self.action_bounds else None
+
+
+def _dimensions(space: Space) -> int:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return sum(map(_dimensions, space.values() if isinstance(space, spaces.Dict) else space.spaces))
+    return math.prod(space.shape or ())

@@ -23,7 +23,7 @@ def read_mask(actions: Encoding, mask: Any) -> np.ndarray:
     """(actions,) legal flags. Raises UnusableValue for a mask of an unknown form, or one that allows nothing."""
     if isinstance(mask, Mapping) and actions.kind == "dict" and set(mask) == set(actions.keys):
         mask = tuple(mask[key] for key in actions.keys)
-    flags = _flags(mask) if actions.size == 1 else _joint_flags(tuple(actions.categories.tolist()), mask)
+    flags = as_flags(mask) if actions.size == 1 else _read_jointly(tuple(actions.categories.tolist()), mask)
     if flags.size != actions.count:
         raise UnusableValue(f"an action mask of {flags.size} flags for {actions.count} actions")
     if not flags.any():
@@ -31,6 +31,17 @@ def read_mask(actions: Encoding, mask: Any) -> np.ndarray:
             "an action mask with no legal action. End the episode when none is left, or keep one action legal"
         )
     return flags.reshape(actions.count)
+
+
+def flag_places(actions: Encoding) -> np.ndarray:
+    """(actions, dimensions) where each joint action's values are, in a mask with a flag for each value."""
+    firsts = np.cumsum(actions.categories) - actions.categories
+    return np.asarray(actions.codes_at(np.arange(actions.count)) - actions.lows + firsts, np.int64)
+
+
+def joint_flags(actions: Encoding, masks: np.ndarray) -> np.ndarray:
+    """(batch, actions) from masks with a flag for each value of each dimension."""
+    return np.asarray(masks[:, flag_places(actions)].all(axis=2))
 
 
 def path_in_observation(space: gym.Space, actions: Encoding) -> Path:
@@ -78,7 +89,7 @@ class MaskInInfo(gym.Wrapper):
         return {**info, "action_mask": info["action_masks"]} if "action_masks" in info else info
 
 
-def _flags(mask: Any) -> np.ndarray:
+def as_flags(mask: Any) -> np.ndarray:
     try:
         given = np.asarray(mask)
         # Logits, with 0 for a legal action and −inf for the others, would read as the opposite.
@@ -89,14 +100,14 @@ def _flags(mask: Any) -> np.ndarray:
     raise UnusableValue(f"the action mask {brief(mask)}, which is not an array of 1 for legal and 0 for illegal")
 
 
-def _joint_flags(counts: tuple[int, ...], mask: Any) -> np.ndarray:
+def _read_jointly(counts: tuple[int, ...], mask: Any) -> np.ndarray:
     """For actions of several dimensions, whose mask may cover them jointly or one by one."""
     if _has_rows(counts, mask):
-        by_rows = _combined([_flags(row) for row in mask])
+        by_rows = _combined([as_flags(row) for row in mask])
         if counts != (2, 2) or isinstance(mask, tuple):
             return by_rows
-        return _only_reading(by_rows, _flags(mask).ravel())
-    flags = _flags(mask)
+        return _only_reading(by_rows, as_flags(mask).ravel())
+    flags = as_flags(mask)
     if flags.shape == (sum(counts),):
         if flags.size == np.prod(counts):
             raise _ambiguous(flags.size)

@@ -72,7 +72,7 @@ class Outlier(Pinned, frozen=True):
     time_left: int
     gamma: float
     warmup: int
-    actions: list[int]
+    actions: list[int | list[float]]
     observation: list[float]
     made_of: float
     finding: Literal["unexamined", "rare", "routine", "explored", "shared"]

@@ -33,3 +33,5 @@ class Interface(Pinned, frozen=True):
     timed: bool = False
     mask_path: tuple[str | int, ...] = ()
     form: Form | None = None
+    action_bounds: tuple[tuple[float, float], ...] = ()
+    projected: bool = False

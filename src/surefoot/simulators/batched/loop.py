@@ -104,7 +104,7 @@ def look(
         row = _failing_row(lambda rows: simulator.observe(states[rows]), len(live))
         raise placed(error, place(row)) from error.__cause__
     invalid = simulator.interface.observations.invalid(codes)
-    stuck = ~masks.any(axis=1) if acting and simulator.interface.masked else False
+    stuck = simulator.interface.action_space.is_stuck(masks) if acting and simulator.interface.masked else False
     for row in np.flatnonzero(invalid | stuck).tolist():
         fault = f"the observation {codes[row]}, which is not finite or not in its space"
         raise SimulatorError(
@@ -131,7 +131,9 @@ def _choose(
             actions = policy.choose_with(memories.rows(live), view, picks, draws)
     except ActionError as error:
         raise PolicyError(f"{error} ({job.place(live[error.row], step)}).") from error.__cause__
-    return actions if forced is None else np.where(forced, job.first_actions, actions)
+    if forced is not None:
+        actions[forced] = job.first_actions[forced]
+    return actions
 
 
 def _step(

@@ -6,21 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from surefoot.errors import SimulatorError, SurefootError
+from surefoot.errors import SimulatorError
 from surefoot.objective import Objective
 from surefoot.seeding import BEFORE_START
+from surefoot.simulators.action_rows import array_interface, as_rows, require_projected, row_space
 from surefoot.simulators.arrays import ArraySimulator
 from surefoot.simulators.batched.noise import Noise
 from surefoot.spaces.faults import codes_fault
-from surefoot.spaces.interface import Interface
-
-
-def array_interface(observation_space: Space, actions: int, masked: bool, per_action: bool) -> Interface:
-    if not isinstance(actions, int | np.integer) or actions < 1:
-        raise SurefootError(f"actions must be the number of actions, 1 or more; got {actions!r}.")
-    if per_action and (observation_space.shape or ())[:-1] != (actions,):
-        raise SurefootError(f"With per_action, observations need the shape ({actions}, features).")
-    return Interface.of(observation_space, spaces.Discrete(actions), masked=masked, per_action=per_action)
+from surefoot.spaces.masks import joint_flags
 
 
 def unbounded(shape: int | tuple[int, ...]) -> spaces.Box:
@@ -36,6 +29,10 @@ class BatchedSimulator(ArraySimulator):
     - `mask(states)` gives (batch, actions) legal flags. Default: all are legal.
     - `sample_states(noise)` gives states from the whole space, for uniform restarts.
     - `heuristic(observations)` gives the actions of the default baseline.
+    - `project(observations, actions)` gives actions that keep to joint limits. Every action goes through it.
+
+    `actions` is their number. With an `action_space` in its place, actions are rows, and a mask has a flag for each
+    value of each dimension.
 
     `observation_space` marks observations as finite (Discrete or MultiDiscrete). With `per_action`, an observation is
     (actions, features) and one function scores each action from its own row.
@@ -46,16 +43,20 @@ class BatchedSimulator(ArraySimulator):
         *,
         start: Callable[[Noise], Any],
         step: Callable[[np.ndarray, np.ndarray, Noise], tuple[Any, Any, Any]],
-        actions: int,
+        actions: int | None = None,
+        action_space: Space | None = None,
         observe: Callable[[np.ndarray], Any] | None = None,
         mask: Callable[[np.ndarray], Any] | None = None,
         sample_states: Callable[[Noise], Any] | None = None,
         heuristic: Callable[[np.ndarray], Any] | None = None,
+        project: Callable[[np.ndarray, np.ndarray], Any] | None = None,
         observation_space: Space | None = None,
         per_action: bool = False,
         objective: Objective | None = None,
         name: str = "batched simulator",
     ) -> None:
+        actions, self.action_space = row_space(actions, action_space)
+        self._project = project
         self._start = start
         self._step = step
         self._mask = mask
@@ -68,7 +69,8 @@ class BatchedSimulator(ArraySimulator):
         if observation_space is None:
             example = self._call("observe", self._observe, self.start_states(np.arange(2, dtype=np.uint64)))
             observation_space = unbounded(np.shape(example)[1:] or 1)
-        self.interface = array_interface(observation_space, actions, mask is not None, per_action)
+        traits = mask is not None, per_action, project is not None
+        self.interface = array_interface(observation_space, actions, self.action_space, *traits)
         self._declared = self.interface.observations  # a learned model replaces its interface
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
@@ -87,12 +89,19 @@ class BatchedSimulator(ArraySimulator):
                 raise SimulatorError(f"The simulator gave {codes_fault(self._declared, codes[row])}.")
         if self._mask is None:
             return codes, all_legal
-        return codes, _rows("mask", self._call("mask", self._mask, states), *all_legal.shape) != 0
+        given = self._call("mask", self._mask, states)
+        if self.action_space is None or self.interface.vectors:
+            return codes, _rows("mask", given, *all_legal.shape) != 0
+        actions = self.interface.actions
+        return codes, joint_flags(actions, _rows("mask", given, count, int(actions.categories.sum())) != 0)
 
     def step(
         self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        outcome = self._step(states, actions.copy(), Noise(keys, step))
+        if self._project is not None:
+            actions = self._projected(states, actions)
+        given = actions.copy() if self.action_space is None else as_rows(self.interface, actions)
+        outcome = self._step(states, given, Noise(keys, step))
         if not isinstance(outcome, tuple) or len(outcome) != 3:
             raise SimulatorError("step must return (next states, rewards, ended).")
         count = len(states)
@@ -103,9 +112,18 @@ class BatchedSimulator(ArraySimulator):
             _rows("step's ended flags", ended, count, 1)[:, 0] != 0,
         )
 
-    def _call(self, role: str, function: Any, argument: Any) -> Any:
+    def _projected(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        codes, masks = self.observe(states)
+        encoding = self.interface.observations
+        observations = codes.astype(encoding.dtype).reshape(len(codes), *encoding.shape)
+        given = self._call("project", self._project, observations, as_rows(self.interface, actions))
+        actions = _rows("project", given, *actions.shape)
+        require_projected(self.interface, actions, masks)
+        return actions
+
+    def _call(self, role: str, function: Any, *arguments: Any) -> Any:
         try:
-            return function(argument)
+            return function(*arguments)
         except Exception as error:
             raise SimulatorError(f"The simulator's {role} function raised {error!r}.") from error
 

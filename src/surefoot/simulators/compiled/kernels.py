@@ -17,15 +17,19 @@ from surefoot import seeding
 from surefoot.native.draws import derive
 from surefoot.native.jit import kernel
 
-_ROW = types.float64[::1]
+ROW = types.float64[::1]
 _GENERATOR = numba.typeof(np.random.default_rng(0))
 SIGNATURES = {
-    "start": types.none(_ROW, _GENERATOR, _ROW),
-    "sample_state": types.none(_ROW, _GENERATOR, _ROW),
-    "step": types.Tuple((types.float64, types.boolean))(_ROW, types.int64, _GENERATOR, _ROW),
-    "observe": types.none(_ROW, _ROW, _ROW),
-    "mask": types.none(_ROW, types.boolean[::1], _ROW),
-    "heuristic": types.float64(_ROW, _ROW),
+    "start": types.none(ROW, _GENERATOR, ROW),
+    "sample_state": types.none(ROW, _GENERATOR, ROW),
+    "step": types.Tuple((types.float64, types.boolean))(ROW, types.int64, _GENERATOR, ROW),
+    "observe": types.none(ROW, ROW, ROW),
+    "mask": types.none(ROW, types.boolean[::1], ROW),
+    "heuristic": types.float64(ROW, ROW),
+    # For actions that are rows.
+    "step_row": types.Tuple((types.float64, types.boolean))(ROW, ROW, _GENERATOR, ROW),
+    "heuristic_row": types.none(ROW, ROW, ROW),
+    "project": types.none(ROW, ROW, ROW),
 }
 
 
@@ -44,7 +48,17 @@ _FUNCTIONS = _FunctionsType(list(zip(SIGNATURES, _POINTERS, strict=True)))
 
 
 @kernel
-def _gather(start: Any, sample_state: Any, step: Any, observe: Any, mask: Any, heuristic: Any) -> Any:
+def _gather(
+    start: Any,
+    sample_state: Any,
+    step: Any,
+    observe: Any,
+    mask: Any,
+    heuristic: Any,
+    step_row: Any,
+    heuristic_row: Any,
+    project: Any,
+) -> Any:
     functions = structref.new(_FUNCTIONS)
     functions.start = start
     functions.sample_state = sample_state
@@ -52,6 +66,9 @@ def _gather(start: Any, sample_state: Any, step: Any, observe: Any, mask: Any, h
     functions.observe = observe
     functions.mask = mask
     functions.heuristic = heuristic
+    functions.step_row = step_row
+    functions.heuristic_row = heuristic_row
+    functions.project = project
     return functions
 
 
@@ -113,13 +130,32 @@ def step_rows(
 ) -> None:
     for row in range(len(keys)):
         reseed(words, keys[row], step)
-        outcome[0, row], outcome[1, row] = functions.step(states[row], actions[row], noise, parameters)
+        if actions.ndim == 1:  # known when it is compiled
+            outcome[0, row], outcome[1, row] = functions.step(states[row], actions[row], noise, parameters)
+        else:
+            outcome[0, row], outcome[1, row] = functions.step_row(states[row], actions[row], noise, parameters)
 
 
 @kernel
 def heuristic_rows(functions: Any, parameters: Any, codes: Any, actions: Any) -> None:
     for row in range(len(codes)):
         actions[row] = functions.heuristic(codes[row], parameters)
+
+
+@kernel
+def fill_actions(functions: Any, parameters: Any, projecting: bool, codes: Any, actions: Any) -> None:
+    """Have the projection, or else the heuristic, write each row of `actions`."""
+    fill = functions.project if projecting else functions.heuristic_row
+    for row in range(len(codes)):
+        fill(codes[row], actions[row], parameters)
+
+
+@numba.njit
+def copy_action(given: Any, action: Any) -> None:
+    if len(given) != len(action):
+        raise ValueError("an action with another number of dimensions than action_space has")
+    for index in range(len(action)):
+        action[index] = given[index]
 
 
 # What stands in for the functions that a simulator leaves out.
@@ -139,3 +175,29 @@ def allow_all(state: Any, legal: Any, parameters: Any) -> None:
 @kernel
 def no_heuristic(observation: Any, parameters: Any) -> float:
     return np.nan
+
+
+@kernel
+def no_step(state: Any, action: Any, noise: Any, parameters: Any) -> tuple[float, bool]:
+    return np.nan, True
+
+
+@kernel
+def no_step_row(state: Any, action: Any, noise: Any, parameters: Any) -> tuple[float, bool]:
+    return np.nan, True
+
+
+@kernel
+def leave_action(observation: Any, action: Any, parameters: Any) -> None:
+    pass
+
+
+STAND_INS = {
+    "step": no_step,
+    "observe": observe_state,
+    "mask": allow_all,
+    "heuristic": no_heuristic,
+    "step_row": no_step_row,
+    "heuristic_row": leave_action,
+    "project": leave_action,
+}

@@ -13,11 +13,12 @@ from surefoot.errors import SimulatorError
 from surefoot.native.draws import picked_component, uniform
 from surefoot.native.jit import inner_kernel, kernel
 from surefoot.native.pointers import at, uncounted
-from surefoot.policies import kernels
+from surefoot.policies import kernels, vector_kernels
 from surefoot.policies.kernels import ACTION, DEFERRED, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
 from surefoot.policies.policy import Policy
 from surefoot.seeding import DRAW
 from surefoot.simulators.batched import loop as batched
+from surefoot.simulators.compiled import vector_lanes
 from surefoot.simulators.compiled.action_cache import key_of, look_up, new_cache, store
 from surefoot.simulators.compiled.kernels import new_noise, reseed
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished
@@ -42,17 +43,23 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
         return batched.play(simulator, policy, job, allowance)
     interface = simulator.interface
     count = len(job)
-    actions = interface.actions.count
+    flags = interface.action_space.all_legal(0).shape[1]
+    dimensions = interface.vectors.size if interface.vectors else 0
     programs = [component.program for component in policy.components if component.program is not None]
     # The cache is keyed on observations, and a mask may depend on a part of the state that these do not show.
     hidden_masks = interface.masked and simulator.observes
-    cache = new_cache(interface.width, len(programs), int(job.limits.sum()), not hidden_masks)
-    space = kernels.workspace(programs, actions, LANES)
-    mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64), space, cache)
+    if interface.vectors:
+        listed = None
+        vectors = vector_lanes.prepare(interface, job, vector_kernels.workspace(programs), LANES)
+    else:
+        cache = new_cache(interface.width, len(programs), int(job.limits.sum()), not hidden_masks)
+        listed = (job.first_actions, kernels.workspace(programs, flags, LANES), cache)
+        vectors = None
+    mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64))
     encoding = interface.observations
     noise, words = new_noise()
     model = (simulator.parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
-    orders = (job.keys, job.limits, job.time_left, job.first_actions, job.gamma, job.warmup)
+    orders = (job.keys, job.limits, job.time_left, job.gamma, job.warmup)
     states = batched.first_states(simulator, job)
     totals = np.zeros(count)
     lengths = np.zeros(count, np.int64)
@@ -60,7 +67,7 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
     reward_range = np.zeros(2)
     lanes = (
         np.zeros((LANES, interface.width)),  # codes
-        np.ones((LANES, actions), bool),  # masks
+        np.ones((LANES, flags), bool),  # masks
         np.zeros((2, LANES)),  # draws and discounts
         np.zeros((SLOTS + 2, LANES), np.int64),
     )
@@ -74,12 +81,12 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
         if room < 0 or allowance.late():
             raise Unfinished(spent)
         columns = _LOGGED + interface.width + job.keep_states * simulator.state_size
-        burst = int(min(_BURST, room + 1, 2**20 // (columns + actions) + 1 if job.record else _BURST))
+        burst = int(min(_BURST, room + 1, 2**20 // (columns + flags + dimensions) + 1 if job.record else _BURST))
         rows = job.record * (burst + LANES)
-        page = (np.empty((rows, columns)), np.empty((rows, actions), bool))
+        page = (np.empty((rows, columns)), np.empty((rows, flags), bool), np.empty((rows, dimensions)))
         work = (model, mixture, orders, (states, totals, lengths, ended, reward_range), lanes, page)
         try:
-            waiting, busy, taken = _play(simulator.functions, noise, work, waiting, busy, burst)
+            waiting, busy, taken = _play(simulator.functions, noise, work, listed, vectors, waiting, busy, burst)
         except Exception as error:
             batched.play(simulator, policy, job, allowance)
             raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
@@ -92,11 +99,11 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
 
 
 def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
-    numbers, masks = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
+    numbers, masks, vectors = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
     order = np.empty(len(numbers), np.int64)
     firsts = np.cumsum(episodes.lengths) - episodes.lengths
     order[firsts[numbers[:, 0].astype(np.int64)] + numbers[:, 1].astype(np.int64)] = np.arange(len(numbers))
-    actions = numbers[order, 2].astype(np.int64)
+    actions = vectors[order] if simulator.interface.vectors else numbers[order, 2].astype(np.int64)
     end = _LOGGED + simulator.interface.width
     final_codes = np.zeros((len(job), simulator.interface.width))
     cut = np.flatnonzero(~episodes.ended)
@@ -114,10 +121,13 @@ def _as_index(action: float) -> int:
 
 
 @kernel
-def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst: int) -> tuple[int, int, int]:
+def _play(
+    functions: Any, noise: Any, work: Any, listed: Any, vectors: Any, waiting: int, busy: int, burst: int
+) -> tuple[int, int, int]:
     """Go on for about `burst` steps. The first `busy` lanes hold episodes, and a free one takes the first `waiting`.
 
-    Returns those two numbers again and the steps taken, which are written on the `page` if it has any rows.
+    Returns those two numbers again and the steps taken, which are written on the `page` if it has any rows. One of
+    `listed` and `vectors` is None, and Numba leaves out the branches for that kind of action.
     """
     model, mixture, orders, outcome, lanes, page = work
     observe = functions.observe
@@ -125,13 +135,12 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
     heuristic = functions.heuristic
     step = functions.step
     parameters, words, lows, categories, observes, masked = model
-    programs, starts, edges, space, cache_array = mixture
+    programs, starts, edges = mixture
     keys = at(orders[0], 0)
     limits = at(orders[1], 0)
     time_left = at(orders[2], 0)
-    first_actions = at(orders[3], 0)
-    gamma = orders[4]
-    warmup = orders[5]
+    gamma = orders[3]
+    warmup = orders[4]
     count = len(orders[0])
     states = uncounted(outcome[0])
     totals = at(outcome[1], 0)
@@ -143,13 +152,25 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
     slots = lanes[3]
     draws = at(numbers, 0)
     discounts = at(numbers, LANES)
-    cache = at(cache_array, 0)
     reward_range = at(outcome[4], 0)
     picked = at(slots, PICKED * LANES)
     actions = at(slots, ACTION * LANES)
     episodes = at(slots, _EPISODE * LANES)
     cache_keys = at(slots, _KEY * LANES)
-    log, logged_masks = page
+    log, logged_masks, logged_vectors = page
+    if listed is not None:
+        first_actions = at(listed[0], 0)
+        space = at(listed[1], 0)
+        cache = at(listed[2], 0)
+    if vectors is not None:
+        rows = uncounted(vectors.actions)
+        acting = (at(rows, 0), at(vectors.table, 0), len(vectors.table))
+        forced = at(vectors.first_actions, 0)
+        room = (at(vectors.room.features, 0), at(vectors.room.outputs, 0), at(vectors.room.space, 0))
+        projected = vectors.projected
+        heuristic_row = functions.heuristic_row
+        project = functions.project
+        step_row = functions.step_row
     parameters = uncounted(parameters)
     noise = uncounted(noise)
     words = uncounted(words)
@@ -188,21 +209,36 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             index = picked_component(at(edges, 0), len(edges), keys[episode], time)
             start = at(starts, index)[0]
             picked[lane] = start
-            cache_keys[lane] = 0
-            if at(programs, start)[0] == HEURISTIC:
+            program = at(programs, start)
+            if program[0] == HEURISTIC:
                 picked[lane] = -1
-                actions[lane] = _as_index(heuristic(codes[lane, :size], parameters))
-            elif not is_plain_greedy(at(programs, start)):
+            if listed is not None:
+                cache_keys[lane] = 0
+                if program[0] == HEURISTIC:
+                    actions[lane] = _as_index(heuristic(codes[lane, :size], parameters))
+                elif not is_plain_greedy(program):
+                    draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
+                else:
+                    cache_keys[lane] = key_of(cache, index, seen, width)
+                    actions[lane] = look_up(cache, cache_keys[lane]) if cache_keys[lane] else -1
+                    if actions[lane] >= 0:
+                        picked[lane] = -1
+                        cache_keys[lane] = 0
+            if vectors is not None:
                 draws[lane] = uniform(keys[episode], time, np.int64(DRAW))
-            else:
-                cache_keys[lane] = key_of(cache, index, seen, width)
-                actions[lane] = look_up(cache, cache_keys[lane]) if cache_keys[lane] else -1
-                if actions[lane] >= 0:
+                if vector_lanes.begin(acting, lane, forced, episode, time):
                     picked[lane] = -1
-                    cache_keys[lane] = 0
+                elif program[0] == HEURISTIC or vector_kernels.needs_anchor(program):
+                    heuristic_row(codes[lane, :size], rows[lane], parameters)
+                    vector_lanes.require_legal(acting, lane, legal)
 
-        batch = (at(codes, 0), width, at(masks, 0), options, options, draws, actions)
-        choose_among(at(programs, 0), picked, batch, np.int64(0), busy, at(slots, GROUP * LANES), at(space, 0))
+        group = at(slots, GROUP * LANES)
+        if listed is not None:
+            batch = (at(codes, 0), width, at(masks, 0), options, options, draws, actions)
+            choose_among(at(programs, 0), picked, batch, np.int64(0), busy, group, space)
+        if vectors is not None:
+            shown = (at(codes, 0), width, at(masks, 0), options, draws)
+            vector_kernels.choose_among(at(programs, 0), picked, shown, acting, busy, group, room)
 
         # Step each lane, and record it.
         stepped = busy
@@ -211,15 +247,16 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
             episode = episodes[lane]
             action = actions[lane]
             legal = at(masks, lane * options)
-            if action == DEFERRED:
-                action = _as_index(heuristic(codes[lane, :size], parameters))
-            if cache_keys[lane]:
-                store(cache, cache_keys[lane], action)
             time = lengths[episode]
             discount = discounts[lane]
-            action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else action
-            if not (0 <= action < options and legal[action]):
-                raise ValueError("an illegal action")
+            if listed is not None:
+                if action == DEFERRED:
+                    action = _as_index(heuristic(codes[lane, :size], parameters))
+                if cache_keys[lane]:
+                    store(cache, cache_keys[lane], action)
+                action = first_actions[episode] if time == 0 and first_actions[episode] >= 0 else action
+                if not (0 <= action < options and legal[action]):
+                    raise ValueError("an illegal action")
             entry = at(log, taken * log.shape[1])
             if len(log):
                 entry[0] = episode
@@ -232,7 +269,16 @@ def _play(functions: Any, noise: Any, work: Any, waiting: int, busy: int, burst:
                 for other in range(options):
                     at(logged_masks, taken * options)[other] = legal[other]
             reseed(words, keys[episode], time)
-            reward, over = step(states[episode], action, noise, parameters)
+            if listed is not None:
+                reward, over = step(states[episode], action, noise, parameters)
+            if vectors is not None:
+                if len(log):
+                    vector_lanes.copy_to(acting, lane, at(logged_vectors, taken * acting[2]))
+                if projected:
+                    project(codes[lane, :size], rows[lane], parameters)
+                if projected or masked:
+                    vector_lanes.require_legal(acting, lane, legal)
+                reward, over = step_row(states[episode], rows[lane], noise, parameters)
             if not math.isfinite(reward):
                 raise ValueError("a reward that is not finite")
             reward_range[0] = reward if reward < reward_range[0] else reward_range[0]

@@ -1,31 +1,28 @@
 """A user's simulator written as plain one-step functions, compiled with Numba."""
 
 import dis
-import inspect
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from gymnasium import Space
-from numba.core.errors import NumbaError
-from numba.extending import is_jitted
 
 from surefoot.errors import SimulatorError, SurefootError
 from surefoot.objective import Objective
 from surefoot.policies.kernels import HEURISTIC
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
+from surefoot.simulators.action_rows import array_interface, require_projected, row_space
 from surefoot.simulators.arrays import BATCHED, ArraySimulator
-from surefoot.simulators.batched.simulator import array_interface, unbounded
+from surefoot.simulators.batched.simulator import unbounded
 from surefoot.simulators.compiled import (
     choice,  # noqa: F401  (the import gives Numba `noise.choice`)
     kernels,
     loop,
 )
+from surefoot.simulators.compiled.functions import compile_all
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.protocol import Pace
 
@@ -41,15 +38,6 @@ NATIVE = Pace(
 # Under a rule in Python, each row is still stepped and decided on its own.
 _UNDER_PYTHON = replace(BATCHED, batch_dependent=False)
 
-_FORMS = {
-    "start": "start(state, noise), which fills state and returns nothing",
-    "sample_state": "sample_state(state, noise), which fills state and returns nothing",
-    "step": "step(state, action, noise), which changes state and returns (reward, ended)",
-    "observe": "observe(state, observation), which fills observation and returns nothing",
-    "mask": "mask(state, legal), which clears the flags of illegal actions and returns nothing",
-    "heuristic": "heuristic(observation), which returns an action",
-}
-
 
 class CompiledSimulator(ArraySimulator):
     """A state is an array of `state_size` floats, and `noise` is a NumPy Generator that pairs and branches share.
@@ -62,6 +50,10 @@ class CompiledSimulator(ArraySimulator):
     - `mask(state, legal)` clears the flags of illegal actions. Default: all are legal.
     - `sample_state(state, noise)` fills a state from the whole space, for uniform restarts.
     - `heuristic(observation)` returns the action of the default baseline.
+    - `project(observation, action)` returns an action that keeps to joint limits. Every action goes through it.
+
+    `actions` is their number. With an `action_space` in its place, an action is a flat array, a mask has a flag for
+    each value of each dimension, and the quickest heuristic is `heuristic(observation, action)`, which fills one.
 
     Any of them may take `parameters`, an array of floats, as a last argument. Give `observation_size` with `observe`,
     or an `observation_space` for a shape or for finite observations. With `per_action`, an observation is
@@ -74,13 +66,15 @@ class CompiledSimulator(ArraySimulator):
         step: Callable[..., tuple[float, bool]],
         start: Callable[..., None],
         state_size: int,
-        actions: int,
+        actions: int | None = None,
+        action_space: Space | None = None,
         observe: Callable[..., None] | None = None,
         observation_size: int | None = None,
         observation_space: Space | None = None,
         mask: Callable[..., None] | None = None,
         sample_state: Callable[..., None] | None = None,
-        heuristic: Callable[..., float] | None = None,
+        heuristic: Callable[..., Any] | None = None,
+        project: Callable[..., Any] | None = None,
         parameters: Any = (),
         per_action: bool = False,
         objective: Objective | None = None,
@@ -89,7 +83,9 @@ class CompiledSimulator(ArraySimulator):
         if not isinstance(state_size, int | np.integer) or state_size < 1:
             raise SurefootError(f"state_size must be a whole number, 1 or more; got {state_size!r}.")
         space = observation_space or unbounded(observation_size or state_size)
-        self.interface = array_interface(space, actions, mask is not None, per_action)
+        actions, self.action_space = row_space(actions, action_space)
+        traits = mask is not None, per_action, project is not None
+        self.interface = array_interface(space, actions, self.action_space, *traits)
         if observe is None and self.interface.observations.size != state_size:
             raise SurefootError("An observation of another size than the state needs an observe function.")
         self.name = name
@@ -101,20 +97,18 @@ class CompiledSimulator(ArraySimulator):
         self.heuristic = None if heuristic is None else self._heuristic_actions
         self._sources = {
             "start": start,
-            "sample_state": sample_state or start,
+            "sample_state": sample_state,
             "step": step,
-            "observe": observe or kernels.observe_state,
-            "mask": mask or kernels.allow_all,
-            "heuristic": heuristic or kernels.no_heuristic,
+            "observe": observe,
+            "mask": mask,
+            "heuristic": heuristic,
+            "project": project,
         }
 
     @cached_property
     def functions(self) -> kernels.Functions:
         # Kept, because the pointers are good only while the compiled functions live.
-        self._compiled: dict[str, Any] = {}
-        for role, source in self._sources.items():
-            shared = role == "sample_state" and source is self._sources["start"]
-            self._compiled[role] = self._compiled["start"] if shared else _compile(role, source)
+        self._compiled = compile_all(self._sources, self.interface, takes_rows=self.action_space is not None)
         return kernels.gather(self._compiled)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,6 +152,11 @@ class CompiledSimulator(ArraySimulator):
         self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         outcome = np.empty((2, len(states)))
+        actions = actions.copy()  # a step may write to its row
+        if self.interface.projected:
+            codes, masks = self.observe(states)
+            self._run("project", kernels.fill_actions, True, codes, actions)
+            require_projected(self.interface, actions, masks)
         kernels.step_rows(self.functions, self.parameters, *kernels.new_noise(), keys, step, states, actions, outcome)
         return states, outcome[0], outcome[1] != 0
 
@@ -172,6 +171,10 @@ class CompiledSimulator(ArraySimulator):
 
     def _heuristic_actions(self, observations: np.ndarray) -> np.ndarray:
         codes = np.ascontiguousarray(observations, np.float64).reshape(len(observations), -1)
+        if self.action_space is not None:
+            rows = np.zeros((len(codes), self.interface.actions.size))
+            kernels.fill_actions(self.functions, self.parameters, False, codes, rows)
+            return rows
         actions = np.empty(len(codes))
         kernels.heuristic_rows(self.functions, self.parameters, codes, actions)
         return actions
@@ -190,44 +193,8 @@ class CompiledSimulator(ArraySimulator):
             raise SimulatorError(f"The simulator's {role} function raised {error!r}.") from error
 
 
-def _compile(role: str, source: Any) -> Any:
-    """`source` compiled for the role's signature. A function that Numba already wraps keeps its own options."""
-    signature = kernels.SIGNATURES[role]
-    try:
-        taken = inspect.signature(source.py_func if is_jitted(source) else source).parameters
-        wrapped = len(taken) < len(signature.args)
-        # What only its wrapper calls needs no way in from Python, and compiles sooner without one.
-        options = {"no_cpython_wrapper": wrapped, "no_cfunc_wrapper": wrapped}
-        function = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True, **options)
-        if wrapped:
-            function = numba.njit(_ignoring_parameters(function, len(signature.args) - 1), nogil=True)
-        elif function.signatures and signature not in function.nopython_signatures:
-            # Compiled already with another return type, which a pointer must not be cast from.
-            function = numba.njit(function.py_func, nogil=True, boundscheck=True)
-        function.compile(signature)
-    except (NumbaError, TypeError) as error:
-        if missing := re.search(r"Unknown attribute '(\w+)' of type NumPyRandomGenerator", str(error)):
-            raise SimulatorError(
-                f"The simulator's {role} function calls noise.{missing[1]}, which Numba does not have. Build that "
-                "draw from methods that it has, such as random, integers, choice, normal, gamma, poisson and binomial."
-            ) from error
-        raise SimulatorError(
-            f"Numba could not compile the simulator's {role} function. It must be {_FORMS[role]}, and whatever it "
-            f"calls must be decorated with numba.njit. Numba said:\n{error}"
-        ) from error
-    return function
-
-
 def _reads_argument(function: Any, place: int) -> bool:
     code = getattr(function, "py_func", function).__code__
     name = code.co_varnames[place]
     operands = (instruction.argval for instruction in dis.get_instructions(code))
     return any(name in (operand if isinstance(operand, tuple) else (operand,)) for operand in operands)
-
-
-def _ignoring_parameters(function: Any, arguments: int) -> Callable[..., Any]:
-    if arguments == 1:
-        return lambda first, parameters: function(first)
-    if arguments == 2:
-        return lambda first, second, parameters: function(first, second)
-    return lambda first, second, third, parameters: function(first, second, third)

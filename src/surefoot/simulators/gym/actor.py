@@ -34,9 +34,10 @@ class Actor:
 
     def __init__(self, interface: Interface, policy: Policy | None = None) -> None:
         # A compiled heuristic has a program too, but only its own simulator can run that.
+        # A policy of vector actions is asked through Python.
         programs = {
             index: component.program
-            for index, component in enumerate(policy.components if policy else ())
+            for index, component in enumerate(policy.components if policy and not interface.vectors else ())
             if component.is_plain and component.program is not None
         }
         self.policy = policy
@@ -51,9 +52,9 @@ class Actor:
         # Memory views, since they give one number faster than an array does.
         self.picks = self._noise[PICK].data
         self.draws = self._noise[DRAW].data
-        space = kernels.workspace(list(programs.values()), interface.actions.count, 1)
+        space = kernels.workspace(list(programs.values()), len(self.legal), 1)
         self._arrays = together, self.legal, self._noise[DRAW], self._slots, space
-        sizes = interface.observations.size, interface.width, interface.actions.count
+        sizes = interface.observations.size, interface.width, len(self.legal)
         self._arguments = np.array([*(array.ctypes.data for array in self._arrays), *sizes, 0], np.int64)
         self.address = self._arguments.ctypes.data
         self.act_one: Any = _compiled_act_one() if programs else None

@@ -42,12 +42,13 @@ class Rollout:
         self.flatten = interface.observations.flatten
         self.observed = slice(interface.observations.size)  # the columns of a row of codes, without the time
         self.masked = interface.masked
+        self.listed = interface.vectors is None
 
 
 class Outcome(NamedTuple):
     rewards: list[float]
     ended: bool
-    actions: list[int]  # this and the next two are empty unless the job records
+    actions: list[Any]  # this and the next two are empty unless the job records
     codes: list[np.ndarray]  # blocks, with one row more than there are steps
     masks: list[np.ndarray]  # also empty if the env has none
     states: list[Snapshot]
@@ -67,9 +68,9 @@ class Episode:
         self.actor = actor
         self._rollout = rollout
         self._limit = int(job.limits[number])
-        self.forced = int(job.first_actions[number]) if rollout.is_forced[number] else None  # replaces the next action
+        self.forced = job.first_actions[number] if rollout.is_forced[number] else None  # replaces the next action
         self._start = None if job.starts is None else job.starts[number]
-        self._actions: list[int] = []
+        self._actions: list[Any] = []
         self._rewards: list[float] = []
         self._blocks: list[np.ndarray] = []
         self._masks: list[np.ndarray] = []
@@ -101,7 +102,7 @@ class Episode:
         row = len(self._actions) - self._first
         return self._observation, self._block[row], self._mask, self.actor.picks[row], self.actor.draws[row]
 
-    def take(self, action: int) -> None:
+    def take(self, action: Any) -> None:
         """Step the env. The caller hands any exception to `fail`."""
         rollout = self._rollout
         if rollout.steps + 1 > rollout.most_steps or (rollout.deadline is not None and time.time() > rollout.deadline):
@@ -179,17 +180,16 @@ class Episode:
             if not self._look(row):
                 self._stopped = True
                 break
-            if is_native:
-                action = actor.choose(row)
-            elif actor.policy is not None:
-                action = actor.policy.act(self._observation, block[row], self._mask, actor.picks[row], actor.draws[row])
-            else:
+            if actor.policy is None:
                 return True
-            if action == DEFERRED:
-                assert actor.policy is not None
+            if not is_native:
+                action = actor.policy.act(self._observation, block[row], self._mask, actor.picks[row], actor.draws[row])
+            elif (action := actor.choose(row)) == DEFERRED:
                 space = actor.policy.interface.action_space
                 action = actor.policy.anchor.act_one(space, self._observation, block[row], self._mask, actor.draws[row])
-            if action < 0:  # the observation is outside its space, as the block's check will say
+            if (
+                self._rollout.listed and action < 0
+            ):  # the observation is outside its space, as the block's check will say
                 self._stopped = True
                 break
             self.take(action)

@@ -78,7 +78,7 @@ def _in_turn(rollout: Rollout, envs: list[Any], policy: Policy) -> list[Outcome]
             advance(episode)
 
 
-def _choose(policy: Policy, memories: Memories | None, episodes: list[Episode]) -> list[int]:
+def _choose(policy: Policy, memories: Memories | None, episodes: list[Episode]) -> list[Any]:
     """The policy's choice for each of these paused episodes, in one batch."""
     observations, codes, masks, picks, draws = zip(*(episode.seen() for episode in episodes), strict=True)
     view = View(np.array(codes), np.array(masks), observations)
@@ -122,10 +122,11 @@ def _trace(rollout: Rollout, outcomes: list[Outcome], lengths: np.ndarray, rewar
     codes = [np.concatenate(outcome.codes) for outcome in outcomes]
     masks = [mask for outcome in outcomes for mask in outcome.masks]
     states = np.fromiter(chain.from_iterable(outcome.states for outcome in outcomes), object)
+    actions = chain.from_iterable(outcome.actions for outcome in outcomes)
     return Trace(
         np.concatenate([rows[:length] for rows, length in zip(codes, lengths, strict=True)]),
         np.array(masks) if masks else simulator.interface.action_space.all_legal(len(rewards)),
-        np.fromiter(chain.from_iterable(outcome.actions for outcome in outcomes), np.int64),
+        np.fromiter(actions, np.int64) if rollout.listed else np.array(list(actions)),
         rewards,
         _final_codes(simulator, codes, lengths),
         states if rollout.job.keep_states else None,

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from surefoot.simulators.gym import stepping
-from surefoot.simulators.gym.adapter import attach, detach
+from surefoot.simulators.gym.adapter import attach, detach, layers
 from surefoot.simulators.gym.digests import digests
 from surefoot.simulators.gym.factory import EnvFactory, Wrapping
+from surefoot.simulators.gym.projection import Projected
 from surefoot.simulators.gym.replay import RewardTracker
 from surefoot.spaces.faults import observation_fault, read_reward
 from surefoot.spaces.forms import Form
@@ -29,7 +30,8 @@ def open_env(
     first_reset = partial(stepping.reset, seed=seed)
     env, adapter = attach(given)
     try:
-        declared = Interface.of(env.observation_space, env.action_space)
+        projected = any(isinstance(layer, Projected) for layer in layers(env))
+        declared = Interface.of_simulator(env.observation_space, env.action_space, projected=projected)
         observation, info = first_reset(env)
         as_made = {} if make is None else digests(env)
         interface, mask_path = _as_observed(declared, env, observation, info)

@@ -10,6 +10,7 @@ import numpy as np
 from surefoot.errors import SimulatorError
 from surefoot.spaces.faults import UnusableValue, brief, read_reward, what_happened
 from surefoot.spaces.interface import Interface
+from surefoot.spaces.vectors import Vectors
 
 
 def reset(env: Any, seed: int) -> tuple[Any, dict[str, Any]]:
@@ -75,7 +76,10 @@ class LegalActions:
     def sample(self, env: gym.Env, info: dict[str, Any], generator: np.random.Generator) -> Any:
         """A random legal action, in the env's own form."""
         try:
-            legal = np.flatnonzero(self.mask(env, info))
+            mask = self.mask(env, info)
         except UnusableValue as error:
             raise SimulatorError(f"The environment gave {error}.") from error
+        if isinstance(self._space, Vectors):
+            return self._space.to_env(self._space.random(mask[None], generator.random(1))[0])
+        legal = np.flatnonzero(mask)
         return self._space.to_env(legal[generator.integers(len(legal))])

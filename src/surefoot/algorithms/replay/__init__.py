@@ -1,0 +1,1 @@
+"""Learning from plain episodes, by replay with a critic, for listed and vector actions alike."""

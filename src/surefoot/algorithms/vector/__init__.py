@@ -1,0 +1,1 @@
+"""Learning vector actions, whose values are never listed."""
