@@ -61,3 +61,13 @@ def test_a_sudden_disaster_of_a_refused_candidate_widens_the_cap():
         pairs = Pilot(round, as_policy(lambda seen: 1, round.runner.simulator)).full
         assert pairs.mean < 0
         assert round.runner.seen.span >= 499
+
+
+@pytest.mark.parametrize(("elastic", "tested"), [(True, True), (False, False)])
+def test_a_default_budget_stretches_for_a_last_test_and_a_given_one_does_not(elastic, tested):
+    with a_round(bandit(lambda actions, noise: 0.01 * actions + noise.normal())) as round:
+        budget = round.runner.budget
+        budget.carry_on(20_000, None, 18_000, 0.0)
+        budget.elastic = elastic
+        decision = Certified().decide(round, as_policy(lambda seen: 1, round.runner.simulator), None)
+    assert bool(decision.test_pairs) == tested

@@ -18,9 +18,11 @@ from surefoot.algorithms.counts.e3 import E3
 from surefoot.algorithms.learner import LearnerChooser
 from surefoot.algorithms.model_based import ModelBased
 from surefoot.algorithms.policy_gradient import PolicyGradient
+from surefoot.algorithms.refining import Refining
 from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.scout import Scout
 from surefoot.cpi.memory import from_memory, to_memory
+from surefoot.problems import DualSourcing
 from surefoot.runs.components import pack, unpack
 from surefoot.seeding import Stream
 from surefoot.tabular.examples import garnet
@@ -32,6 +34,7 @@ SCOUT = Scout(round_steps=600)
 BRANCHING = Branching(round_work=0.02, most_updates=10)
 LEARNERS = {
     "scout": (SCOUT, ENV),
+    "refining": (Refining(least_batch_steps=200, round_steps=400, copying_updates=10), partial(DualSourcing, 1)),
     "branching": (BRANCHING, ARRAYS),
     "regression": (Regression(steps=1_000, lookahead=4), FINITE),
     "counts": (Counting(), FINITE),

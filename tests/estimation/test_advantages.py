@@ -7,7 +7,8 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.labels import Labelling
 from surefoot.algorithms.trials import branched_advantage
 from surefoot.algorithms.visits import visit
-from surefoot.estimation.advantages import lambda_returns, without_shared_luck
+from surefoot.estimation.advantages import lambda_returns
+from surefoot.estimation.shared_luck import without_shared_luck
 from surefoot.policies.adapting import as_policy
 from surefoot.simulators.episodes import Episodes, Trace
 from surefoot.tabular import exact
@@ -67,6 +68,7 @@ class Luck(gym.Env):
 def test_a_seed_group_removes_shared_luck_and_keeps_the_effect_of_the_action(seed_group, least, most):
     with a_round(Luck, horizon=10) as round:
         episodes = learning.collect(round, round.policy, 4_000, length=10, seed_group=seed_group)
-    left, actions = without_shared_luck(episodes.recorded.rewards, episodes, seed_group), episodes.recorded.actions
+    left = without_shared_luck(episodes.recorded.rewards, episodes, np.arange(len(episodes)) // seed_group)
+    actions = episodes.recorded.actions
     assert least < left.std() < most
     assert abs(left[actions == 1].mean() - left[actions == 0].mean() - 1) < 4 * 2 * left.std() / len(left) ** 0.5

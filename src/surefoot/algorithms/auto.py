@@ -9,6 +9,7 @@ import numpy as np
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.counts.chooser import Counting
 from surefoot.algorithms.learner import Learner
+from surefoot.algorithms.refining import Refining, can_refine
 from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.scout import Scout
 from surefoot.cpi.parts import Proposal, Round
@@ -31,7 +32,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
     table: list[tuple[bool, Learner[Any]]] = [
         (regressor is not None, Regression(regressor, gae_lambda=0.95)),
         (not can.lockstep and small, Turns(Counting(), Scout())),
-        (not can.lockstep, Scout()),
+        (not can.lockstep, Either(Refining(), Scout(), first_suits=_has_a_rule_and_noise)),
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
         (tabular, Regression()),
@@ -94,6 +95,33 @@ def _next_turn(state: TurnsState[Any, Any], round: Round) -> int:
     if state.leader is None:
         return (state.opener + round.stalls) % 2
     return 1 - state.leader if round.second_last_chance else state.leader
+
+
+@dataclass(frozen=True)
+class Either:
+    """One of two learners for the whole run, picked when it begins. Its state is that learner's own."""
+
+    first: Learner[Any]
+    second: Learner[Any]
+    first_suits: Callable[[Round], bool]
+
+    @property
+    def state_type(self) -> Any:
+        return self.first.state_type | self.second.state_type
+
+    def init(self, round: Round) -> Any:
+        return (self.first if self.first_suits(round) else self.second).init(round)
+
+    def update(self, state: Any, round: Round) -> tuple[Any, Proposal]:
+        return (self.first if isinstance(state, self.first.state_type) else self.second).update(state, round)
+
+    def timeless(self, state: Any) -> None:
+        return None
+
+
+def _has_a_rule_and_noise(round: Round) -> bool:
+    """Where states cannot be restored to find out, steps are taken to be noisy."""
+    return can_refine(round) and (not round.runner.simulator.can_restore() or _steps_are_noisy(round))
 
 
 def _steps_are_noisy(round: Round) -> bool:

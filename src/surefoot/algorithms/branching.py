@@ -14,6 +14,7 @@ labels, so gains too small to prove can add up. After one that does no better th
 that does worse the next round also labels the states that it strays into.
 """
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,7 +33,7 @@ from surefoot.algorithms.labels import (
     most_states,
 )
 from surefoot.algorithms.pair_critic import MOST_INPUTS, PairCritic
-from surefoot.algorithms.trials import branched_advantage, is_short_sighted, paired_gain
+from surefoot.algorithms.trials import Estimate, branched_advantage, is_short_sighted, paired_gain
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
@@ -109,11 +110,13 @@ class Branching:
         state, labelling = self._learn(state, led, steps)
         assert state.scorer is not None
         candidate = round.policy
-        progress = False
+        gain = None
         if state.scorer.updates:
-            offered = self._offer(led, state.scorer, steps)
+            offered, gain = self._offer(led, state.scorer, steps)
             candidate = as_candidate(round, offered)
-            state, progress = self._after_trial(state, led, offered, labelling, steps)
+            if gain is not None:
+                state = self._after_trial(state, led, offered, gain, labelling, steps)
+        progress = gain is not None and gain.clear_sign > 0 and gain.mean > round.epsilon
         advantage = branched_advantage(round, candidate, labelling, steps / self.steps_per_estimate)
         return state, Proposal(
             candidate, advantage.mean, "branching", progress=progress, advantage_error=advantage.error
@@ -165,34 +168,33 @@ class Branching:
             return new_deferring_scorer(round, narrow=True)
         return learning.new_scorer(round, narrow=True)
 
-    def _offer(self, round: Round, scorer: Network, steps: float) -> Network:
-        """The scorer without its output for deferring, unless that does worse. It then needs no code of the user's."""
-        candidate = as_candidate(round, scorer)
-        if not candidate.defers:
-            return scorer.frozen()
-        alone = scorer.without_last_output()
-        gain = paired_gain(
-            replace(round, policy=candidate), as_candidate(round, alone), steps / self.steps_per_trial / 2
-        )
-        return alone if gain is None or gain.clear_sign >= 0 else scorer.frozen()
+    def _offer(self, round: Round, scorer: Network, steps: float) -> tuple[Network, Estimate | None]:
+        """The network to offer, and its gain in a trial against the policy that it has learned from.
+
+        It goes without its output for deferring where it can, since it then needs no code of the user's.
+        """
+        steps /= self.steps_per_trial
+        deferring = as_candidate(round, scorer)
+        alone = scorer.without_last_output() if deferring.defers else scorer.frozen()
+        gain = paired_gain(round, as_candidate(round, alone), steps)
+        if gain is None or gain.clear_sign > 0 or not deferring.defers or round.policy.anchor.is_plain:
+            return alone, gain
+        other = paired_gain(round, deferring, steps)
+        if other is not None and Estimate(other.mean - gain.mean, math.hypot(other.error, gain.error)).clear_sign > 0:
+            return scorer.frozen(), other
+        return alone, gain
 
     def _after_trial(
-        self, state: BranchingState, round: Round, offered: Network, labelling: Labelling, steps: float
-    ) -> tuple[BranchingState, bool]:
-        """Try a network against the policy that it has learned from, and settle how the next round goes on.
-
-        Also says whether it clearly gained.
-        """
-        gain = paired_gain(round, as_candidate(round, offered), steps / self.steps_per_trial)
-        if gain is None:
-            return state, False
+        self, state: BranchingState, round: Round, offered: Network, gain: Estimate, labelling: Labelling, steps: float
+    ) -> BranchingState:
+        """Settle how the next round goes on."""
         state = replace(state, lead=offered if gain.mean >= -gain.error else state.lead, strays=gain.clear_sign < 0)
         if gain.clear_sign > 0:
-            return state, gain.mean > round.epsilon
+            return state
         longer = min(self.lengthening * labelling.horizon, round.runner.objective.steps, LONGEST_LOOKAHEAD)
         if longer > labelling.horizon and is_short_sighted(round, offered, labelling, longer, steps / 2):
-            return replace(state, least_lookahead=longer, stages=()), False
-        return state, False
+            return replace(state, least_lookahead=longer, stages=())
+        return state
 
     def _stage_sizes(self, contenders: int) -> list[int]:
         """How many actions stay in each stage of a round. The last two stages have only the favourites."""

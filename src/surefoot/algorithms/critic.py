@@ -9,6 +9,7 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.offsets import common_length, shifted
 from surefoot.cpi.parts import Round
 from surefoot.estimation.advantages import lambda_returns, offset_of
+from surefoot.estimation.shared_luck import without_shared_luck
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network, blend
 from surefoot.simulators.episodes import Episodes
@@ -44,9 +45,12 @@ class Critic:
         return CriticState(learning.new_value_network(round), self.fixed_length_discount)
 
     def update(
-        self, state: CriticState, round: Round, episodes: Episodes, rates: list[float]
+        self, state: CriticState, round: Round, episodes: Episodes, groups: np.ndarray, rates: list[float]
     ) -> tuple[CriticState, np.ndarray]:
-        """Fit the λ-returns, a pass for each rate. Also gives (steps,) those returns less the values before the fit."""
+        """Fit the λ-returns, a pass for each rate. Also gives (steps,) the advantages by the values before the fit.
+
+        `groups` (episodes,) tells which episodes met the same noise.
+        """
         objective = round.runner.objective
         if (episodes.ended & (episodes.lengths < episodes.lengths.max())).any():
             state = replace(state, discount=self.ending_discount)
@@ -66,7 +70,11 @@ class Critic:
             state = replace(state, centre=centre, scale=scale)
             targets = ((returns - centre) / scale).astype(np.float32)[:, None]
             learning.train(round, network, codes, squared_error(targets, np.ones_like(targets)), rates)
-        return state, np.asarray(returns - values)
+        errors = lambda_returns(episodes, values, final_values, gamma, 0.0) - values
+        own = replace(episodes.recorded, rewards=without_shared_luck(errors, episodes, groups))
+        zeros = np.zeros_like(values), np.zeros_like(final_values)
+        advantages = lambda_returns(replace(episodes, trace=own), *zeros, gamma * self.gae_lambda, 1.0)
+        return state, advantages - advantages.mean()
 
 
 def _with_settled_offset(state: CriticState, round: Round, episodes: Episodes) -> CriticState:

@@ -1,11 +1,14 @@
 """Networks that start as the user's rule. One further output scores doing whatever the rule would do."""
 
+import numpy as np
+
 from surefoot.algorithms import learning
 from surefoot.cpi.parts import Round
 from surefoot.networks.network import Network
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic, Rule
+from surefoot.spaces.actions import action_flags
 
 
 def rule_of(round: Round) -> Policy | None:
@@ -15,7 +18,11 @@ def rule_of(round: Round) -> Policy | None:
     # One function of each action's features has no place for a further output.
     if baseline.interface.per_action or not isinstance(anchor, Rule | Heuristic) or anchor.has_memory:
         return None
-    return Policy(baseline.interface, [anchor])
+    simulator = round.runner.simulator
+    rule = Policy(baseline.interface, [anchor])
+    # A plan in a learned model is confined to the actions that were tried. A rule that holds the live env can be asked
+    # only about the state that the env is in.
+    return None if simulator.capabilities.model or simulator.why_local(rule) else rule
 
 
 def new_deferring_scorer(round: Round, narrow: bool = False, head_start: float = 1.0) -> Network:
@@ -28,6 +35,12 @@ def new_deferring_scorer(round: Round, narrow: bool = False, head_start: float =
     _, bias = scorer.layers()[-1]
     bias[-1] = head_start
     return scorer
+
+
+def crediting(actions: np.ndarray, count: int, rule_actions: np.ndarray | None) -> np.ndarray:
+    """(batch, outputs) flags for what leads to each action: its own output, and deferring if the rule agrees."""
+    flags = action_flags(actions, count)
+    return flags if rule_actions is None else np.column_stack([flags, actions == rule_actions])
 
 
 def as_candidate(round: Round, network: Network, soft: bool = False) -> Policy:

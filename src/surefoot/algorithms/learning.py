@@ -37,7 +37,7 @@ def collect(
     room = MOST_NUMBERS // interface.step_width
     steps = min(steps, room)
     # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
-    limit = int(min(objective.steps, room if objective.kind == "total" else max(steps / 2, 200)))
+    limit = int(min(objective.steps, room if objective.kind == "total" else max(steps / max(2, seed_group), 200)))
     warmup = objective.warmup if limit == objective.steps else 0
     parts = list[Episodes]()
     spent = 0
@@ -56,6 +56,14 @@ def collect(
         length = parts[-1].steps / count
     episodes: Episodes = join(parts)
     return episodes
+
+
+def returns_of(round: Round, episodes: Episodes) -> np.ndarray:
+    """(episodes,) returns of recorded episodes. An average is over all their steps, however short they were cut."""
+    if round.runner.objective.kind != "average":
+        return episodes.totals
+    firsts = np.cumsum(episodes.lengths) - episodes.lengths
+    return np.asarray(np.add.reduceat(episodes.recorded.rewards, firsts) / episodes.lengths.max())
 
 
 def new_scorer(round: Round, narrow: bool = False) -> Network:

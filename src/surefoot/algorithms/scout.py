@@ -13,40 +13,12 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.critic import Critic, CriticState
+from surefoot.algorithms.scout_batches import Anchor, Batch, adapted_kl_weight, group_numbers
 from surefoot.cpi.parts import Proposal, Round
-from surefoot.estimation.advantages import without_shared_luck
 from surefoot.networks.losses import proximal_advantage, softmax
 from surefoot.networks.network import Network
-from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
-from surefoot.simulators.episodes import Episodes, join
-
-
-@dataclass(frozen=True)
-class Batch:
-    episodes: Episodes
-    behaviour_probs: np.ndarray  # (steps,) the probability that each action had when it was drawn
-    seed_group: int  # each run of this many episodes shares a start and a seed
-
-
-@dataclass(frozen=True)
-class Anchor:
-    """The first batch since the held policy moved, on which 𝔸 is estimated."""
-
-    codes: np.ndarray  # (steps, width)
-    masks: np.ndarray  # (steps, actions)
-    gains: np.ndarray  # (steps, actions) the drawn action's advantage over its probability, and 0 for the rest
-
-    @classmethod
-    def of(cls, batch: Batch, advantages: np.ndarray) -> "Anchor":
-        trace = batch.episodes.recorded
-        gains = np.zeros(trace.masks.shape, np.float32)
-        centred = advantages - advantages.mean()
-        gains[np.arange(len(gains)), trace.actions] = centred / np.maximum(batch.behaviour_probs, 1e-3)
-        return cls(trace.codes, trace.masks, gains)
-
-    def advantage(self, candidate: Policy) -> float:
-        return float((candidate.distribution(View(self.codes, self.masks)) * self.gains).sum(axis=1).mean())
+from surefoot.simulators.episodes import join
 
 
 @dataclass(frozen=True)
@@ -81,7 +53,6 @@ class Scout:
     entropy: float = 0.02
     softening: float = 0.2  # the share of random actions that it starts with
     kl_target: float = 0.02
-    kl_weight_range: tuple[float, float] = (0.1, 100.0)
     # What is left to learn gets finer. So with each of these many steps, batches grow and the rate and entropy fall.
     anneal_steps: int = 30_000
     most_anneal: float = 4.0
@@ -111,7 +82,7 @@ class Scout:
         while not returns or (state.played - began < round_steps and not round.overdue):
             state = self._play(state, round, batch_steps)
             state = self._train(state, round)
-            returns.append(round.runner.scores(state.recent[-1].episodes))
+            returns.append(learning.returns_of(round, state.recent[-1].episodes))
         earliest = np.concatenate(returns[: 1 + len(returns) // 8])
         latest = np.concatenate(returns[len(returns) // 2 :])
         state, progress = self._note_progress(state, round, earliest, latest)
@@ -130,11 +101,9 @@ class Scout:
         seed_group = 1
         if not round.runner.simulator.capabilities.lockstep:
             seed_group = int(np.clip(steps / state.episode_length / 2, 1, self.most_seed_group))
-        soft = learning.as_neural(round, state.actor, soft=True)
-        episodes = learning.collect(round, soft, steps, length=state.episode_length, seed_group=seed_group)
+        batch = Batch.play(round, state.actor, steps, state.episode_length, seed_group)
+        episodes = batch.episodes
         trace = episodes.recorded
-        behaviour_probs = np.exp(soft.interface.action_space.log_prob(soft.distribution(trace.view), trace.actions))
-        batch = Batch(episodes, behaviour_probs.astype(np.float32), seed_group)
         kept = int(np.clip(learning.MOST_NUMBERS / (trace.codes.size + trace.masks.size), 1, self.batches_kept))
         return replace(
             state,
@@ -150,9 +119,8 @@ class Scout:
         episodes = joined.episodes
         trace = episodes.recorded
         rates = learning.falling(self.learning_rate, max(1, self.passes // len(batches)))
-        critic, advantages = self.critic.update(state.critic, round, episodes, rates)
-        advantages = _centred(advantages, batches)
-        anchor = state.anchor or Anchor.of(batches[-1], advantages[-len(batches[-1].behaviour_probs) :])
+        critic, advantages = self.critic.update(state.critic, round, episodes, group_numbers(batches), rates)
+        anchor = state.anchor or Anchor.of(batches[-1], advantages[-len(batches[-1].behaviour_probs) :], round.policy)
         actor = deepcopy(state.actor)
         actor.standardise(trace.codes)
         # While every episode pays the same, advantages are only the critic's errors, and scaling them up would make
@@ -172,14 +140,8 @@ class Scout:
         learning.train(round, actor, trace.codes, loss, rates)
         sample = slice(None, None, 4)
         new = softmax(actor.outputs(trace.codes[sample]), trace.masks[sample])
-        kl_weight = self._adapted_kl_weight(state.kl_weight, old[sample], new)
+        kl_weight = adapted_kl_weight(state.kl_weight, old[sample], new, self.kl_target)
         return replace(state, critic=critic, actor=actor, anchor=anchor, kl_weight=kl_weight)
-
-    def _adapted_kl_weight(self, weight: float, old: np.ndarray, new: np.ndarray) -> float:
-        """The weight, moved by at most a factor of two towards one that meets the target."""
-        divergence = (old * np.log((old + 1e-20) / (new + 1e-20))).sum(axis=1).mean()
-        factor = np.clip(divergence / self.kl_target, 0.25, 4) ** 0.5
-        return float(np.clip(weight * factor, *self.kl_weight_range))
 
     def _note_progress(
         self, state: ScoutState, round: Round, earliest: np.ndarray, latest: np.ndarray
@@ -200,15 +162,6 @@ class Scout:
         """The actor made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""
         greedy = learning.as_neural(round, state.actor)
         steps = min(steps, round.runner.affordable_steps(0.05))
-        returns = round.runner.scores(learning.collect(round, greedy, steps, length=state.episode_length))
+        returns = learning.returns_of(round, learning.collect(round, greedy, steps, length=state.episode_length))
         margin = self.soft_errors * soft_returns.std() * math.sqrt(1 / len(returns) + 1 / len(soft_returns))
         return learning.as_neural(round, state.actor, soft=bool(returns.mean() < soft_returns.mean() - margin))
-
-
-def _centred(advantages: np.ndarray, batches: tuple[Batch, ...]) -> np.ndarray:
-    """The batches' advantages without the luck that a shared-seed group has in common, and with a mean of zero."""
-    if any(batch.seed_group > 1 for batch in batches):
-        parts = np.split(advantages, np.cumsum([len(batch.behaviour_probs) for batch in batches])[:-1])
-        pairs = zip(parts, batches, strict=True)
-        advantages = np.concatenate([without_shared_luck(part, own.episodes, own.seed_group) for part, own in pairs])
-    return np.asarray(advantages - advantages.mean())

@@ -35,7 +35,9 @@ def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> floa
         for staked, record in pairwise(records)
         if isinstance(record, Accepted) and record.test is not None
     ]
-    if budget.elastic or not passed:
+    if budget.elastic:  # it stretches for the audit
+        return LEAST_RESERVED
+    if not passed:
         return AUDIT_SHARE
     if audit is not None and audit.pairs is not None:
         needed = 2 * audit.missing_pairs(runner.seen) * budget.share(*audit.pairs.cost)

@@ -96,7 +96,9 @@ def _weigh_test(round: Round, pilot: Pilot, step: Decision, pairs: Pairs, last_c
     evidence = PairedRollouts(runner, round.policy.mix(pilot.candidate, step.alpha), round.policy, round.stream)
     if needed > schedule.least_test_pairs and evidence.is_exact(pairs):
         return replace(step, reason="worth a test", test_pairs=schedule.least_test_pairs)
-    affordable = min(pilot.pace.most_pairs, runner.budget.affords(*pairs.cost))
+    budget = runner.budget
+    borrowed = budget.max_steps / pairs.cost[0] if round.may_stretch else 0
+    affordable = min(pilot.pace.most_pairs, budget.affords(*pairs.cost) + borrowed)
     if needed > affordable:
         return replace(step, alpha=None, reason="too small a gain to prove on this budget", doubtful=True)
     # The pilot stopped on a good result, so its mean is biased upward. Waiting is weighed against a lower one.

@@ -1,6 +1,7 @@
 """Conservative Policy Iteration: propose π′, search α, certify the step, and mix to απ′ + (1−α)π."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from surefoot.certify.certifier import Certifier
@@ -62,7 +63,8 @@ class Loop:
         if decision.test_pairs:
             stake = self.certifier.step_stake
             yield state, [proposed, Staked("step", stake)]
-            test, mean = self.certifier.test_step(self._evidence(state, mixture), stake, decision.test_pairs)
+            with self.runner.budget.stretched() if round.may_stretch else nullcontext():
+                test, mean = self.certifier.test_step(self._evidence(state, mixture), stake, decision.test_pairs)
             state = state.counting(tested_at=self.runner.budget.steps)
             if not test.accepted:
                 doubtful = test.estimate > self._epsilon()

@@ -39,8 +39,11 @@ def to_memory(data: Any, path: str = "") -> dict[str, np.ndarray]:
 def from_memory(kind: type[Data], memory: Memory) -> Data | None:
     """None if the memory is empty, or its arrays are not those of a `kind`, as when something else wrote it.
 
-    Only the annotations of `kind` say what is built, never the memory.
+    Only the annotations of `kind` say what is built, never the memory. Of a union, the first type that fits is built.
     """
+    if isinstance(kind, UnionType):
+        built = (from_memory(option, memory) for option in get_args(kind))
+        return next((data for data in built if data is not None), None)
     tree: dict[str, Any] = {}
     for path, array in memory.items():
         *branches, leaf = path.split(".")

@@ -61,6 +61,12 @@ class Round:
         return self.last_chance or self.stalls == self.schedule.patience - 3
 
     @property
+    def may_stretch(self) -> bool:
+        """The user gave no budget, and the default one is nearly spent. A gain is not given up for that."""
+        budget = self.runner.budget
+        return budget.elastic and budget.left < self.schedule.stretching_share
+
+    @property
     def overdue(self) -> bool:
         return self.runner.budget.used >= self.until
 

@@ -20,6 +20,7 @@ class Schedule:
     least_round_share: float = 0.02  # of the whole
     spent_share: float = 0.1  # with less left, finding nothing says nothing
     last_call_share: float = 0.35  # with less left, no candidate waits for a better one
+    stretching_share: float = 0.15  # with less left of a default budget, a test may take as much again as the whole
 
     # The pilot, which searches α.
     most_halvings: int = 10

@@ -38,19 +38,6 @@ def _lambda_returns(rewards: Any, values: Any, after: Any, lengths: Any, gamma: 
     return returns
 
 
-def without_shared_luck(advantages: np.ndarray, episodes: Episodes, seed_group: int) -> np.ndarray:
-    """(steps,) the advantages, less what the other episodes of a shared-seed group predict of them at the same step.
-
-    A group meets the same noise but draws its own actions, so this removes luck and adds no bias. Where its episodes
-    have parted ways, the fitted slope is near zero and little is taken off.
-    """
-    groups = np.repeat(np.arange(len(episodes)) // seed_group, episodes.lengths)
-    moments = np.unique(groups * episodes.lengths.max() + episodes.times, return_inverse=True)[1]
-    centred = advantages - advantages.mean()
-    others = (np.bincount(moments, centred)[moments] - centred) / np.maximum(np.bincount(moments)[moments] - 1, 1)
-    return np.asarray(advantages - np.clip(centred @ others / (others @ others or 1), 0, 1) * others)
-
-
 @dataclass(frozen=True)
 class Visits:
     """States drawn from d_{π,μ}."""

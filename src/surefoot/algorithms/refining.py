@@ -1,0 +1,189 @@
+"""The learner for a good rule in a noisy env: an actor-critic that starts as the rule, and departs from it slowly.
+
+A rule's faults are small beside the noise, and a random action costs far more than mending them gains. So, unlike the
+scout, it plays large batches in groups on shared noise, explores only near its favourites, and offers an average of its
+recent weights. Like the scout it runs ahead of the held policy, on advantages of its own.
+"""
+
+import math
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surefoot.algorithms import learning
+from surefoot.algorithms.critic import Critic, CriticState
+from surefoot.algorithms.deferring import as_candidate, new_deferring_scorer, rule_of
+from surefoot.algorithms.scout_batches import Anchor, Batch, adapted_kl_weight, group_numbers
+from surefoot.cpi.parts import Proposal, Round
+from surefoot.networks.losses import Loss, _loss, imitation, softmax
+from surefoot.networks.network import Network
+from surefoot.policies.rules import Rule
+from surefoot.simulators.episodes import join
+from surefoot.spaces.actions import greedy
+
+
+@dataclass(frozen=True)
+class RefiningState:
+    critic: CriticState
+    actor: Network
+    average: Network  # of the actor's recent weights
+    accepted: int  # the run's accepted steps, as of the last round
+    episode_length: float
+    barrier: float  # the weight of the log barrier, which keeps it exploring
+    recent: tuple[Batch, ...] = ()
+    anchor: Anchor | None = None
+    kl_weight: float = 1.0
+    updates: int = 0
+    played: int = 0  # steps
+
+
+@dataclass(frozen=True)
+class Refining:
+    # What is left to learn gets finer, so batches and rounds grow with the steps played so far.
+    least_batch_steps: float = 2_048.0
+    most_batch_steps: float = 20_480.0
+    batch_growth: float = 0.1
+    batch_share: float = 0.1  # of what is left of the budget, at most
+    round_steps: float = 20_480.0
+    round_growth: float = 0.5
+    seed_group: int = 8
+    batches_kept: int = 2
+    passes: int = 2
+    learning_rate: float = 0.002
+    anneal_steps: int = 350_000  # the rate has halved after this many, and is a third after twice as many
+    softening: float = 0.1  # the share of random actions that it starts with
+    exploration: float = 0.2  # the least share of its actions that are not its favourite
+    barrier_range: tuple[float, float] = (0.03, 1.0)
+    kl_target: float = 0.02
+    averaged_share: float = 0.1  # the offered weights are a running mean, which spans about this share of its updates
+    scaling_updates: int = 3  # after these the inputs' scaling is fixed, so that weights can be averaged
+    copying_rate: float = 0.01
+    copying_updates: int = 1_500
+    # By how much the actor's favourites may be likelier, on average, than the choices of a copy that is offered for it.
+    tolerated_shortfall: float = 0.01
+    gae_lambda: float = 0.85
+    # A discount favours whatever pays sooner, by as much as a rule's faults cost. So a short episode gets none.
+    discount: float = 0.995
+    longest_undiscounted: int = 400  # steps
+
+    state_type = RefiningState
+
+    def init(self, round: Round) -> RefiningState:
+        odds = round.policy.interface.action_space.outputs * (1 - self.softening) / self.softening
+        actor = new_deferring_scorer(round, narrow=True, head_start=math.log(odds))
+        length = round.runner.mean_length
+        return RefiningState(
+            self._critic(round).init(round), actor, actor, round.accepted, length, self.barrier_range[0]
+        )
+
+    def update(self, state: RefiningState, round: Round) -> tuple[RefiningState, Proposal]:
+        if state.accepted != round.accepted:
+            state = replace(state, anchor=None, accepted=round.accepted)
+        began = state.played
+        round_steps = max(self.round_steps * round.effort, self.round_growth * began)
+        while state.played == began or (state.played - began < round_steps and not round.overdue):
+            steps = np.clip(self.batch_growth * state.played, self.least_batch_steps, self.most_batch_steps)
+            steps = min(steps, round.runner.affordable_steps(self.batch_share))
+            state = self._train(self._play(state, round, steps), round)
+        candidate = as_candidate(round, self._offer(state, round))
+        assert state.anchor is not None
+        return state, Proposal(candidate, state.anchor.advantage(candidate), "refining")
+
+    def timeless(self, state: RefiningState) -> None:
+        return None
+
+    def _critic(self, round: Round) -> Critic:
+        objective = round.runner.objective
+        discount = 1.0 if objective.kind == "total" and objective.steps <= self.longest_undiscounted else self.discount
+        return Critic(discount, discount, self.gae_lambda)
+
+    def _play(self, state: RefiningState, round: Round, steps: float) -> RefiningState:
+        """Add a batch to the recent ones."""
+        seed_group = self.seed_group
+        if round.runner.objective.kind == "total":  # other episodes can be cut short, so that a whole group fits
+            seed_group = int(np.clip(steps / state.episode_length, 1, seed_group))
+        batch = Batch.play(round, state.actor, steps, state.episode_length, seed_group)
+        return replace(
+            state,
+            recent=(*state.recent, batch)[-self.batches_kept :],
+            episode_length=float(batch.episodes.lengths.mean()),
+            played=state.played + batch.episodes.steps,
+        )
+
+    def _train(self, state: RefiningState, round: Round) -> RefiningState:
+        """Fit the critic, and then the actor, to the recent batches."""
+        batch: Batch = join(state.recent)
+        codes = batch.episodes.recorded.codes
+        rates = learning.falling(self.learning_rate / (1 + state.played / self.anneal_steps), self.passes)
+        critic, advantages = self._critic(round).update(
+            state.critic, round, batch.episodes, group_numbers(state.recent), rates
+        )
+        latest = state.recent[-1]
+        anchor = state.anchor or Anchor.of(latest, advantages[-len(latest.behaviour_probs) :], round.policy)
+        actor = deepcopy(state.actor)
+        if state.updates < self.scaling_updates:
+            actor.standardise(codes)
+
+        old = softmax(actor.outputs(codes), batch.options)
+        learning.train(round, actor, codes, _loss_of(batch, advantages, old, state.kl_weight, state.barrier), rates)
+
+        new = softmax(actor.outputs(codes), batch.options)
+        exploring = 1 - batch.by_action(new).max(axis=1).mean()
+        barrier = state.barrier * np.clip(self.exploration / max(exploring, 1e-9), 0.25, 4) ** 0.5
+        return replace(
+            state,
+            critic=critic,
+            actor=actor,
+            average=self._averaged(state, actor),
+            anchor=anchor,
+            barrier=float(np.clip(barrier, *self.barrier_range)),
+            kl_weight=adapted_kl_weight(state.kl_weight, old[::8], new[::8], self.kl_target),
+            updates=state.updates + 1,
+        )
+
+    def _averaged(self, state: RefiningState, actor: Network) -> Network:
+        average = actor.frozen()
+        if state.updates >= self.scaling_updates:
+            kept = max(0.0, 1 - 1 / (self.averaged_share * state.updates))
+            average.weights += kept * (state.average.weights - actor.weights)
+        return average
+
+    def _offer(self, state: RefiningState, round: Round) -> Network:
+        """A copy of the averaged actor that needs no code of the user's, unless no such copy acts nearly as it does."""
+        batch: Batch = join(state.recent)
+        view = batch.episodes.recorded.view
+        chances = batch.by_action(softmax(state.average.outputs(view.codes), batch.options))
+        copy = state.average.without_last_output()
+        rates = learning.annealed(self.copying_rate, len(view), self.copying_updates)
+        learning.train(round, copy, view.codes, imitation(chances, view.masks), rates)
+        chosen = greedy(copy.outputs(view.codes), view.masks)
+        shortfall = (chances.max(axis=1) - (chances * chosen).sum(axis=1)).mean()
+        stands_alone = round.policy.anchor.is_plain
+        return copy if stands_alone or shortfall <= self.tolerated_shortfall else state.average
+
+
+def can_refine(round: Round) -> bool:
+    """Whether the held policy is a plain function. A trained model is too slow to ask at every step."""
+    rule = rule_of(round)
+    if rule is None or rule.components != round.policy.components:
+        return False
+    return not isinstance(rule.anchor, Rule) or rule.anchor.call is rule.anchor.owner
+
+
+def _loss_of(batch: Batch, advantages: np.ndarray, old: np.ndarray, kl_weight: float, barrier: float) -> Loss:
+    """The scout's proximal loss, with a barrier in place of its entropy bonus.
+
+    The barrier is a cross-entropy from the square roots of the `old` probabilities. An action is then tried about as
+    often as 1 / (how much worse it is)², which is how long it takes to tell. The barrier gives nothing to deferring, so
+    the actor slowly learns to take the rule's action by itself.
+    """
+    options = batch.options
+    # A mean of sizes, since a few costly actions would make a standard deviation hide the close calls.
+    scaled = advantages / (np.abs(advantages).mean() or 1.0)
+    gains = batch.credited * (scaled / np.maximum(batch.behaviour_probs, 1e-8)).astype(np.float32)[:, None]
+    spread = np.pad(np.sqrt(batch.by_action(old)) + np.float32(1e-4), ((0, 0), (0, 1))) * options
+    spread /= spread.sum(axis=1, keepdims=True)
+    targets = (kl_weight * old + barrier * spread) / (kl_weight + barrier)
+    ceilings = 2 * batch.behaviour_probs[:, None]
+    return _loss(options, targets=targets, gains=gains, ceilings=ceilings, distance_weight=kl_weight + barrier)
