@@ -65,7 +65,7 @@ def test_a_sudden_disaster_of_a_refused_candidate_widens_the_cap():
 
 @pytest.mark.parametrize(("elastic", "tested"), [(True, True), (False, False)])
 def test_a_default_budget_stretches_for_a_last_test_and_a_given_one_does_not(elastic, tested):
-    with a_round(bandit(lambda actions, noise: 0.01 * actions + noise.normal())) as round:
+    with a_round(bandit(lambda actions, noise: 0.004 * actions + noise.normal())) as round:
         budget = round.runner.budget
         budget.carry_on(20_000, None, 18_000, 0.0)
         budget.elastic = elastic

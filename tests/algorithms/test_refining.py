@@ -58,11 +58,12 @@ def test_it_mends_the_rules_fault_and_leans_on_the_rule_only_where_it_must(rule,
     [
         (lambda: Tickets(plain), plain, "RefiningState"),
         (lambda: Tickets(plain), "uniform", "ScoutState"),
-        ("CartPole-v1", plain, "ScoutState"),
+        (lambda: Tickets(plain), lambda seen: 3, "ScoutState"),
+        ("CartPole-v1", lambda seen: int(seen[2] + seen[3] > 0), "ScoutState"),
     ],
-    ids=["a rule and noise", "no rule", "no noise"],
+    ids=["a rule and noise", "no rule", "a useless rule", "no noise"],
 )
 def test_the_default_refines_only_a_rule_in_a_noisy_env(problem, baseline, method):
-    with a_round(problem, baseline, objective=surefoot.Objective.total(10)) as round:
+    with a_round(problem, baseline, objective=surefoot.Objective.total(60)) as round:
         state = default_learner(round.runner.simulator).init(round)
     assert type(state).__name__ == method

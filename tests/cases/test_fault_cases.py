@@ -55,7 +55,7 @@ def test_the_last_accepted_policy_survives_a_late_fault(form, culprit):
         given = cues.batched(draw=lambda noise: tripwire("exception", tripwire("reward", noise.random())))
     else:
         given = given_as(form, Late)
-    with pytest.raises(SurefootError, match=r"episode|start function") as caught:
+    with pytest.raises(SurefootError, match=r"episode|start function|on the observation") as caught:
         improve(
             given,
             baseline=lambda seen: tripwire("baseline", wrong(seen)),

@@ -18,6 +18,8 @@ from surefoot.simulators.episodes import Episodes, join
 
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
+# An episode that learning cuts short keeps at least this many steps.
+SHORTEST_CUT = 200
 # How a new learner copies the held policy.
 IMITATION_STEPS = 4_096
 IMITATION_RATE = 0.01
@@ -37,7 +39,9 @@ def collect(
     room = MOST_NUMBERS // interface.step_width
     steps = min(steps, room)
     # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
-    limit = int(min(objective.steps, room if objective.kind == "total" else max(steps / max(2, seed_group), 200)))
+    limit = int(
+        min(objective.steps, room if objective.kind == "total" else max(steps / max(2, seed_group), SHORTEST_CUT))
+    )
     warmup = objective.warmup if limit == objective.steps else 0
     parts = list[Episodes]()
     spent = 0

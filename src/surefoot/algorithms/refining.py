@@ -15,6 +15,7 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.critic import Critic, CriticState
 from surefoot.algorithms.deferring import as_candidate, new_deferring_scorer, rule_of
 from surefoot.algorithms.scout_batches import Anchor, Batch, adapted_kl_weight, group_numbers
+from surefoot.algorithms.trials import BUDGET_SHARE, Estimate
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.networks.losses import Loss, _loss, imitation, softmax
 from surefoot.networks.network import Network
@@ -44,7 +45,7 @@ class Refining:
     least_batch_steps: float = 2_048.0
     most_batch_steps: float = 20_480.0
     batch_growth: float = 0.1
-    batch_share: float = 0.1  # of what is left of the budget, at most
+    batch_share: float = 0.015  # of the whole budget, at most
     round_steps: float = 20_480.0
     round_growth: float = 0.5
     seed_group: int = 8
@@ -82,10 +83,10 @@ class Refining:
             state = replace(state, anchor=None, accepted=round.accepted)
         began = state.played
         round_steps = max(self.round_steps * round.effort, self.round_growth * began)
+        most_steps = round.runner.affordable_steps(self.batch_share / max(round.runner.budget.left, 1e-9))
         while state.played == began or (state.played - began < round_steps and not round.overdue):
             steps = np.clip(self.batch_growth * state.played, self.least_batch_steps, self.most_batch_steps)
-            steps = min(steps, round.runner.affordable_steps(self.batch_share))
-            state = self._train(self._play(state, round, steps), round)
+            state = self._train(self._play(state, round, min(steps, most_steps)), round)
         candidate = as_candidate(round, self._offer(state, round))
         assert state.anchor is not None
         return state, Proposal(candidate, state.anchor.advantage(candidate), "refining")
@@ -100,9 +101,9 @@ class Refining:
 
     def _play(self, state: RefiningState, round: Round, steps: float) -> RefiningState:
         """Add a batch to the recent ones."""
-        seed_group = self.seed_group
-        if round.runner.objective.kind == "total":  # other episodes can be cut short, so that a whole group fits
-            seed_group = int(np.clip(steps / state.episode_length, 1, seed_group))
+        # Outside a total, episodes can be cut short so that a whole group fits.
+        shortest = math.inf if round.runner.objective.kind == "total" else learning.SHORTEST_CUT
+        seed_group = int(np.clip(steps / min(state.episode_length, shortest), 1, self.seed_group))
         batch = Batch.play(round, state.actor, steps, state.episode_length, seed_group)
         return replace(
             state,
@@ -164,11 +165,29 @@ class Refining:
 
 
 def can_refine(round: Round) -> bool:
-    """Whether the held policy is a plain function. A trained model is too slow to ask at every step."""
+    """Whether the held policy is a plain function, and a good one. A trained model is too slow to ask at every step."""
     rule = rule_of(round)
     if rule is None or rule.components != round.policy.components:
         return False
-    return not isinstance(rule.anchor, Rule) or rule.anchor.call is rule.anchor.owner
+    if isinstance(rule.anchor, Rule) and rule.anchor.call is not rule.anchor.owner:
+        return False
+    return not _is_no_better_than_chance(round)
+
+
+def _is_no_better_than_chance(round: Round, random_share: float = 0.2, most_pairs: int = 16) -> bool:
+    """Whether some random actions help the rule, or change nothing. There is then more to find than to mend."""
+    runner = round.runner
+    limit = (
+        runner.objective.steps
+        if runner.objective.kind == "total"
+        else min(runner.objective.steps, learning.SHORTEST_CUT)
+    )
+    affordable = runner.affordable_steps(BUDGET_SHARE) / (2 * min(limit, runner.mean_length))
+    keys = round.stream.keys(int(np.clip(affordable, 2, most_pairs)))
+    policies = (learning.soften(round.policy, random_share), round.policy)
+    softened, own = (runner.play(policy, keys, limits=limit).totals for policy in policies)
+    gain = Estimate.of(softened - own)
+    return gain.mean >= gain.error
 
 
 def _loss_of(batch: Batch, advantages: np.ndarray, old: np.ndarray, kl_weight: float, barrier: float) -> Loss:
