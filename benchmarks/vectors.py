@@ -109,7 +109,7 @@ def base_stock() -> Callable[[np.ndarray], np.ndarray]:
 
     def order_up_to(observation: np.ndarray) -> np.ndarray:
         on_hand, in_transit = np.split(observation[2 : 2 + len(nodes) + leads.sum()], [len(nodes)])
-        positions = on_hand + np.bincount(np.repeat(buyers, leads), in_transit)
+        positions = on_hand + np.bincount(np.repeat(buyers, leads), in_transit, len(nodes))
         positions[0] -= observation[1]
         return (np.maximum(0, levels - positions) / suppliers)[buyers]
 

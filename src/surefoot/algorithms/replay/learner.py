@@ -1,8 +1,9 @@
 """The learner that needs only `reset` and `step`, and few of those: it learns from every step many times over.
 
 Critics learn Q from all the episodes so far. The actor moves each ordered value up Q's slope, and gives each unordered
-choice the scores that Q gives it. An episode explores by a random change to the actor's last layer, which keeps it
-going one way where noise at each step would cancel. The candidate is a slow average of the actor's weights.
+choice the scores that Q gives it. An episode explores by a random change to the actor's last layer, or by a random
+rule. Either keeps it going one way, where noise at each step would cancel. The candidate is a slow average of the
+actor's weights.
 """
 
 import math
@@ -20,7 +21,6 @@ from surefoot.algorithms.vector.actor import Actor, Frame, Inputs, averaged, sta
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network
-from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import Episodes
 
 
@@ -59,7 +59,8 @@ class Replay:
     blur: float = 0.2  # the same, of the next action in a target
     wander: float = 1.0  # the typical change of the outputs in an exploring episode, in units, at first
     settling_steps: int = 3_000  # after this many it has halved
-    bold_share: float = 0.2  # of the episodes, in which it never settles
+    bold_share: float = 0.2  # the least share of the episodes that follow a random linear rule; at first all do
+    boldness: float = 1.5  # the typical size of such a rule's outputs, in units
     rounds_in_reach: float = 4.0
     slips: float = 0.05  # the share of random actions, where they are listed
 
@@ -71,7 +72,7 @@ class Replay:
         hidden = (64, 64) if is_small else (128, 128)
         actor, network, trace = starting.start(round, hidden)
         length = round.runner.mean_length
-        episodes = self._explore(round, actor, network, actor.read(trace.view), self.wander, length)
+        episodes = self._explore(round, actor, network, actor.read(trace.view), 0, length)
         objective = round.runner.objective
         common = common_length(objective, episodes)
         # The held policy's episodes must agree, since one or two may be alike by chance.
@@ -97,9 +98,7 @@ class Replay:
             if len(buffer) > 1.1 * scaled_to:
                 scaled_to = len(buffer)
                 state = _standardised(state, actor, sample)
-            is_bold = generator.random() < self.bold_share
-            wander = self.wander if is_bold else self.wander / (1 + state.played / self.settling_steps)
-            episodes = self._explore(round, actor, state.network, sample.inputs, wander, state.episode_length)
+            episodes = self._explore(round, actor, state.network, sample.inputs, state.played, state.episode_length)
             buffer.add(self._as_steps(round, actor, episodes, state.end))
             returns.append(round.runner.scores(episodes))
             length = (state.episode_length + float(episodes.lengths.mean())) / 2
@@ -132,11 +131,17 @@ class Replay:
         return Steps.of(actor, episodes, round.runner.objective, self._gamma(round), self.reach, end)
 
     def _explore(
-        self, round: Round, actor: Actor, network: Network, inputs: Inputs, wander: float, length: float
+        self, round: Round, actor: Actor, network: Network, inputs: Inputs, played: int, length: float
     ) -> Episodes:
         generator = round.stream.generator()
-        wandering = _wandering(network, inputs.features, wander * generator.exponential(), generator)
-        policy: Policy = actor.policy(wandering, self.noise)
+        unsettled = 1 / (1 + played / self.settling_steps)
+        size = self.wander * unsettled * generator.exponential()
+        if len(inputs) and generator.random() < max(unsettled, self.bold_share):
+            # A rule of its own, since small changes to the actor never leave a poor optimum.
+            network = actor.new_network((), generator)
+            network.standardise(inputs.features)
+            size = self.boldness * generator.uniform(0.5, 1.5)
+        policy = actor.policy(_wandering(network, inputs.features, size, generator), self.noise)
         if round.policy.interface.vectors is None:
             policy = learning.soften(policy, self.slips)
         return learning.collect(round, policy, self.batch_steps, length=length)
