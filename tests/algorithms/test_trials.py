@@ -96,3 +96,26 @@ def test_rounds_with_no_accepted_step_still_carry_policy_iteration_on():
 
     assert first_action(forget=False) == 1
     assert first_action(forget=True) == 0
+
+
+@pytest.mark.parametrize(("reach", "runs_away"), [(5, True), (100, False)])
+def test_a_trial_notices_a_candidate_that_never_recovers_from_a_restart(reach, runs_away):
+    def step(states, actions, noise):
+        """Action 1 halves the backlog, which otherwise grows."""
+        backlog = np.where(actions, states[:, 0] / 2, states[:, 0]) + noise.random()
+        return backlog[:, None], -backlog, False
+
+    class Backlogs:
+        def draw(self, simulator, count, stream):
+            return stream.generator().integers(7, size=(count, 1)).astype(float)
+
+    problem = surefoot.BatchedSimulator(
+        start=lambda noise: np.zeros((len(noise), 1)),
+        step=step,
+        heuristic=lambda seen: np.ones(len(seen), int),
+        actions=2,
+        objective=surefoot.Objective.average(60, warmup=10),
+    )
+    with a_round(problem, restarts=Backlogs()) as round:
+        trial = paired_gain(round, as_policy(lambda seen: int(seen[0] < reach), round.runner.simulator), 10_000)
+    assert trial.runs_away == runs_away

@@ -33,7 +33,7 @@ from surefoot.algorithms.labels import (
     most_states,
 )
 from surefoot.algorithms.pair_critic import MOST_INPUTS, PairCritic
-from surefoot.algorithms.trials import Estimate, branched_advantage, is_short_sighted, paired_gain
+from surefoot.algorithms.trials import Estimate, Trial, branched_advantage, is_short_sighted, paired_gain
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
@@ -113,7 +113,9 @@ class Branching:
         gain = None
         if state.scorer.updates:
             offered, gain = self._offer(led, state.scorer, steps)
-            candidate = as_candidate(round, offered)
+            # The audit would refuse a policy that can run away, and every earlier gain would be lost with it.
+            if gain is None or not gain.runs_away or (round.stalls and not round.accepted):
+                candidate = as_candidate(round, offered)
             if gain is not None:
                 state = self._after_trial(state, led, offered, gain, labelling, steps)
         progress = gain is not None and gain.clear_sign > 0 and gain.mean > round.epsilon
@@ -168,7 +170,7 @@ class Branching:
             return new_deferring_scorer(round, narrow=True)
         return learning.new_scorer(round, narrow=True)
 
-    def _offer(self, round: Round, scorer: Network, steps: float) -> tuple[Network, Estimate | None]:
+    def _offer(self, round: Round, scorer: Network, steps: float) -> tuple[Network, Trial | None]:
         """The network to offer, and its gain in a trial against the policy that it has learned from.
 
         It goes without its output for deferring where it can, since it then needs no code of the user's.
@@ -180,15 +182,22 @@ class Branching:
         if gain is None or gain.clear_sign > 0 or not deferring.defers or round.policy.anchor.is_plain:
             return alone, gain
         other = paired_gain(round, deferring, steps)
-        if other is not None and Estimate(other.mean - gain.mean, math.hypot(other.error, gain.error)).clear_sign > 0:
+        if other is None:
+            return alone, gain
+        lead = Estimate(other.mean - gain.mean, math.hypot(other.error, gain.error))
+        if lead.clear_sign > 0 or (gain.runs_away and not other.runs_away):
             return scorer.frozen(), other
         return alone, gain
 
     def _after_trial(
-        self, state: BranchingState, round: Round, offered: Network, gain: Estimate, labelling: Labelling, steps: float
+        self, state: BranchingState, round: Round, offered: Network, gain: Trial, labelling: Labelling, steps: float
     ) -> BranchingState:
         """Settle how the next round goes on."""
-        state = replace(state, lead=offered if gain.mean >= -gain.error else state.lead, strays=gain.clear_sign < 0)
+        state = replace(
+            state,
+            lead=offered if gain.mean >= -gain.error else state.lead,
+            strays=gain.clear_sign < 0 or gain.runs_away,
+        )
         if gain.clear_sign > 0:
             return state
         longer = min(self.lengthening * labelling.horizon, round.runner.objective.steps, LONGEST_LOOKAHEAD)

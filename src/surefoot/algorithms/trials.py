@@ -20,6 +20,7 @@ FEWEST_SAMPLES = 8
 MOST_STATES = 2**15
 # An estimate is clear once it is this many standard errors from zero.
 CLEAR_ERRORS = 2.0
+RUNAWAY_SPANS = 10
 # A lookahead may leave out this share of the difference between two actions.
 TOLERATED_SHARE = 0.1
 
@@ -41,7 +42,12 @@ class Estimate:
         return int(np.sign(self.mean)) if abs(self.mean) > CLEAR_ERRORS * self.error else 0
 
 
-def paired_gain(round: Round, candidate: Policy, steps: float) -> Estimate | None:
+@dataclass(frozen=True)
+class Trial(Estimate):
+    runs_away: bool = False  # in some episode it lost far more than the other policy's returns vary
+
+
+def paired_gain(round: Round, candidate: Policy, steps: float) -> Trial | None:
     """The candidate's gain over the round's policy on whole episodes, if `steps` buy enough of them."""
     runner = round.runner
     steps = min(steps, runner.affordable_steps(BUDGET_SHARE))
@@ -49,15 +55,23 @@ def paired_gain(round: Round, candidate: Policy, steps: float) -> Estimate | Non
         return None
     began = runner.budget.steps
     differences = np.zeros(0)
+    returns = np.zeros(0)
     count = FEWEST_SAMPLES
     # The candidate's episodes can be far longer than any seen so far, so the first few price the rest.
     while count >= FEWEST_SAMPLES:
         keys = round.stream.keys(count)
-        new, old = (runner.play(policy, keys, warmup=runner.objective.warmup) for policy in (candidate, round.policy))
+        # An average forgets its start, so restarts from μ change it only where a policy never recovers from one.
+        starts = round.starts(count) if runner.objective.kind == "average" else None
+        new, old = (
+            runner.play(policy, keys, starts=starts, warmup=runner.objective.warmup)
+            for policy in (candidate, round.policy)
+        )
+        returns = np.append(returns, runner.scores(old))
         differences = np.append(differences, runner.scores(new) - runner.scores(old))
         spent = runner.budget.steps - began
         count = int(len(differences) * min(steps / spent - 1, FEWEST_SAMPLES))
-    return Estimate.of(differences)
+    gain = Estimate.of(differences)
+    return Trial(gain.mean, gain.error, runs_away=bool(differences.min() < -RUNAWAY_SPANS * np.ptp(returns) < 0))
 
 
 def branched_advantage(round: Round, candidate: Policy, labelling: Labelling, steps: float) -> Estimate:

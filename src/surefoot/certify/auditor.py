@@ -19,8 +19,10 @@ from surefoot.simulators.episodes import join
 AUDIT_SHARE = 0.25
 # Learning keeps the rest, however much a new audit is expected to need.
 MOST_RESERVED = 0.6
-# Where pairs are cheap it still leaves this much, for examining hazards and describing the result.
+# Where pairs are cheap it still leaves this much, for the last round to end and for describing the result.
 LEAST_RESERVED = 0.06
+# It leaves this much more for each outlier that the audit must examine.
+OUTLIER_SHARE = 0.015
 PILOT_PAIRS = 32
 
 
@@ -48,7 +50,8 @@ def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> floa
         whole = max(1.0, runner.affordable_steps(1 / max(budget.left, 1e-9)))
         needed = 2.2 * max(needed, long_run.least_steps(runner) / whole)
     last_test, last_share = passed[-1]
-    usual = min(AUDIT_SHARE, LEAST_RESERVED + 2 * USUAL_PAIRS * last_share / last_test.episodes)
+    examining = OUTLIER_SHARE * len(certifier.accounts.outliers.beyond(certifier.cap))
+    usual = min(AUDIT_SHARE, LEAST_RESERVED + examining + 2 * USUAL_PAIRS * last_share / last_test.episodes)
     return min(max(usual, needed), MOST_RESERVED if audit is None else 1.0)
 
 
