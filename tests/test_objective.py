@@ -57,3 +57,8 @@ def test_settings_change_single_parts_of_the_problems_objective():
     assert Settings(horizon=20).objective_for(own) == Objective.average(20, warmup=100, costs=True)
     assert Settings(gamma=0.9).objective_for(own) == Objective.discounted(0.9, costs=True)
     assert Settings(objective="total").objective_for(own) == Objective.total(500, costs=True)
+
+
+def test_a_default_horizon_is_long_beside_the_warm_up():
+    assert Objective.average(warmup=10).within(None).horizon == 1_000
+    assert Objective.average(warmup=10_000).within(None).horizon >= 30_000

@@ -100,9 +100,10 @@ class Objective:
     def __str__(self) -> str:
         if self.horizon is None:
             return self.unit
+        steps = "1 step" if self.horizon == 1 else f"{self.horizon:,} steps"
         if self.kind == "average":
             warmup = f", after a warm-up of {self.warmup:,}" if self.warmup else ""
-            return f"mean {self.unit} over {self.horizon:,} steps{warmup}"
+            return f"mean {self.unit} over {steps}{warmup}"
         if self.kind == "discounted":
-            return f"{self.unit} (gamma {self.gamma:g}), simulated to a horizon of {self.horizon:,} steps"
-        return f"{self.unit} of an episode, within a horizon of {self.horizon:,} steps"
+            return f"{self.unit} (gamma {self.gamma:g}), simulated to a horizon of {steps}"
+        return f"{self.unit} of an episode, within a horizon of {steps}"

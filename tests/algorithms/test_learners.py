@@ -10,8 +10,8 @@ from rounds import a_round
 from sklearn.linear_model import Ridge
 
 from surefoot import Proposal
-from surefoot.algorithms.auto import Turns
-from surefoot.algorithms.branching import Branching
+from surefoot.algorithms.auto import Either, Turns
+from surefoot.algorithms.branching import Branching, BranchingState
 from surefoot.algorithms.counts.chooser import Counting
 from surefoot.algorithms.counts.counters import Counters
 from surefoot.algorithms.counts.e3 import E3
@@ -121,3 +121,19 @@ def test_learners_alternate_until_one_leads_and_the_other_keeps_only_what_is_tim
             memory = proposal.memory
             turns.append(f"{proposal.method}{proposal.advantage}")
     assert turns == ["a1", "b1", "b2", "b3", last]
+
+
+def test_a_stored_state_that_lacks_a_newer_field_gets_its_default():
+    stored = to_memory(BranchingState(doublings=3))
+    del stored["critic_failed"]
+    assert from_memory(BranchingState, stored) == BranchingState(doublings=3)
+
+
+def test_either_learner_is_known_again_by_its_state():
+    learner = Either(Turns(BRANCHING, SCOUT), Regression(), first_suits=lambda round: True)
+    with a_round(ARRAYS()) as round:
+        chooser = LearnerChooser(learner)
+        first = chooser.propose(round)
+        chooser = LearnerChooser(replace(learner, first_suits=lambda round: False))
+        assert chooser.propose(replace(round, memory=first.memory)).method != "regression"
+        assert chooser.propose(round).method == "regression"

@@ -55,7 +55,9 @@ def loss_and_gradient(name, generator):
         "squared": losses.squared_error(targets, masks),
         "imitation": losses.imitation(old, masks),
         "advantage": losses.policy_advantage(targets, masks, 0.3),
-        "proximal": losses.proximal_advantage(actions, old[EVERY_ROW, actions], advantages, old, masks, 0.7, 0.3),
+        "proximal": losses.proximal_advantage(
+            np.eye(old.shape[1])[actions], old[EVERY_ROW, actions], advantages, old, masks, 0.7, 0.3
+        ),
         "function": lambda outputs, rows: outputs**2 / len(rows),
     }
     return loss, gradients[name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_origin
 
 import numpy as np
 
@@ -99,7 +99,7 @@ def _next_turn(state: TurnsState[Any, Any], round: Round) -> int:
 
 @dataclass(frozen=True)
 class Either:
-    """One of two learners for the whole run, picked when it begins. Its state is that learner's own."""
+    """One of two learners for the whole run, picked when it begins. Its state is that learner's own, of another class."""
 
     first: Learner[Any]
     second: Learner[Any]
@@ -113,7 +113,8 @@ class Either:
         return (self.first if self.first_suits(round) else self.second).init(round)
 
     def update(self, state: Any, round: Round) -> tuple[Any, Proposal]:
-        return (self.first if isinstance(state, self.first.state_type) else self.second).update(state, round)
+        kind = get_origin(self.first.state_type) or self.first.state_type
+        return (self.first if isinstance(state, kind) else self.second).update(state, round)
 
     def timeless(self, state: Any) -> None:
         return None

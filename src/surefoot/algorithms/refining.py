@@ -17,7 +17,7 @@ from surefoot.algorithms.deferring import as_candidate, new_deferring_scorer, ru
 from surefoot.algorithms.scout_batches import Anchor, Batch, adapted_kl_weight, group_numbers
 from surefoot.algorithms.trials import BUDGET_SHARE, Estimate
 from surefoot.cpi.parts import Proposal, Round
-from surefoot.networks.losses import Loss, _loss, imitation, softmax
+from surefoot.networks.losses import Loss, imitation, proximal_advantage, softmax
 from surefoot.networks.network import Network
 from surefoot.policies.rules import Rule
 from surefoot.simulators.episodes import join
@@ -48,7 +48,8 @@ class Refining:
     batch_share: float = 0.015  # of the whole budget, at most
     round_steps: float = 20_480.0
     round_growth: float = 0.5
-    seed_group: int = 8
+    seed_group_range: tuple[int, int] = (4, 8)  # of episodes that share a seed
+    seeds_a_batch: int = 12
     batches_kept: int = 2
     passes: int = 2
     learning_rate: float = 0.002
@@ -103,7 +104,9 @@ class Refining:
         """Add a batch to the recent ones."""
         # Outside a total, episodes can be cut short so that a whole group fits.
         shortest = math.inf if round.runner.objective.kind == "total" else learning.SHORTEST_CUT
-        seed_group = int(np.clip(steps / min(state.episode_length, shortest), 1, self.seed_group))
+        episodes = steps / min(state.episode_length, shortest)
+        # Each seed is one more chance to meet a rare disaster, so groups grow to their full size only in large batches.
+        seed_group = int(max(1, min(episodes, np.clip(episodes / self.seeds_a_batch, *self.seed_group_range))))
         batch = Batch.play(round, state.actor, steps, state.episode_length, seed_group)
         return replace(
             state,
@@ -200,9 +203,7 @@ def _loss_of(batch: Batch, advantages: np.ndarray, old: np.ndarray, kl_weight: f
     options = batch.options
     # A mean of sizes, since a few costly actions would make a standard deviation hide the close calls.
     scaled = advantages / (np.abs(advantages).mean() or 1.0)
-    gains = batch.credited * (scaled / np.maximum(batch.behaviour_probs, 1e-8)).astype(np.float32)[:, None]
     spread = np.pad(np.sqrt(batch.by_action(old)) + np.float32(1e-4), ((0, 0), (0, 1))) * options
     spread /= spread.sum(axis=1, keepdims=True)
     targets = (kl_weight * old + barrier * spread) / (kl_weight + barrier)
-    ceilings = 2 * batch.behaviour_probs[:, None]
-    return _loss(options, targets=targets, gains=gains, ceilings=ceilings, distance_weight=kl_weight + barrier)
+    return proximal_advantage(batch.credited, batch.behaviour_probs, scaled, targets, options, kl_weight + barrier, 0.0)

@@ -135,7 +135,7 @@ class Scout:
         old = softmax(actor.outputs(trace.codes), trace.masks)
         scaled = advantages / advantages.std()
         loss = proximal_advantage(
-            trace.actions, joined.behaviour_probs, scaled, old, trace.masks, state.kl_weight, self.entropy / anneal
+            joined.credited, joined.behaviour_probs, scaled, old, trace.masks, state.kl_weight, self.entropy / anneal
         )
         learning.train(round, actor, trace.codes, loss, rates)
         sample = slice(None, None, 4)

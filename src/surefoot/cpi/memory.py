@@ -41,7 +41,7 @@ def from_memory(kind: type[Data], memory: Memory) -> Data | None:
 
     Only the annotations of `kind` say what is built, never the memory. Of a union, the first type that fits is built.
     """
-    if isinstance(kind, UnionType):
+    if get_origin(kind) in (Union, UnionType):
         built = (from_memory(option, memory) for option in get_args(kind))
         return next((data for data in built if data is not None), None)
     tree: dict[str, Any] = {}

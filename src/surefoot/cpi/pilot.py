@@ -1,6 +1,5 @@
 """Paired episodes that pick α. They certify nothing."""
 
-import time
 from functools import cached_property
 
 import numpy as np
@@ -94,18 +93,11 @@ class Pilot:
 
     def _play(self, policy: Policy, keys: np.ndarray) -> tuple[Returns, float]:
         """The returns, of which only a new best is counted as seen, and the least single reward."""
-        runner = self.runner
-        began = time.monotonic()
-        episodes = runner.play(policy, keys, warmup=runner.objective.warmup)
-        values = runner.scores(episodes)
-        runner.mean_length = float(episodes.lengths.mean())
-        if runner.return_range is not None or not np.isfinite(values).all():
-            runner.note(values)
-        elif runner.seen.greatest_return is not None and values.max() > runner.seen.greatest_return:
-            runner.note(values.max(keepdims=True))
-        seconds = np.full(len(keys), (time.monotonic() - began) / len(keys))
-        returns = Returns(values, np.zeros(len(keys)), np.zeros(len(keys), bool), episodes.lengths, seconds)
-        return returns, float(episodes.reward_ranges.min())
+        returns, worst_reward = self.runner.tried(policy, keys)
+        best = self.runner.seen.greatest_return
+        if best is not None and returns.values.max() > best:
+            self.runner.note(returns.values.max(keepdims=True))
+        return returns, worst_reward
 
     def _can_play(self, steps: float, last_step: float) -> bool:
         affordable = self.runner.affordable_steps(self.round.schedule.pilot_share)

@@ -52,7 +52,7 @@ def policy_advantage(gains: np.ndarray, masks: np.ndarray, entropy: float) -> Lo
 
 
 def proximal_advantage(
-    actions: np.ndarray,
+    credited: np.ndarray,
     behaviour_probs: np.ndarray,
     advantages: np.ndarray,
     old: np.ndarray,
@@ -62,11 +62,10 @@ def proximal_advantage(
 ) -> Loss:
     """As `policy_advantage`, from one sampled action a state, plus `kl_weight` times the KL divergence from `old`.
 
-    Each advantage is weighted by its action's new probability over the chance that it had when it was drawn. For a
-    gain, that ratio counts only up to 2.
+    `credited` (batch, outputs) flags the outputs that lead to that action. Each advantage is weighted by their new
+    probability over the chance that the action had when it was drawn. For a gain, that ratio counts only up to 2.
     """
-    gains = np.zeros(old.shape, np.float32)
-    gains[np.arange(len(old)), actions] = advantages / np.maximum(behaviour_probs, 1e-8)
+    gains = credited * (advantages / np.maximum(behaviour_probs, 1e-8)).astype(np.float32)[:, None]
     ceilings = 2 * behaviour_probs[:, None]
     return _loss(masks, targets=old, gains=gains, ceilings=ceilings, distance_weight=kl_weight, entropy=entropy)
 

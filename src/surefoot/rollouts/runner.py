@@ -111,11 +111,17 @@ class Runner:
 
     def returns(self, policy: Policy, keys: np.ndarray) -> Returns:
         """One whole episode for each key, always from a real start."""
+        returns, _ = self.tried(policy, keys)
+        self.note(returns.values)
+        return returns
+
+    def tried(self, policy: Policy, keys: np.ndarray) -> tuple[Returns, float]:
+        """As `returns`, but they do not yet count as seen. Also gives the least single reward."""
         objective = self.objective
         began = time.monotonic()
         episodes = self.play(policy, keys, gamma=objective.gamma, warmup=objective.warmup)
         values = self.scores(episodes)
-        self.note(values)
+        self._require_in_range(values)
         self.mean_length = float(episodes.lengths.mean())
         cut = ~episodes.ended
         tails = np.zeros(len(keys))
@@ -124,7 +130,8 @@ class Runner:
         if objective.kind == "average" and (cut & (episodes.lengths < objective.steps)).any():
             objective.within(int(episodes.lengths[cut].min()))
         seconds = np.full(len(keys), (time.monotonic() - began) / len(keys))
-        return Returns(values, tails, cut & (episodes.lengths == objective.steps), episodes.lengths, seconds)
+        returns = Returns(values, tails, cut & (episodes.lengths == objective.steps), episodes.lengths, seconds)
+        return returns, float(episodes.reward_ranges.min())
 
     def scores(self, episodes: Episodes) -> np.ndarray:
         """The returns of episodes that were played with the objective's discount and warm-up."""
@@ -219,6 +226,10 @@ class Runner:
 
     def note(self, values: np.ndarray) -> None:
         """Count these returns among those seen, and hold them to the known range."""
+        self._require_in_range(values)
+        self._seen = self._seen.with_returns(float(values.min()), float(values.max()))
+
+    def _require_in_range(self, values: np.ndarray) -> None:
         least = float(values.min())
         greatest = float(values.max())
         if not math.isfinite(greatest - least):
@@ -232,4 +243,3 @@ class Runner:
                     f"An episode's {self.objective.unit} was {shown:.6g}, outside the return_range "
                     f"{self.objective.shown_range(low, high)}. Widen the range, or leave it out."
                 )
-        self._seen = self._seen.with_returns(least, greatest)
