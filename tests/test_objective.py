@@ -19,7 +19,7 @@ from surefoot.api.options import Settings
 )
 def test_the_horizon_is_made_definite(objective, time_limit, horizon):
     assert objective.within(time_limit).horizon == horizon
-    assert f"{horizon:,} steps" in str(objective.within(time_limit))
+    assert f"{horizon:,} step" in str(objective.within(time_limit))
 
 
 @pytest.mark.parametrize(

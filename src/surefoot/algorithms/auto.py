@@ -99,7 +99,7 @@ def _next_turn(state: TurnsState[Any, Any], round: Round) -> int:
 
 @dataclass(frozen=True)
 class Either:
-    """One of two learners for the whole run, picked when it begins. Its state is that learner's own, of another class."""
+    """One of two learners, picked when the run begins. Its state is that learner's own, and its class tells which."""
 
     first: Learner[Any]
     second: Learner[Any]
