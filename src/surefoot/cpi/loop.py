@@ -67,7 +67,7 @@ class Loop:
                 test, mean = self.certifier.test_step(self._evidence(state, mixture), stake, decision.test_pairs)
             state = state.counting(tested_at=self.runner.budget.steps)
             if not test.accepted:
-                doubtful = test.estimate > self._epsilon()
+                doubtful = test.estimate > self._epsilon(state)
                 yield halting.after_refusal(state, round, proposal, doubtful), [Refused(alpha, test)]
                 return
             state = state.counting(current_return=mean)
@@ -121,7 +121,7 @@ class Loop:
             restarts=self.restarts,
             stream=self._stream("round", state),
             memory=state.memory,
-            epsilon=self._epsilon(),
+            epsilon=self._epsilon(state),
             stalls=ledger.stalls,
             doublings=ledger.stalls,
             accepted=ledger.accepted,
@@ -156,8 +156,11 @@ class Loop:
     def _stream(self, purpose: str, state: State) -> Stream:
         return Stream(*self.seed, purpose, state.ledger.attempt, state.ledger.rounds)
 
-    def _epsilon(self) -> float:
-        return self.schedule.epsilon_share * self.runner.seen.span if self.epsilon is None else self.epsilon
+    def _epsilon(self, state: State) -> float:
+        if self.epsilon is not None:
+            return self.epsilon
+        ledger = state.ledger
+        return self.schedule.default_epsilon(self.runner.seen, ledger.current_return if ledger.accepted else None)
 
     def _shown_return(self, state: State) -> float | None:
         value = state.ledger.current_return

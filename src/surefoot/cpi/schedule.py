@@ -5,6 +5,8 @@ None of them bears on whether a certificate is true. They decide only what is tr
 
 from dataclasses import dataclass
 
+from surefoot.rollouts.runner import Seen
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -14,6 +16,8 @@ class Schedule:
     resumed_stalls: int = 2  # the most that a run keeps when it is given more budget
     noisy_doubts: int = 2  # doubtful stalls in a row, after which a spent budget means `too_noisy`
     epsilon_share: float = 0.0005  # the default ε, as a share of the span of the returns seen
+    room_multiple: float = 8.0  # see `default_epsilon`
+    least_span_share: float = 0.05  # that counts for ε, however far a run has come
 
     # Shares of the budget for learning.
     round_share: float = 0.3  # of what is left, for one round's chooser
@@ -43,3 +47,14 @@ class Schedule:
     target_errors: float = 2.0
     least_target_episodes: int = 64
     most_target_episodes: int = 2**14
+
+    def default_epsilon(self, seen: Seen, improved_return: float | None) -> float:
+        """After a poor start, most of the span lies far behind and says nothing of what is still worth gaining.
+
+        So it counts only up to the size of the improved policy's return, or a multiple of the room above that.
+        """
+        span = seen.span
+        if improved_return is not None and seen.greatest_return is not None:
+            room = seen.greatest_return - improved_return
+            span = min(span, max(abs(improved_return), self.room_multiple * room, self.least_span_share * span))
+        return self.epsilon_share * span

@@ -46,7 +46,8 @@ class Critics:
 
     def standardised(self, actor: Actor, steps: Steps) -> "Critics":
         """A copy whose inputs are scaled more like these steps'."""
-        inputs = _inputs(actor, steps, steps.actions)
+        # In episodes that end early the clock hardly moves. Scaled to those, it would swamp all else in a long one.
+        inputs = _inputs(actor, replace(steps, clocks=np.linspace(steps.clocks.min(), 1, len(steps))), steps.actions)
         pairs = [standardised(*pair, inputs) for pair in zip(self.networks, self.targets, strict=True)]
         networks, targets = zip(*pairs, strict=True)
         return replace(self, networks=networks, targets=targets)

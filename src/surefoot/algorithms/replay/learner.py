@@ -44,7 +44,7 @@ class Replay:
     batch_steps: float = 128.0  # that are played between updates, in whole episodes
     warm_steps: int = 1_000  # before the actor heeds the critics
     discount: float = 0.99
-    reach: int = 6  # the steps whose rewards are summed before a critic's value stands for the rest
+    reach: int = 3  # the steps whose rewards are summed before a critic's value stands for the rest
     updates_a_step: float = 0.5
     batch: int = 128
     block: int = 24  # updates whose targets are computed together
