@@ -151,7 +151,7 @@ def test_only_independent_parts_are_kept_apart(make, apart):
     [
         (batched_aim, [1], False),
         (SerialChain, range(12, 17), False),
-        (twelve_classes, range(200), True),
+        (twelve_classes, range(200, 2_000), True),
     ],
 )
 def test_twins_are_followed_for_as_long_as_a_nudge_tells(make, steps, lingers):
@@ -172,7 +172,7 @@ class Steady(Aim):
 @pytest.mark.parametrize(("env", "branches"), [(Aim, True), (Steady, False)])
 def test_an_env_gets_twins_where_its_steps_are_noisy(env, branches):
     with a_round(env) as round:
-        assert default_vector_learner(round.runner.simulator).test(round) == branches
+        assert default_vector_learner(round.runner.simulator).first_suits(round) == branches
 
 
 def test_a_rule_that_is_best_already_comes_back():

@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surefoot.algorithms import learning
-from surefoot.algorithms.pair_critic import PairCritic
 from surefoot.algorithms.trials import paired_gain
 from surefoot.algorithms.vector import starting
 from surefoot.algorithms.vector.actor import Actor, Frame, averaged, standardised
 from surefoot.algorithms.vector.coupling import find_foreign, network_in_parts
-from surefoot.algorithms.vector.lookahead import CRITIC_MEMORY, LINGERING, Lookahead, critic_stops, find_lookahead
+from surefoot.algorithms.vector.lookahead import Lookahead, find_lookahead
 from surefoot.algorithms.vector.nudges import Twinned
-from surefoot.algorithms.vector.walkers import Source, source_of
+from surefoot.algorithms.vector.walkers import source_of
 from surefoot.algorithms.visits import visit
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
@@ -33,7 +32,7 @@ class TwinsState:
     network: Network
     best: Network  # the latest average to do no worse than the one before
     paces: np.ndarray | None = None  # of the weights, where some learn slowly
-    critic: PairCritic | None = None
+    lingers: bool = False  # a nudge's effect has been seen to outlast the usual lookaheads
     most_steps: float = 0.0  # of any round so far
     doublings: int = 0
     setbacks: int = 0  # rounds whose average was clearly worse
@@ -54,7 +53,6 @@ class Twins:
     # Scores are drawn back once they lie this far from their dimension's best, so that every value is still tried.
     widest_margin: float = 4.0
     drawing_back: float = 0.1  # the share of the excess, for each batch
-    critic_share: float = 0.4  # of a round's steps, where it has a critic to fit
     steps_per_trial: int = 12  # steps of learning for each one spent on trying the average
 
     state_type = TwinsState
@@ -110,23 +108,19 @@ class Twins:
         visits = visit(replace(round, policy=actor.policy(state.best)), count, steps / 32 / count)
         network, best = standardised(state.network, state.best, actor.read(visits.view).features)
         width = self.width * self.decay**state.doublings
-        lookahead = LINGERING
-        if state.critic is None:
-            lookahead = find_lookahead(round, Twinned.draw(round, actor, network, _some(round, visits, steps), width))
+        probes = Twinned.draw(round, actor, network, _some(round, visits, steps), width)
+        lookahead = find_lookahead(round, probes, state.lingers)
         source = source_of(round, visits)
-        if lookahead.lingers:
-            critic = self._critic(state.critic, round, actor, network, source, self.critic_share * steps, most)
-            lookahead = replace(lookahead, critic=critic)
 
         least = max(self.least_batch, runner.pace(actor.policy(network)).min_batch)
-        size = int(min(max(most_steps / self.batches / (2 * lookahead.steps), least), most))
+        size = int(min(max(most_steps / self.batches / lookahead.cost, least), most))
         rate = self.learning_rate * self.decay**state.doublings / 2**state.setbacks
         # A round that the budget cuts short goes on with the earlier average, which is steadier than its own.
         earlier = self.batches * (1 - steps / max(most_steps, 1)) / 2
         average = best
         done = 0
         while not done or (runner.budget.steps < last_step and not round.overdue):
-            visits = source.draw(actor.policy(network), size, max(2, lookahead.steps // 4))
+            visits = source.draw(actor.policy(network), size, lookahead.stride)
             twins = Twinned.draw(round, actor, network, visits, width)
             before = network.weights.copy()
             self._follow_slopes(round, actor, network, twins, lookahead, rate)
@@ -135,36 +129,7 @@ class Twins:
             done += 1
             # Each batch counts in proportion to how late it came.
             average = averaged(average, network, 2 / (earlier + done + 1))
-        return replace(state, network=network, best=best, critic=lookahead.critic, most_steps=most_steps), average
-
-    def _critic(
-        self,
-        critic: PairCritic | None,
-        round: Round,
-        actor: Actor,
-        network: Network,
-        source: Source,
-        steps: float,
-        most: int,
-    ) -> PairCritic:
-        """Fitted to about `steps` steps of twins that are followed for long."""
-        budget = round.runner.budget
-        last_step = budget.steps + steps
-        stops = critic_stops(round)
-        cost = 2.0 * stops[-1]  # of a pair; a guess, until measured
-        memory = CRITIC_MEMORY
-        while (
-            critic is None or memory < 1 or (last_step - budget.steps > self.least_batch * cost and not round.overdue)
-        ):
-            began = budget.steps
-            count = int(np.clip((last_step - began) / cost, self.least_batch, most))
-            visits = source.draw(actor.policy(network), count, stops.step // 4)
-            critic = critic or PairCritic.new(round.runner, visits.states, visits.time_left, round.stream.generator())
-            twins = Twinned.draw(round, actor, network, visits, self.width)
-            critic = critic.fitted(round.runner, twins.legs(round, stops), memory)
-            cost = (budget.steps - began) / count
-            memory = 1.0
-        return critic
+        return replace(state, network=network, best=best, lingers=lookahead.lingers, most_steps=most_steps), average
 
     def _follow_slopes(
         self, round: Round, actor: Actor, network: Network, twins: Twinned, lookahead: Lookahead, rate: float
