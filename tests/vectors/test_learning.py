@@ -14,6 +14,7 @@ import surefoot
 from surefoot.algorithms.replay.buffer import Buffer, Steps
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.vector import starting
+from surefoot.algorithms.vector.actor import Actor
 from surefoot.algorithms.vector.auto import default_vector_learner
 from surefoot.algorithms.vector.coupling import find_foreign
 from surefoot.algorithms.vector.lookahead import find_lookahead
@@ -66,7 +67,7 @@ def test_twins_learn_each_of_many_masked_choices():
 
 
 def test_replay_finds_the_best_action():
-    with a_round(Aim, hold_still) as round:
+    with a_round(Aim, hold_still, horizon=4) as round:
         assert miss(one_round(QUICK_REPLAY, round)) < 0.2
 
 
@@ -117,6 +118,18 @@ def test_a_step_s_target_stops_at_an_ending_but_not_at_a_cut_off(kind, stops):
     sample, ahead = Buffer((steps, steps)).sample(200, np.random.default_rng(0))
     assert sample.earned.all()
     assert ((sample.features != ahead.features)[:, 0] == (sample.discounts > 0)).all()
+
+
+def test_a_critic_scaled_on_short_episodes_stays_sane_late_in_a_long_one():
+    with a_round(Patience, horizon=1_000) as round:
+        learner = replace(QUICK_REPLAY, round_steps=100)
+        state, _ = learner.update(learner.init(round), round)
+        actor = Actor(round.policy, state.frame)
+    early = state.steps[0]
+    late = replace(early, clocks=np.ones(len(early)))
+    assert early.clocks.max() < 0.01
+    # No return is above 3.
+    assert np.abs(state.critics.values(actor, late, late.actions)).max() < 10
 
 
 def test_a_network_s_slopes_are_those_of_its_outputs():
