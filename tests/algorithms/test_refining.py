@@ -67,3 +67,20 @@ def test_the_default_refines_only_a_rule_in_a_noisy_env(problem, baseline, metho
     with a_round(problem, baseline, objective=surefoot.Objective.total(60)) as round:
         state = default_learner(round.runner.simulator).init(round)
     assert type(state).__name__ == method
+
+
+def test_a_result_that_leans_on_its_rule_resumes_and_has_a_report(tmp_path):
+    def problem():
+        return Tickets(scrambled)
+
+    folder = tmp_path / "run"
+    first = surefoot.improve(problem, baseline=scrambled, horizon=4, max_steps=60_000, out=folder)
+    assert first.improved
+    assert first.policy.defers
+    resumed = surefoot.resume(folder, problem=problem, baseline=scrambled, max_steps=20_000)
+    assert resumed.improved
+    assert {record.method for record in resumed.records if record.kind == "proposed"} == {"refining"}
+    assert resumed.policy([0.3, 0.1]) == scrambled([0.3, 0.1])
+    assert surefoot.report(folder).exists()
+    with pytest.raises(surefoot.SurefootError, match="distil"):
+        surefoot.export(resumed, tmp_path / "policy.onnx")

@@ -37,6 +37,7 @@ from surefoot.algorithms.trials import Estimate, Trial, branched_advantage, is_s
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
+from surefoot.estimation.branches import Lookahead
 from surefoot.networks.losses import policy_advantage
 from surefoot.networks.network import Network
 from surefoot.simulators.episodes import join
@@ -135,7 +136,7 @@ class Branching:
         stage_sizes = self._stage_sizes(actions if state.scorer is None else self.favourites)
         favourites = partial(self._contenders, round, scorer, self.favourites)
         found = find_lookahead(round, favourites)
-        horizon = max(found.horizon, state.least_lookahead, self.least_noisy_lookahead if found.noisy else 0)
+        horizon = max(self._first_lookahead(round, found), state.least_lookahead)
         critic = None
         if found.lingers and not state.critic_failed and _can_have_a_critic(round):
             critic = fit_critic(round, state.critic, favourites, horizon, self.critic_share * steps)
@@ -160,6 +161,12 @@ class Branching:
             stages = _worth_keeping((*stages, Stage(labels, round.accepted)), round.accepted)
             self._fit(round, scorer, join([stage.labels for stage in stages]), last=left == 1)
         return replace(state, scorer=scorer, stages=stages, critic=critic), labelling
+
+    def _first_lookahead(self, round: Round, found: Lookahead) -> int:
+        """Where no critic can close them, long branches are mostly noise. They grow only once short ones mislead."""
+        if not found.noisy:
+            return found.horizon
+        return max(self.least_noisy_lookahead, found.horizon if _can_have_a_critic(round) else 0)
 
     def _scorer(self, state: BranchingState, round: Round) -> Network:
         """A copy of the last round's scorer, or a new one that starts as the rule."""
