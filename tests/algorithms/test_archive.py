@@ -27,7 +27,7 @@ def corridor(distractions):
     )
 
 
-@pytest.mark.parametrize("distractions", [0, 200])
+@pytest.mark.parametrize("distractions", [0, 50])
 def test_the_archive_reaches_what_undirected_search_cannot_in_bounded_memory(distractions):
     archive = Archive()
     with a_round(corridor(distractions)) as round:

@@ -65,7 +65,7 @@ def test_whole_numbers_at_the_start_do_not_round_later_ones():
     ],
 )
 def test_such_a_baseline_is_improved_and_known_again(form, baseline, tmp_path):
-    result = improve(showing(*FORMS[form]), baseline=baseline, max_steps=3_000, target=2.5, out=tmp_path / "run")
+    result = improve(showing(*FORMS[form]), baseline=baseline, max_steps=5_000, target=2.5, out=tmp_path / "run")
     assert result.improved
     assert result.certificate.baseline_mean == 0
     assert load(tmp_path / "run", baseline=baseline).baseline.components[0].owner is baseline

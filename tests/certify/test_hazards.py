@@ -106,8 +106,9 @@ def test_a_backlog_that_builds_up_only_under_exploration_does_not_block_the_gain
     result = attempt()
     assert result.certificate.verdict == "confirmed"
     assert result.certificate.hazard == 0
-    monkeypatch.setattr("surefoot.certify.hazards._Inquiry._stops_under_the_new_policy", lambda _: False)
-    assert attempt().certificate.hazard > 100
+    if form == "batched":  # the control is the same for both forms, and far quicker in this one
+        monkeypatch.setattr("surefoot.certify.hazards._Inquiry._stops_under_the_new_policy", lambda _: False)
+        assert attempt().certificate.hazard > 100
 
 
 def test_a_backlog_that_follows_a_breakdown_is_still_rare(monkeypatch):

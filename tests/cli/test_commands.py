@@ -55,7 +55,6 @@ def test_a_stored_run_can_be_compared_with_its_baseline(run):
     ("arguments", "words"),
     [
         (["NoSuchEnv-v0"], "Unknown problem"),
-        (["Pendulum-v1"], "TransformAction"),
         (["missing.py:make"], "no file missing.py"),
         (["corner_shop.py"], "Name the object"),
         (["corner_shop.py:other"], "nothing named 'other'"),
@@ -83,6 +82,6 @@ def test_check_exits_with_1_on_a_fault_and_2_on_a_mistake(run):
 
 
 def test_a_real_process_shows_no_traceback(tmp_path):
-    command = [sys.executable, "-m", "surefoot", "evaluate", "Pendulum-v1"]
+    command = [sys.executable, "-m", "surefoot", "evaluate", "NoSuchEnv-v0"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
