@@ -36,7 +36,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
         (tabular, Regression()),
-        (True, Turns(Branching(), Scout(), first_opens=_steps_are_noisy)),
+        (True, Turns(Branching(), Scout(), first_opens=steps_are_noisy)),
     ]
     return next(learner for applies, learner in table if applies)
 
@@ -122,10 +122,10 @@ class Either:
 
 def _has_a_rule_and_noise(round: Round) -> bool:
     """Where states cannot be restored to find out, steps are taken to be noisy."""
-    return can_refine(round) and (not round.runner.simulator.can_restore() or _steps_are_noisy(round))
+    return can_refine(round) and (not round.runner.simulator.can_restore() or steps_are_noisy(round))
 
 
-def _steps_are_noisy(round: Round) -> bool:
+def steps_are_noisy(round: Round) -> bool:
     """Whether one action from one state can have two outcomes.
 
     If so, branching should open, since shared noise cancels between its branches. If not, the scout learns more from

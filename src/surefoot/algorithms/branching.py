@@ -34,10 +34,10 @@ from surefoot.algorithms.labels import (
 )
 from surefoot.algorithms.pair_critic import MOST_INPUTS, PairCritic
 from surefoot.algorithms.trials import Estimate, Trial, branched_advantage, is_short_sighted, paired_gain
+from surefoot.algorithms.visits import require_restoring
 from surefoot.cpi.parts import Proposal, Round
-from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
-from surefoot.estimation.branches import Lookahead
+from surefoot.estimation.branches import Lookahead, can_pause
 from surefoot.networks.losses import policy_advantage
 from surefoot.networks.network import Network
 from surefoot.simulators.episodes import join
@@ -94,10 +94,7 @@ class Branching:
 
     def update(self, state: BranchingState, round: Round) -> tuple[BranchingState, Proposal]:
         runner = round.runner
-        if not runner.simulator.can_restore():
-            raise SurefootError(
-                f"Branching must restore states, and no way to do so in {runner.simulator.name} is faithful."
-            )
+        require_restoring(round)
         # Each gain is harder to see than the last, so the data double after a round without one, and never shrink.
         doublings = round.stalls if state.scorer is None else state.doublings + (state.accepted == round.accepted)
         round = replace(round, doublings=min(doublings, self.most_doublings))
@@ -252,8 +249,7 @@ class Branching:
 def _can_have_a_critic(round: Round) -> bool:
     """It needs branches that can pause, and an observation that describes the state and not each action."""
     interface = round.policy.interface
-    pauses = round.runner.simulator.capabilities.lockstep and not round.policy.has_memory
-    return pauses and not interface.per_action and interface.width <= MOST_INPUTS
+    return can_pause(round.runner, round.policy) and not interface.per_action and interface.width <= MOST_INPUTS
 
 
 def _worth_keeping(stages: tuple[Stage, ...], accepted: int) -> tuple[Stage, ...]:

@@ -1,6 +1,6 @@
 """The batches of episodes that an actor-critic plays, and what it works out from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Batch:
             rule_actions = policy.anchor.act(policy.interface.action_space, None, trace.view, draws)
         batch = cls(episodes, np.zeros(0), seed_group, rule_actions)
         chances = (softmax(actor.outputs(trace.codes), batch.options) * batch.credited).sum(axis=1)
-        return cls(episodes, chances.astype(np.float32), seed_group, rule_actions)
+        return replace(batch, behaviour_probs=chances.astype(np.float32))
 
     @property
     def options(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class Anchor:
         weighted = (advantages - advantages.mean()) / np.maximum(batch.behaviour_probs, 1e-3)
         gains[np.arange(len(rows)), trace.actions[rows]] = weighted[rows]
         anchor = cls(trace.codes[rows], trace.masks[rows], gains)
-        return cls(anchor.codes, anchor.masks, gains, anchor.advantage(held))
+        return replace(anchor, held_gain=anchor.advantage(held))
 
     def advantage(self, candidate: Policy) -> float:
         gain = (candidate.distribution(View(self.codes, self.masks)) * self.gains).sum(axis=1).mean()

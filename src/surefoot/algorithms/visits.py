@@ -9,6 +9,7 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.cpi.parts import Round
+from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits, draw_visits
 from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import join
@@ -33,6 +34,12 @@ DETOUR_STEPS = 3
 
 # From visits to (visits, actions) flags for the actions worth trying.
 Contenders = Callable[[Visits], np.ndarray]
+
+
+def require_restoring(round: Round) -> None:
+    simulator = round.runner.simulator
+    if not simulator.can_restore():
+        raise SurefootError(f"Branching must restore states, and no way to do so in {simulator.name} is faithful.")
 
 
 def visit(round: Round, count: int, spacing: float = 0) -> Visits:

@@ -13,6 +13,7 @@ from surefoot.estimation.advantages import Visits
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream, derive
+from surefoot.simulators.episodes import Episodes
 
 # Starting a leg costs about as much as several native steps, so a branch of up to this many is played in one.
 SHORTEST_LEG = 32
@@ -76,6 +77,23 @@ class Start:
     actions: np.ndarray
     keys: np.ndarray
 
+    def recorded(self, runner: Runner, policy: Policy, steps: int) -> Episodes:
+        """Every branch, played for up to this many steps without a pause."""
+        return runner.play(
+            policy,
+            self.keys,
+            starts=self.states,
+            limits=np.minimum(self.time_left, steps),
+            time_left=self.time_left,
+            first_actions=self.actions,
+            record=True,
+        )
+
+
+def can_pause(runner: Runner, policy: Policy) -> bool:
+    """Whether a branch can stop, and later go on from its last state."""
+    return runner.simulator.capabilities.lockstep and not policy.has_memory
+
 
 def paired_legs(
     runner: Runner, policy: Policy, start: Start, partners: np.ndarray, stops: Sequence[int]
@@ -83,8 +101,7 @@ def paired_legs(
     """Pair i is branch i and the branch `partners[i]`, which shares its state and its key."""
     if not len(partners):
         return (Leg(stop, np.zeros(0), np.zeros(0, np.int64)) for stop in stops)
-    can_pause = runner.simulator.capabilities.lockstep and not policy.has_memory
-    return (_leg_by_leg if can_pause else _at_once)(runner, policy, start, partners, stops)
+    return (_leg_by_leg if can_pause(runner, policy) else _at_once)(runner, policy, start, partners, stops)
 
 
 def _leg_by_leg(
@@ -125,15 +142,7 @@ def _leg_by_leg(
 
 def _at_once(runner: Runner, policy: Policy, start: Start, partners: np.ndarray, stops: Sequence[int]) -> Iterator[Leg]:
     """Where a branch cannot be paused and taken up again, every one is played to the last stop."""
-    episodes = runner.play(
-        policy,
-        start.keys,
-        starts=start.states,
-        limits=np.minimum(start.time_left, stops[-1]),
-        time_left=start.time_left,
-        first_actions=start.actions,
-        record=True,
-    )
+    episodes = start.recorded(runner, policy, stops[-1])
     times = episodes.times
     rewards = episodes.recorded.rewards * runner.objective.gamma**times
     firsts = np.cumsum(episodes.lengths) - episodes.lengths

@@ -10,7 +10,6 @@ from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
 from surefoot.exports.onnx_inputs import Inputs, choice_values, network_outputs, read_inputs
 from surefoot.exports.onnx_vectors import give_vector_action
-from surefoot.networks.network import Network
 from surefoot.policies.components import Component
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
@@ -72,7 +71,7 @@ class _Batch:
         if isinstance(component, Ranking):
             return self._greedy(graph("Gather", component.ranks.astype(np.float32), self._state()))
         assert isinstance(component, Neural)
-        scores = self._scores(component.network)
+        scores = network_outputs(graph, self.inputs, component.network)
         if not component.defers:
             return self._by_scores(scores, component.soft)
         # Deferring is one more action, which is always legal.
@@ -107,9 +106,6 @@ class _Batch:
         digits = graph("Sub", graph.cast(self.inputs.first(graph, encoding.size), np.int64), encoding.lows)
         state = graph.row_sums(graph("Mul", digits, strides))
         return graph.reshape(graph("Mul", state, graph.cast(self.valid, np.int64)), -1)
-
-    def _scores(self, network: Network) -> str:
-        return network_outputs(self.graph, self.inputs, network)
 
 
 def _read(graph: Graph, interface: Interface) -> _Batch:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from surefoot.algorithms.auto import Either, Turns, _steps_are_noisy
+from surefoot.algorithms.auto import Either, Turns, steps_are_noisy
 from surefoot.algorithms.learner import Learner
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.vector.twins import Twins
@@ -16,7 +16,7 @@ def default_vector_learner(simulator: Simulator) -> Learner[Any]:
     Without noise, replay learns more from each step. That decides where steps are dear, and else only who opens.
     """
     if simulator.capabilities.lockstep:
-        return Either(Twins(), Turns(Twins(), Replay()), first_suits=_steps_are_noisy)
+        return Either(Twins(), Turns(Twins(), Replay()), first_suits=steps_are_noisy)
     return Either(Turns(Twins(), Replay()), Replay(), first_suits=_is_worth_branching)
 
 
@@ -27,4 +27,4 @@ def _is_worth_branching(round: Round) -> bool:
     walk = runner.play(round.policy, round.stream.keys(1), limits=min(2, runner.objective.steps), keep_states=True)
     assert walk.recorded.states is not None
     restored = runner.play(round.policy, round.stream.keys(1), starts=walk.recorded.states[-1:], limits=1)
-    return not restored.replayed and _steps_are_noisy(round)
+    return not restored.replayed and steps_are_noisy(round)

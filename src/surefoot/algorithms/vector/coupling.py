@@ -45,16 +45,7 @@ def find_foreign(round: Round, actor: Actor, network: Network) -> np.ndarray | N
         inputs = actor.read(some.view)
         actions, _ = nudged(actor, network.outputs(inputs.features) + inputs.offsets, inputs.masks, 1.0, generator)
         actions[1] = np.where(moved[:, None] == np.arange(space.size), actions[1], actions[0])
-        start = twin_start(round, some, actions)
-        episodes = round.runner.play(
-            policy,
-            start.keys,
-            starts=start.states,
-            limits=np.minimum(start.time_left, steps),
-            time_left=start.time_left,
-            first_actions=start.actions,
-            record=True,
-        )
+        episodes = twin_start(round, some, actions).recorded(round.runner, policy, steps)
         codes = np.full((len(episodes), steps, interface.width), np.nan)
         codes[np.repeat(np.arange(len(episodes)), episodes.lengths), episodes.times] = episodes.recorded.codes
         apart = np.abs(np.subtract(*np.split(codes, 2))) > 0

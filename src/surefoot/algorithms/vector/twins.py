@@ -18,9 +18,8 @@ from surefoot.algorithms.vector.coupling import find_foreign, network_in_parts
 from surefoot.algorithms.vector.lookahead import Lookahead, find_lookahead
 from surefoot.algorithms.vector.nudges import Twinned
 from surefoot.algorithms.vector.walkers import source_of
-from surefoot.algorithms.visits import visit
+from surefoot.algorithms.visits import require_restoring, visit
 from surefoot.cpi.parts import Proposal, Round
-from surefoot.errors import SurefootError
 from surefoot.estimation.advantages import Visits
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network
@@ -58,9 +57,7 @@ class Twins:
     state_type = TwinsState
 
     def init(self, round: Round) -> TwinsState:
-        simulator = round.runner.simulator
-        if not simulator.can_restore():
-            raise SurefootError(f"Branching must restore states, and no way to do so in {simulator.name} is faithful.")
+        require_restoring(round)
         # The network runs at every step of every twin, so it is kept as narrow as the problem allows.
         interface = round.policy.interface
         hidden = int(np.clip(16 * math.ceil((interface.width + interface.actions.size) / 16), 32, 256))
