@@ -27,6 +27,9 @@ _HOMES = {
     "Projected": "simulators.gym.projection",
     "Choices": "spaces.choices",
     "Objective": "objective",
+    "Names": "names",
+    "Tuned": "runs.result",
+    "ConstraintCheck": "records",
     "Policy": "policies.policy",
     "Result": "runs.result",
     "Step": "runs.result",
@@ -72,14 +75,17 @@ if TYPE_CHECKING:
     from surefoot.logs.exploring import Exploring as Exploring
     from surefoot.models.learn import learn_model as learn_model
     from surefoot.models.transitions import Transitions as Transitions
+    from surefoot.names import Names as Names
     from surefoot.objective import Objective as Objective
     from surefoot.policies.policy import Policy as Policy
     from surefoot.records import Certificate as Certificate
+    from surefoot.records import ConstraintCheck as ConstraintCheck
     from surefoot.records import Evaluation as Evaluation
     from surefoot.records import SideMeasure as SideMeasure
     from surefoot.runs.distilled import Distilled as Distilled
     from surefoot.runs.result import Result as Result
     from surefoot.runs.result import Step as Step
+    from surefoot.runs.result import Tuned as Tuned
     from surefoot.simulators.batched.simulator import BatchedSimulator as BatchedSimulator
     from surefoot.simulators.compiled.simulator import CompiledSimulator as CompiledSimulator
     from surefoot.simulators.gym.projection import Projected as Projected

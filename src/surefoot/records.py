@@ -13,7 +13,9 @@ from surefoot.display import lines_as_html, number
 from surefoot.objective import Objective
 
 StopReason = Literal["no_gain_found", "too_noisy", "target_reached", "out_of_budget", "interrupted", "error"]
-Verdict = Literal["confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified"]
+Verdict = Literal[
+    "confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified", "feasible", "infeasible"
+]
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,36 @@ class FromLogs:
         return [*lines, f"The propensities are taken as true, and returns as staying from {low} to {high}, {bounds}."]
 
 
+@dataclass(frozen=True)
+class ConstraintCheck:
+    """What an audit found of one constraint. The interval holds together with the gain's, and None is an open end.
+
+    The interval is for the left side under the new policy. If the right side names the baseline, it is for the left
+    side less that multiple of the baseline's value, and `limit` is what else the right side adds.
+    """
+
+    constraint: str  # as the user wrote it
+    confirmed: bool  # the whole interval keeps the limit
+    broken: bool  # none of it does
+    lower: float | None
+    estimate: float | None
+    upper: float | None
+    limit: float
+    policy_value: float | None  # the left side under each policy, as estimated
+    baseline_value: float | None
+    baseline_breaks: bool = False  # the baseline's own interval lies wholly past the limit
+    relative: bool = False  # the right side names the baseline
+
+
+@dataclass(frozen=True)
+class OnScenarios:
+    """How a gain was measured on a finite history. The certificate's `episodes` then counts scenarios."""
+
+    learned_on: int  # the earlier ones, which the audit did not use
+    replays: int  # the pairs of episodes that were averaged for each scenario
+    needed: int | None = None  # about how many the audit would need, to settle a gain that is not confirmed
+
+
 _NO_NOISE = "No random number is drawn in these episodes, so all are the same and a few of them give the exact figure."
 
 
@@ -161,6 +193,9 @@ class Certificate:
     long_run: LongRun | None = None
     withheld: bool = False  # the run's steps were not confirmed, so this is the certificate of the baseline
     logs: FromLogs | None = None  # set if the evidence is logged episodes, which `episodes` then counts
+    constraints: tuple[ConstraintCheck, ...] = ()
+    scenarios: OnScenarios | None = None
+    distinct_episodes: int | None = None  # set if the simulator was seen to have only about this many
 
     def __str__(self) -> str:
         after = " after" if self.discarded is None else " under the unconfirmed policy"
@@ -355,6 +390,7 @@ class Accepted(Record, frozen=True):
     advantage: float | None
     test: StepTest | None
     current_return: float | None
+    repairs: bool = False  # it was taken, with no test, to come nearer to a constraint that the policy broke
 
 
 class Refused(Record, frozen=True):
@@ -368,6 +404,16 @@ class Stopped(Record, frozen=True):
     reason: StopReason
 
 
+@dataclass(frozen=True)
+class TunedVerdict:
+    """The verdict on the rule with tuned parameters alone."""
+
+    kept_steps: int  # it is the policy after this many accepted steps; 0 if today's parameters stay
+    parameters: dict[str, int | float]
+    today: dict[str, int | float]
+    certificate: Certificate
+
+
 class Finished(Record, frozen=True):
     """A verdict, and the policy that it hands over."""
 
@@ -375,6 +421,7 @@ class Finished(Record, frozen=True):
     optimality: Optimality
     kept_steps: int = 0  # the policy handed over is the one after this many accepted steps; 0 is the baseline
     reverts: bool = False  # later steps were refuted, so a resumed run goes on from the policy handed over
+    tuned: TunedVerdict | None = None
 
 
 AnyRecord = Started | Proposed | Staked | Accepted | Refused | Stopped | Finished

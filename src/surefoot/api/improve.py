@@ -27,6 +27,7 @@ from surefoot.certify.certifier import Certifier
 from surefoot.checks.horizon import fit_horizon
 from surefoot.cpi.state import State
 from surefoot.estimation.side_measures import measure_names
+from surefoot.names import Names
 from surefoot.objective import Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
@@ -70,6 +71,7 @@ def improve(
     use_time: bool = False,
     headroom: bool = False,
     measures: str | Sequence[str] | None = None,
+    names: Names | Mapping[str, Any] | None = None,
     logs: Logs | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Result:
@@ -105,6 +107,7 @@ def improve(
         measures: names in a Gymnasium env's `info` to report for both policies, uncertified. An episode gives the mean
             of its steps' values, or with "name:sum" or "name:last" their sum or the last. They are never optimised,
             and come back in the result's `measures`.
+        names: what people call the observations, the actions and the return, as in `{"observations": ["stock"]}`.
         logs: logged steps of the real system, whose plan is the first candidate in the simulator.
         columns: the logs' headers that are not the usual ones, as in `{"reward": "profit"}`.
 
@@ -128,7 +131,7 @@ def improve(
         grant = Grant(steps, seconds, elastic=budget.elastic)
         loop = loop_for(settings, Certifier(runner, settings.delta), policy)
         recorder = Recorder(History(policy, State(policy)), loop, grant, printing, callback)
-        run = Run(recorder, measures, headroom)
+        run = Run(recorder, measures, headroom, Names.of(settings.names))
         try:
             if folder is not None and settings.any_regressor is not None:
                 require_storable(settings.any_regressor, runner.simulator.interface)

@@ -21,6 +21,7 @@ from surefoot.logs.exploring import Exploring
 from surefoot.logs.provenance import fingerprint, note_origin, require_unseen
 from surefoot.models.learn import own_objective, read_logs
 from surefoot.models.transitions import Transitions
+from surefoot.names import Names
 from surefoot.objective import DEFAULT_HORIZON, Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
@@ -34,7 +35,7 @@ from surefoot.simulators.protocol import Simulator
 from surefoot.spaces.interface import Interface
 
 # The settings that logs heed, and those that only ration simulated episodes. Any other needs a simulator.
-_HEEDED = {"objective", "gamma", "horizon", "warmup", "delta", "return_range", "seed", "columns"}
+_HEEDED = {"objective", "gamma", "horizon", "warmup", "delta", "return_range", "seed", "columns", "names"}
 _HARMLESS = {"max_steps", "max_seconds", "workers"}
 _UNSEEN = "the interval holds only if neither policy was fitted to these logs, or picked for doing well on them."
 
@@ -63,7 +64,7 @@ def improve_from_logs(
     history = history_of(step, time.perf_counter() - began)
     origin = fingerprint(logs)
     assert history.verdict is not None
-    result = history.result(history.verdict, Accounts(Seen()), folder)
+    result = history.result(history.verdict, Accounts(Seen()), folder, Names.of(settings.names))
     note_origin(origin, result.steps[0].policy, result.steps[0].candidate)
     try:
         if folder is not None:

@@ -9,12 +9,18 @@ from typing import Any
 
 from surefoot.api.types import ChooserLike, Logs, Regressor, RestartsLike, StepLike, Workers
 from surefoot.errors import SurefootError
+from surefoot.names import Names
 from surefoot.objective import Objective
 
 
 def _setting(default: Any) -> Any:
     """An option that a stored run keeps, and that holds when it is resumed."""
     return field(default=default, metadata={"stored": "setting"})
+
+
+def _data(default: Any) -> Any:
+    """As a setting, for an option that is plain data of any shape."""
+    return field(default=default, metadata={"stored": "data"})
 
 
 def _asked(default: Any) -> Any:
@@ -50,6 +56,7 @@ class Settings:
     delta: float = 0.05
     measures: Sequence[str] | None = None
     workers: Workers | None = None
+    names: Names | None = _data(None)
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **others: Any) -> "Settings":
@@ -57,6 +64,8 @@ class Settings:
         return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__}, **others)
 
     def __post_init__(self) -> None:
+        if self.names is not None:
+            object.__setattr__(self, "names", Names.of(self.names))
         require("delta", self.delta, "a number between 0 and 1", lambda value: 0 < value < 1)
         require("seed", self.seed, "a whole number", lambda value: isinstance(value, Integral))
         for name in ("epsilon", "max_steps", "max_seconds"):

@@ -19,6 +19,7 @@ from surefoot.certify.certifier import Certifier
 from surefoot.checks.guard import Guard
 from surefoot.cpi.schedule import Schedule
 from surefoot.errors import StoredRunError
+from surefoot.names import Names
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
@@ -142,7 +143,7 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
     writer.files = stored.files
     loop = loop_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
     recorder = Recorder(replace(history, state=state), loop, grant, writer=writer)
-    return Run(recorder, settings.measures, settings.headroom)
+    return Run(recorder, settings.measures, settings.headroom, Names.of(settings.names))
 
 
 def _free(steps: int) -> None:

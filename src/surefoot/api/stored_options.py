@@ -57,12 +57,18 @@ def new_manifest(
         objective,
         float(settings.delta),
         return_range,
-        {name: _plain(getattr(settings, name)) for name in _stored_as("setting")} | {"measures": settings.measures},
+        {name: _plain(getattr(settings, name)) for name in _stored_as("setting")}
+        | {name: _as_data(getattr(settings, name)) for name in _stored_as("data")}
+        | {"measures": settings.measures},
         baseline=[],
         asked={"baseline": _plain(baseline)}
         | {name: _as_asked(getattr(settings, name)) for name in _stored_as("asked")},
         command=typed_command.get(),
     )
+
+
+def _as_data(value: Any) -> Any:
+    return None if value is None else {"plain": msgspec.to_builtins(value)}
 
 
 def _as_asked(value: Any) -> Any:
@@ -94,7 +100,7 @@ def settings_from(manifest: Manifest, own: dict[str, Any], **given: Any) -> Sett
                 )
             stored[name] = own.pop(name)
         elif isinstance(value, dict):
-            stored[name] = value.get("mixture")
+            stored[name] = value.get("mixture", value.get("plain"))
     again = {name: own.pop(name, None) for name in ("env_kwargs", "columns")}
     if changed := [name for name, value in own.items() if value is not None and value != stored.get(name)]:
         raise StoredRunError(

@@ -1,4 +1,4 @@
-"""Numbers from a Gymnasium env's `info`, averaged for each policy. They describe, and certify nothing."""
+"""Numbers that steps report beside the reward, averaged for each policy. They describe, and certify nothing."""
 
 import math
 from contextlib import AbstractContextManager, suppress
@@ -39,8 +39,8 @@ class SideMeasures:
         self._owed = 0
         if self.wanted and not runner.simulator.capabilities.info:
             raise SurefootError(
-                f"Side measures come from the info of a Gymnasium environment, and {runner.simulator.name} has no "
-                "info. Leave out measures, or give the problem as a Gymnasium environment."
+                f"Measures come from the info of a Gymnasium environment, and {runner.simulator.name} has no info. "
+                "A batched or compiled simulator declares what its steps report with measures=[...]."
             )
 
     def check(self, *policies: Policy) -> None:
@@ -84,14 +84,17 @@ class SideMeasures:
         budget = self.runner.budget
         sampler = _Sampler(self.runner, self.wanted)
         last_step = budget.steps + max(_SHARE * budget.steps, _FEW_STEPS)
+        lockstep = self.runner.simulator.capabilities.lockstep
+        block = int(np.clip(self.runner.affordable_steps(0.25) / self.runner.mean_length, 1, 128)) if lockstep else 1
         rows = list[Any]()
         failure = ""
         try:
             with suppress(OutOfBudget):
                 while len(rows) < min(episodes, MOST_EPISODES if budget.steps < last_step else ENOUGH_EPISODES):
-                    keys = stream.keys(1)
-                    nothing = [math.nan] * len(self.wanted)
-                    rows.append([nothing if held is None else sampler.play(held, keys) for held in (baseline, policy)])
+                    keys = stream.keys(min(block, episodes - len(rows), MOST_EPISODES - len(rows)))
+                    nothing = np.full((len(keys), len(self.wanted)), math.nan)
+                    sides = [nothing if held is None else sampler.play(held, keys) for held in (baseline, policy)]
+                    rows += zip(*sides, strict=True)
         except SurefootError as error:
             rows = []
             failure = f"its episodes failed: {str(error).removesuffix('.')}"
@@ -108,7 +111,7 @@ class SideMeasures:
 
 
 class _Sampler:
-    """Plays one episode at a time for its signals, and sums up what the episodes so far have reported."""
+    """Plays episodes for their signals, and sums up what the episodes so far have reported."""
 
     def __init__(self, runner: Runner, wanted: tuple[Signal, ...]) -> None:
         # A runner of its own, since the run's runner shows every episode to the certifier.
@@ -118,8 +121,8 @@ class _Sampler:
         self.faults: dict[str, str] = {}
         self.names: set[str] = set()
 
-    def play(self, policy: Policy, keys: np.ndarray, limit: int | None = None) -> list[float]:
-        """One episode's value of each measure, or NaN where it has none."""
+    def play(self, policy: Policy, keys: np.ndarray, limit: int | None = None) -> np.ndarray:
+        """(episodes, measures), with NaN where an episode has no value."""
         warmup = self._runner.objective.warmup
         episodes = self._runner.play(policy, keys, limits=limit, warmup=warmup, signals=self._wanted)
         assert episodes.signals is not None
@@ -128,7 +131,7 @@ class _Sampler:
         self.names.update(episodes.reports.names)
         for name, fault in episodes.reports.faults:
             self.faults.setdefault(name, fault)
-        return list(episodes.signals[0])
+        return episodes.signals
 
 
 def _parse(name: str) -> Signal:

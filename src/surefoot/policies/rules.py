@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import PolicyError, SurefootError
-from surefoot.policies.components import Component, View
+from surefoot.policies.components import View
 from surefoot.policies.trained import Samples, preparation
+from surefoot.policies.tunable import Tunable, keyword_defaults
 from surefoot.spaces.actions import ActionSpace, one_hot
 from surefoot.spaces.faults import brief
 from surefoot.spaces.interface import Interface
@@ -29,7 +30,7 @@ class ActionError(PolicyError):
 
 
 @dataclass(frozen=True, eq=False)
-class Rule(Component):
+class Rule(Tunable):
     """A function of the env's own observation, or an object with `predict`.
 
     It is also given the mask if it has a parameter named `mask`, `action_mask` or `action_masks`.
@@ -65,6 +66,9 @@ class Rule(Component):
     def name(self) -> str:
         return str(getattr(self.owner, "__name__", type(self.owner).__name__))
 
+    def defaults(self) -> dict[str, Any]:
+        return keyword_defaults(self.call)
+
     def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
         return self.actions(view)
 
@@ -73,7 +77,7 @@ class Rule(Component):
 
     def ask(self, observation: Any, mask: np.ndarray) -> Any:
         """The rule's action, checked against the space and the mask."""
-        options = self.options
+        options = {**self.options, **self.keywords} if self.keywords else self.options
         if self.mask_parameter is not None:
             options = {**options, self.mask_parameter: self._own_form(mask)}
         try:
@@ -124,7 +128,7 @@ class Rule(Component):
         return actions
 
     def _predict_all(self, samples: Samples, observations: Sequence[Any], masks: np.ndarray) -> np.ndarray:
-        predictions = zip(self.call(samples.of(observations)), masks, strict=True)
+        predictions = zip(self.call(samples.of(observations), **self.keywords), masks, strict=True)
         return np.array([_legal_action(self.interface, self.name, action, mask) for action, mask in predictions])
 
     def probabilities(self, view: View) -> np.ndarray:
@@ -132,7 +136,7 @@ class Rule(Component):
 
 
 @dataclass(frozen=True, eq=False)
-class Heuristic(Component):
+class Heuristic(Tunable):
     """An array simulator's own rule, which takes a batch of observations. `program` is set if it is compiled."""
 
     interface: Interface
@@ -149,6 +153,9 @@ class Heuristic(Component):
     def owner(self) -> Any:
         return self.simulator.heuristic
 
+    def defaults(self) -> dict[str, Any]:
+        return dict(self.simulator.heuristic_defaults())
+
     def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
         return self.actions(view)
 
@@ -156,7 +163,7 @@ class Heuristic(Component):
         encoding = self.interface.observations
         observations = view.codes[:, : encoding.size].astype(encoding.dtype).reshape(len(view), *encoding.shape)
         try:
-            given = np.array(self.simulator.heuristic(observations), np.float64, order="C")
+            given = np.array(self.simulator.heuristic(observations, **self.keywords), np.float64, order="C")
             if self.simulator.action_space is None:
                 given = given.reshape(len(view))
         except Exception as error:

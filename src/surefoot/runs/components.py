@@ -14,6 +14,7 @@ from surefoot.policies.probes import RuleProbes, find_heuristic, find_rule
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.policies.tables import Ranking, Table, Uniform
+from surefoot.policies.tunable import TUNED, find_tuned
 from surefoot.runs.regressors import load_regressors
 from surefoot.spaces.interface import Interface
 
@@ -38,8 +39,17 @@ def dump(component: Component, probes: Mapping[Any, RuleProbes]) -> bytes:
     return pack({"kind": component.kind, **component.to_arrays()})
 
 
-def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], regressor: Any) -> Component:
-    """`rules` and `regressor` are what the user has passed again. A file can only name one of the kinds listed here."""
+def load(
+    data: bytes,
+    interface: Interface,
+    rules: Sequence[Rule | Heuristic],
+    regressor: Any,
+    anchor: Component | None = None,
+) -> Component:
+    """`rules` and `regressor` are what the user has passed again, and `anchor` is that of the run's baseline.
+
+    A file can only name one of the kinds listed here.
+    """
     kinds: dict[str, Callable[[Arrays, Interface], Component]] = {
         Uniform.kind: Uniform.from_arrays,
         Table.kind: Table.from_arrays,
@@ -49,6 +59,7 @@ def load(data: bytes, interface: Interface, rules: Sequence[Rule | Heuristic], r
         Regressors.kind: partial(load_regressors, regressor=regressor),
         Rule.kind: partial(find_rule, rules=rules),
         Heuristic.kind: partial(find_heuristic, rules=rules),
+        TUNED: lambda arrays, _: find_tuned(arrays, anchor),
     }
     arrays = unpack(data)
     kind = arrays["kind"].item()

@@ -12,6 +12,7 @@ from surefoot.cpi.halting import out_of_budget
 from surefoot.cpi.loop import Move
 from surefoot.errors import OutOfBudget, StoredRunError, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
+from surefoot.names import Names
 from surefoot.optimality.answer import near_optimal
 from surefoot.records import Accepted, Certificate, Finished, Staked, Started, Stopped
 from surefoot.rollouts.watchdog import Stuck
@@ -28,7 +29,8 @@ BRIEF_SECONDS = 5.0
 
 
 class Run:
-    def __init__(self, recorder: Recorder, measures: Sequence[str] | None, headroom: bool) -> None:
+    def __init__(self, recorder: Recorder, measures: Sequence[str] | None, headroom: bool, names: Names) -> None:
+        self.names = names
         self.recorder = recorder
         self.loop = replace(recorder.loop, baseline=recorder.history.baseline)
         self.runner = recorder.loop.runner
@@ -183,7 +185,7 @@ class Run:
         recorder = self.recorder
         folder = None if recorder.writer is None else recorder.writer.folder
         finished = recorder.history.standing(self.guard.qualify(recorder.unaudited()))
-        return recorder.history.result(finished, self.loop.certifier.accounts, folder)
+        return recorder.history.result(finished, self.loop.certifier.accounts, folder, self.names)
 
 
 def is_interruption(error: BaseException | None) -> bool:

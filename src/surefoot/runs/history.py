@@ -5,10 +5,11 @@ from pathlib import Path
 
 from surefoot.certify.certifier import Accounts
 from surefoot.cpi.state import State
+from surefoot.names import Names
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
-from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality
-from surefoot.runs.result import Result, Step
+from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, TunedVerdict
+from surefoot.runs.result import Result, Step, Tuned
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class History:
             if isinstance(record, Accepted):
                 assert state.candidate is not None
                 made = (record.alpha, record.advantage, record.test, record.seconds, record.simulator_steps)
-                history = replace(history, steps=(*history.steps, Step(state.policy, state.candidate, *made)))
+                step = Step(state.policy, state.candidate, *made, record.repairs)
+                history = replace(history, steps=(*history.steps, step))
             elif isinstance(record, Finished):
                 history = replace(history, verdict=record, judged_steps=len(history.steps))
                 if record.reverts:
@@ -48,7 +50,7 @@ class History:
     @property
     def tested(self) -> bool:
         """A step rule that tests nothing promises nothing, so its policy is handed over whatever the audit finds."""
-        return all(step.test is not None for step in self.steps)
+        return all(step.test is not None or step.repairs for step in self.steps)
 
     def standing(self, unaudited: Certificate) -> Finished:
         """The verdict as it is without another audit."""
@@ -67,7 +69,7 @@ class History:
         """The policy that this verdict's audit played, which the side measures and the report then describe."""
         return self.policy_after(finished.kept_steps) if finished.kept_steps else self.state.policy
 
-    def result(self, finished: Finished, accounts: Accounts, out: Path | None) -> Result:
+    def result(self, finished: Finished, accounts: Accounts, out: Path | None, names: Names) -> Result:
         last = self.records[-1] if self.records else finished
         return Result(
             policy=self.policy_after(finished.kept_steps),
@@ -83,4 +85,11 @@ class History:
             out=out,
             unconfirmed=self.steps[-1].policy if finished.kept_steps < len(self.steps) else None,
             accounts=accounts,
+            tuned=self._tuned(finished.tuned),
+            names=names,
         )
+
+    def _tuned(self, verdict: TunedVerdict | None) -> Tuned | None:
+        if verdict is None:
+            return None
+        return Tuned(verdict.parameters, self.policy_after(verdict.kept_steps), verdict.certificate, verdict.today)

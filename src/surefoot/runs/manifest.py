@@ -47,6 +47,10 @@ class Manifest(Struct, frozen=True):
     command: list[str] | None = None  # the words of the command, if one began the run
     checksum: int = 0  # of all the other fields
 
+    def data(self, setting: str) -> Any:
+        """A setting that is plain data, or None if the run was not given it."""
+        return (self.settings.get(setting) or {}).get("plain")
+
 
 class Entry(Struct, frozen=True, omit_defaults=True):
     """A line of the journal. An accepted step also names its candidate."""

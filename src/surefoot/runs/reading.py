@@ -15,6 +15,7 @@ import numpy as np
 from surefoot.cpi.state import State
 from surefoot.errors import StoredRunError
 from surefoot.logs.provenance import note_origin
+from surefoot.names import Names
 from surefoot.policies.components import Component
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
@@ -60,7 +61,7 @@ class StoredRun:
         finished = migration.standing_in_1(history, unaudited) if old else history.standing(unaudited)
         if manifest.problem.kind == "logs":
             note_origin(tuple(manifest.problem.probes), history.steps[0].policy, history.steps[0].candidate)
-        return history.result(finished, self.checkpoint.accounts, folder)
+        return history.result(finished, self.checkpoint.accounts, folder, Names.of(manifest.data("names")))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -84,20 +85,23 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_run(folder: Path, manifest: Manifest, rules: Sequence[Rule | Heuristic], regressor: Any) -> StoredRun:
-    return _read(folder, manifest, lambda data: components.load(data, manifest.interface, rules, regressor))
+    def load(data: bytes, anchor: Component | None) -> Component:
+        return components.load(data, manifest.interface, rules, regressor, anchor)
+
+    return _read(folder, manifest, load)
 
 
 def read_outline(folder: Path, manifest: Manifest) -> StoredRun:
     """The run with policies that cannot act: each component is only its name, or its kind if it has none."""
 
-    def named(data: bytes) -> Component:
+    def named(data: bytes, anchor: Component | None) -> Component:
         arrays = components.unpack(data)
         return Missing(str(arrays.get("name", arrays["kind"])), "Load the run.")
 
     return _read(folder, manifest, named)
 
 
-def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) -> StoredRun:
+def _read(folder: Path, manifest: Manifest, load: Callable[[bytes, Component | None], Component]) -> StoredRun:
     """The checkpoint is read first, so a run that is still going gives a consistent earlier state."""
     with _reading(folder, CHECKPOINT):
         stored = (folder / CHECKPOINT).read_bytes()
@@ -111,14 +115,14 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
         entries = [loads(line, journal.Entry, Entry) for line in lines.splitlines()]
     loaded: dict[str, Component] = {}
 
-    def policy(shares: list[Share]) -> Policy:
+    def policy(shares: list[Share], anchor: Component | None = None) -> Policy:
         for name in (share.component for share in shares if share.component not in loaded):
             with _reading(folder, f"{COMPONENTS}/{name}"):
                 if not re.fullmatch(r"[0-9a-f]+\.npz", name):
                     raise ValueError("that is not a component's name")
                 if content_name(data := (folder / COMPONENTS / name).read_bytes()) != name:
                     raise ValueError("its content has changed")
-                loaded[name] = load(data)
+                loaded[name] = load(data, anchor)
         if abs(sum(share.weight for share in shares) - 1) > 1e-6 or min(share.weight for share in shares) < 0:
             raise StoredRunError(f"{folder} is damaged: a policy's weights do not add up to 1.")
         return Policy(manifest.interface, [loaded[s.component] for s in shares], [s.weight for s in shares])
@@ -130,7 +134,7 @@ def _read(folder: Path, manifest: Manifest, load: Callable[[bytes], Component]) 
         state = history.state
         record = entry.record
         if isinstance(record, Accepted):
-            candidate = policy(entry.candidate)
+            candidate = policy(entry.candidate, baseline.anchor)
             state = State(state.policy.mix(candidate, record.alpha), candidate=candidate)
         elif isinstance(record, Finished) and record.kept_steps < 0:
             record = migration.verdict_from_1(record, len(history.steps))

@@ -8,6 +8,7 @@ import msgspec
 
 from surefoot.certify.certifier import Accounts
 from surefoot.display import Rows, lines_as_html
+from surefoot.names import Names
 from surefoot.policies.policy import Policy
 from surefoot.records import AnyRecord, Certificate, Optimality, SideMeasure, StepTest, StopReason
 from surefoot.runs.format import REPORT
@@ -34,6 +35,21 @@ class Step:
     test: StepTest | None  # against the step before; None if the step rule does not certify
     seconds: float
     simulator_steps: int
+    repairs: bool = False  # it came nearer to a constraint that the policy broke, and needed no gain
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The user's own rule with the parameters that `tune=` found, or with today's if none were confirmed as better."""
+
+    parameters: dict[str, int | float]
+    policy: Policy
+    certificate: Certificate  # of `policy` against the baseline, within the run's δ
+    today: dict[str, int | float]
+
+    @property
+    def changed(self) -> bool:
+        return self.parameters != self.today
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,8 @@ class Result:
     out: Path | None = None
     unconfirmed: Policy | None = field(default=None, repr=False)  # the last accepted policy, if it is not handed over
     accounts: Accounts | None = field(default=None, repr=False, compare=False)  # all that the run has seen
+    tuned: Tuned | None = None
+    names: Names = field(default_factory=Names, repr=False)
 
     @property
     def history(self) -> Rows:
@@ -108,4 +126,6 @@ class Result:
         left_out = ("policy", "baseline", "records", "accounts")
         plain = {name: value for name, value in vars(self).items() if name not in left_out}
         paths = {"out": self.out and str(self.out), "report": self.report and str(self.report)}
-        return dict(msgspec.to_builtins(plain | {"steps": steps, "unconfirmed": self.unconfirmed is not None} | paths))
+        tuned = self.tuned and {name: value for name, value in vars(self.tuned).items() if name != "policy"}
+        parts = {"steps": steps, "unconfirmed": self.unconfirmed is not None, "tuned": tuned}
+        return dict(msgspec.to_builtins(plain | parts | paths))

@@ -1,8 +1,8 @@
 """What all simulators share whose states are the rows of an array."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -13,6 +13,7 @@ from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
+from surefoot.policies.tunable import keyword_defaults
 from surefoot.seeding import Stream
 from surefoot.simulators.batched import loop
 from surefoot.simulators.episodes import Allowance, Episodes, Job
@@ -29,13 +30,28 @@ BATCHED = Pace(
 )
 
 
+class Stepped(NamedTuple):
+    states: np.ndarray
+    rewards: np.ndarray
+    ended: np.ndarray
+    measures: np.ndarray  # (batch, the simulator's measures)
+
+
+def declared_measures(given: Sequence[str]) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else tuple(given)
+    if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        raise SurefootError(f"A simulator's measures must be a list of different names; got {given!r}.")
+    return names
+
+
 class ArraySimulator(ABC):
     """A `Simulator` whose states are the rows of a float64 array. A subclass says how to start, observe and step."""
 
     name: str
     interface: Interface
     objective: Objective
-    heuristic: Callable[[np.ndarray], Any] | None
+    heuristic: Callable[..., Any] | None
+    measures: tuple[str, ...] = ()  # the numbers that a step reports beside its reward
     samples_states: bool
     action_space: Space | None = None  # if the user's functions take actions as rows
     time_limit: int | None = None
@@ -52,17 +68,29 @@ class ArraySimulator(ABC):
         """Codes (batch, observation size) and legal flags (batch, actions)."""
 
     @abstractmethod
+    def measured_step(self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int) -> Stepped:
+        """The noise is that of `step` under each key. `states` may be overwritten."""
+
     def step(
         self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Next states, rewards and endings. The noise is that of `step` under each key. `states` may be overwritten."""
+        """As `measured_step`, without the measures."""
+        return self.measured_step(states, actions, keys, step)[:3]
+
+    def heuristic_defaults(self) -> dict[str, Any]:
+        """The keyword arguments of the heuristic, with today's values."""
+        return {} if self.heuristic is None else keyword_defaults(self.heuristic)
 
     @property
     def capabilities(self) -> Capabilities:
         # A user may declare the bounds of a reward by setting this attribute.
         declared = getattr(self, "reward_range", None)
         return Capabilities(
-            lockstep=True, portable_states=True, sample_states=self.samples_states, reward_range=declared
+            lockstep=True,
+            portable_states=True,
+            sample_states=self.samples_states,
+            info=bool(self.measures),
+            reward_range=declared,
         )
 
     @property

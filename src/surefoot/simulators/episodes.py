@@ -35,6 +35,8 @@ class Job:
     first_number: int = 0  # how many episodes the run had played before these, for messages
     signals: tuple[Signal, ...] = ()  # those that are wanted, in the order of their columns
     keep_final_states: bool = False  # only a simulator that plays in lockstep can
+    prices: tuple[float, ...] = ()  # one for each signal, or none: the bonus that a unit of it earns
+    scenarios: np.ndarray | None = None  # (episodes,) the place of each in the history; by default its key picks one
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -106,6 +108,7 @@ class Trace:
     rewards: np.ndarray  # (steps,)
     final_codes: np.ndarray  # (episodes, width) after the last step; meaningless where the episode ended
     states: np.ndarray | None = None  # (steps, ...) before each action
+    bonuses: np.ndarray | None = None  # (steps,) from the job's prices; the rewards do not hold them
 
     @property
     def view(self) -> View:
@@ -132,6 +135,7 @@ class Episodes:
     signals: np.ndarray | None = None  # (episodes, k) if the job wanted any; NaN where an episode reported none
     reports: Reports | None = None  # likewise
     final_states: np.ndarray | None = None  # (episodes, ...) after the last step, if the job wanted them
+    bonuses: np.ndarray | None = None  # (episodes,) from the job's prices, summed as the totals are, and not in them
 
     def __len__(self) -> int:
         return len(self.totals)

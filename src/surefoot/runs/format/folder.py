@@ -83,6 +83,18 @@ class Outliers(Pinned, frozen=True):
     kept: list[Outlier]
 
 
+class Scale(Pinned, frozen=True):
+    centre: float
+    base: float
+    known: bool
+
+
+class ClaimScales(Pinned, frozen=True):
+    ratio: float
+    residual: Scale
+    denominator: Scale
+
+
 class Audit(Pinned, frozen=True):
     """Its pairs are arrays beside the checkpoint's JSON."""
 
@@ -93,6 +105,7 @@ class Audit(Pinned, frozen=True):
     hazard: float
     exact: bool
     pairs: None
+    scales: tuple[ClaimScales, ...] = ()
 
 
 class Accounts(Pinned, frozen=True):
@@ -100,6 +113,7 @@ class Accounts(Pinned, frozen=True):
     outliers: Outliers
     tested_cap: float = 0.0
     open_audit: Audit | None = None
+    spreads: tuple[float, ...] = ()
 
 
 class Checkpoint(Pinned, frozen=True):

@@ -56,8 +56,30 @@ class FromLogs(Pinned, frozen=True):
     more_episodes: int | None
 
 
+class ConstraintCheck(Pinned, frozen=True):
+    constraint: str
+    confirmed: bool
+    broken: bool
+    lower: float | None
+    estimate: float | None
+    upper: float | None
+    limit: float
+    policy_value: float | None
+    baseline_value: float | None
+    baseline_breaks: bool
+    relative: bool
+
+
+class OnScenarios(Pinned, frozen=True):
+    learned_on: int
+    replays: int
+    needed: int | None
+
+
 class Certificate(Pinned, frozen=True):
-    verdict: Literal["confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified"]
+    verdict: Literal[
+        "confirmed", "inconclusive", "worse", "reverted", "unaudited", "uncertified", "feasible", "infeasible"
+    ]
     lower: float
     estimate: float
     upper: float
@@ -79,6 +101,16 @@ class Certificate(Pinned, frozen=True):
     long_run: LongRun | None = None
     withheld: bool = False
     logs: FromLogs | None = None
+    constraints: tuple[ConstraintCheck, ...] = ()
+    scenarios: OnScenarios | None = None
+    distinct_episodes: int | None = None
+
+
+class TunedVerdict(Pinned, frozen=True):
+    kept_steps: int
+    parameters: dict[str, int | float]
+    today: dict[str, int | float]
+    certificate: Certificate
 
 
 class Optimality(Pinned, frozen=True):
@@ -121,6 +153,7 @@ class Accepted(Record, frozen=True, tag="accepted"):
     advantage: float | None
     test: StepTest | None
     current_return: float | None
+    repairs: bool = False
 
 
 class Refused(Record, frozen=True, tag="refused"):
@@ -137,6 +170,7 @@ class Finished(Record, frozen=True, tag="finished"):
     optimality: Optimality
     kept_steps: int = -1  # format 1 did not store it
     reverts: bool = False
+    tuned: TunedVerdict | None = None
 
 
 class Share(Pinned, frozen=True):

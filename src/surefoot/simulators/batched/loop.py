@@ -1,7 +1,7 @@
 """Episodes of an array simulator, in lockstep, under any policy."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from surefoot.policies.memories import Memories
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError
 from surefoot.seeding import DRAW, PICK, uniforms
-from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, placed
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, join, placed
+from surefoot.simulators.tally import Tally, declared_reports
 
 if TYPE_CHECKING:
-    from surefoot.simulators.arrays import ArraySimulator
+    from surefoot.simulators.arrays import ArraySimulator, Stepped
 
 
 def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
@@ -27,7 +28,7 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
     final_codes = np.zeros((count, simulator.interface.width))
     least = np.inf
     greatest = -np.inf
-    log: list[tuple[np.ndarray, ...]] = []
+    log: list[tuple[Any, ...]] = []
 
     live = np.arange(count)
     keys = job.keys
@@ -35,6 +36,7 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
     states = first_states(simulator, job)
     final_states = np.zeros_like(states) if job.keep_final_states else None
     memories = policy.start(count)
+    tally = Tally.start(job, simulator.measures) if job.signals else None
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
             raise Unfinished(spent)
@@ -42,9 +44,12 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
         actions = _choose(policy, memories, job, live, view, keys, step)
         if memories is not None:
             memories.observe(live, view, actions)
-        following, rewards, over = _step(simulator, job, live, states, actions, keys, step)
+        following, rewards, over, measures = _step(simulator, job, live, states, actions, keys, step)
+        done = over | (job.limits[live] == step + 1)
+        bonuses = None if tally is None else tally.add(job, live, np.full(len(live), step), measures, done)
         if job.record:
-            log.append((live, view.codes, view.masks, actions, rewards, *([states] if job.keep_states else [])))
+            kept = states if job.keep_states else None
+            log.append((live, view.codes, view.masks, actions, rewards, kept, bonuses if job.prices else None))
         if step >= job.warmup:
             totals[live] += discount * rewards
         discount *= job.gamma
@@ -53,7 +58,6 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
         least = min(least, rewards.min())
         greatest = max(greatest, rewards.max())
 
-        done = over | (job.limits[live] == step + 1)
         if done.any():
             lengths[live[done]] = step + 1
             ended[live[done]] = over[done]
@@ -69,7 +73,8 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
             if not len(live):
                 break
     trace = _trace(log, final_codes) if job.record else None
-    return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace, final_states=final_states)
+    signals = {} if tally is None else tally.outcome(job, declared_reports(job, simulator.measures))
+    return Episodes(totals, lengths, ended, np.array([[least, greatest]]), trace, final_states=final_states, **signals)
 
 
 def first_states(simulator: "ArraySimulator", job: Job) -> np.ndarray:
@@ -144,18 +149,23 @@ def _step(
     actions: np.ndarray,
     keys: np.ndarray,
     step: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> "Stepped":
     try:
-        following, rewards, over = simulator.step(states.copy(), actions, keys, step)
+        stepped = simulator.measured_step(states.copy(), actions, keys, step)
     except SimulatorError:
         raise
     except Exception as error:
-        at = _failing_row(lambda rows: simulator.step(states[rows], actions[rows], keys[rows], step), len(live))
+        at = _failing_row(
+            lambda rows: simulator.measured_step(states[rows], actions[rows], keys[rows], step), len(live)
+        )
         raise SimulatorError(f"The simulator raised {error!r} ({job.place(live[at], step, actions[at])}).") from error
-    for row in np.flatnonzero(~np.isfinite(rewards)):
+    for row in np.flatnonzero(~np.isfinite(stepped.rewards)):
         place = job.place(live[row], step, actions[row])
-        raise SimulatorError(f"The simulator gave the reward {rewards[row]}, which is not finite ({place}).")
-    return following, rewards, over
+        raise SimulatorError(f"The simulator gave the reward {stepped.rewards[row]}, which is not finite ({place}).")
+    for row, column in np.argwhere(np.isinf(stepped.measures)) if job.signals else ():
+        place = job.place(live[row], step, actions[row])
+        raise SimulatorError(f"The simulator's measure {simulator.measures[column]!r} is infinite ({place}).")
+    return stepped
 
 
 def _failing_row(attempt: Callable[[np.ndarray], object], count: int) -> int:
@@ -170,8 +180,9 @@ def _failing_row(attempt: Callable[[np.ndarray], object], count: int) -> int:
     return int(rows[0])
 
 
-def _trace(log: list[tuple[np.ndarray, ...]], final_codes: np.ndarray) -> Trace:
-    episodes, *columns = (np.concatenate(column) for column in zip(*log, strict=True))
+def _trace(log: list[tuple[Any, ...]], final_codes: np.ndarray) -> Trace:
+    episodes, *columns = map(join, zip(*log, strict=True))
     order = np.argsort(episodes, kind="stable")
-    codes, masks, actions, rewards, *states = (column[order] for column in columns)
-    return Trace(codes, masks, actions, rewards, final_codes, *states)
+    ordered: list[Any] = [None if column is None else column[order] for column in columns]
+    codes, masks, actions, rewards, states, bonuses = ordered
+    return Trace(codes, masks, actions, rewards, final_codes, states, bonuses)

@@ -1,6 +1,6 @@
 """A user's simulator written with NumPy, stepping many episodes at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from surefoot.errors import SimulatorError
 from surefoot.objective import Objective
 from surefoot.seeding import BEFORE_START
 from surefoot.simulators.action_rows import array_interface, as_rows, require_projected, row_space
-from surefoot.simulators.arrays import ArraySimulator
+from surefoot.simulators.arrays import ArraySimulator, Stepped, declared_measures
 from surefoot.simulators.batched.noise import Noise
 from surefoot.spaces.faults import codes_fault
 from surefoot.spaces.masks import joint_flags
@@ -31,6 +31,8 @@ class BatchedSimulator(ArraySimulator):
     - `heuristic(observations)` gives the actions of the default baseline.
     - `project(observations, actions)` gives actions that keep to joint limits. Every action goes through it.
 
+    With `measures`, a list of names, `step` gives a fourth result: a tuple with an array for each of them.
+
     `actions` is their number. With an `action_space` in its place, actions are rows, and a mask has a flag for each
     value of each dimension.
 
@@ -42,15 +44,16 @@ class BatchedSimulator(ArraySimulator):
         self,
         *,
         start: Callable[[Noise], Any],
-        step: Callable[[np.ndarray, np.ndarray, Noise], tuple[Any, Any, Any]],
+        step: Callable[[np.ndarray, np.ndarray, Noise], tuple[Any, ...]],
         actions: int | None = None,
         action_space: Space | None = None,
         observe: Callable[[np.ndarray], Any] | None = None,
         mask: Callable[[np.ndarray], Any] | None = None,
         sample_states: Callable[[Noise], Any] | None = None,
-        heuristic: Callable[[np.ndarray], Any] | None = None,
+        heuristic: Callable[..., Any] | None = None,
         project: Callable[[np.ndarray, np.ndarray], Any] | None = None,
         observation_space: Space | None = None,
+        measures: Sequence[str] = (),
         per_action: bool = False,
         objective: Objective | None = None,
         name: str = "batched simulator",
@@ -63,6 +66,7 @@ class BatchedSimulator(ArraySimulator):
         self._sample = sample_states
         self._observe = observe or np.asarray
         self.heuristic = heuristic
+        self.measures = declared_measures(measures)
         self.name = name
         self.objective = objective or Objective()
         self.samples_states = sample_states is not None
@@ -95,22 +99,27 @@ class BatchedSimulator(ArraySimulator):
         actions = self.interface.actions
         return codes, joint_flags(actions, _rows("mask", given, count, int(actions.categories.sum())) != 0)
 
-    def step(
-        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def measured_step(self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int) -> Stepped:
         if self._project is not None:
             actions = self._projected(states, actions)
         given = actions.copy() if self.action_space is None else as_rows(self.interface, actions)
         outcome = self._step(states, given, Noise(keys, step))
-        if not isinstance(outcome, tuple) or len(outcome) != 3:
-            raise SimulatorError("step must return (next states, rewards, ended).")
+        if not isinstance(outcome, tuple) or len(outcome) != 3 + bool(self.measures):
+            raise SimulatorError(f"step must return (next states, rewards, ended{', measures' * bool(self.measures)}).")
         count = len(states)
-        rewards, ended = (np.full(count, part) if np.ndim(part) == 0 else part for part in outcome[1:])
-        return (
+        rewards, ended = (np.full(count, part) if np.ndim(part) == 0 else part for part in outcome[1:3])
+        return Stepped(
             _rows("step's next states", outcome[0], count, states.shape[1]),
             _rows("step's rewards", rewards, count, 1)[:, 0],
             _rows("step's ended flags", ended, count, 1)[:, 0] != 0,
+            self._measured(outcome[3], count) if self.measures else np.empty((count, 0)),
         )
+
+    def _measured(self, given: Any, count: int) -> np.ndarray:
+        if not isinstance(given, tuple | list) or len(given) != len(self.measures):
+            raise SimulatorError(f"step's fourth result must be a tuple with an array for each of {self.measures}.")
+        named = zip(self.measures, given, strict=True)
+        return np.hstack([_rows(f"step's measure {name!r}", values, count, 1) for name, values in named])
 
     def _projected(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         codes, masks = self.observe(states)

@@ -15,6 +15,7 @@ from numba.extending import is_jitted
 from surefoot.errors import SimulatorError
 from surefoot.simulators.action_rows import row_dtype
 from surefoot.simulators.compiled import kernels
+from surefoot.simulators.compiled.extras import Extras
 from surefoot.simulators.compiled.kernels import ROW, SIGNATURES
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
@@ -23,7 +24,8 @@ from surefoot.spaces.masks import flag_places
 _FORMS = {
     "start": "start(state, noise), which fills state and returns nothing",
     "sample_state": "sample_state(state, noise), which fills state and returns nothing",
-    "step": "step(state, action, noise), which changes state and returns (reward, ended)",
+    "step": "step(state, action, noise), which changes state and returns (reward, ended), or with measures "
+    "(reward, ended, a tuple of their values)",
     "observe": "observe(state, observation), which fills observation and returns nothing",
     "mask": "mask(state, legal), which clears the flags of illegal actions and returns nothing",
     "heuristic": "heuristic(observation), which returns an action, or for rows heuristic(observation, action), which "
@@ -32,13 +34,17 @@ _FORMS = {
 }
 
 
-def compile_all(sources: Mapping[str, Any], interface: Interface, takes_rows: bool) -> dict[str, Any]:
+def compile_all(sources: Mapping[str, Any], interface: Interface, takes_rows: bool, extras: Extras) -> dict[str, Any]:
     """A compiled function for each of `SIGNATURES`. `sources` has the user's by their roles, or None."""
     compiled: dict[str, Any] = {}
     for role, source in sources.items():
         if source is None:
             continue
         with _explained(role):
+            if role == "step" and extras.measures:
+                source = extras.keeping_measures(_with_parameters(source, 4))
+            if role == "heuristic" and extras.keywords:
+                source = _with_keywords(source, extras, takes_rows)
             if takes_rows and role in _OF_ROWS:
                 compiled |= _OF_ROWS[role](source, interface)
             else:
@@ -87,6 +93,20 @@ def _with_parameters(source: Any, arguments: int) -> Any:
     options = {"no_cpython_wrapper": wrapped, "no_cfunc_wrapper": wrapped}
     function = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True, **options)
     return numba.njit(_ignoring_parameters(function, arguments - 1), nogil=True) if wrapped else function
+
+
+def _with_keywords(source: Any, extras: Extras, takes_rows: bool) -> Callable[..., Any]:
+    heuristic = source if is_jitted(source) else numba.njit(source, nogil=True, boundscheck=True)
+    leading = _arguments(source) - len(extras.keywords)
+    fills = takes_rows and leading > 1
+    if fills and leading == 2:
+        fills = _returns_nothing(heuristic, (ROW, ROW, *[types.float64] * len(extras.keywords)))
+    return extras.with_keywords(heuristic, leading, fills)
+
+
+def _returns_nothing(function: Any, arguments: tuple[Any, ...]) -> bool:
+    function.compile(arguments)
+    return bool(function.overloads[arguments].signature.return_type == types.none)
 
 
 def _ignoring_parameters(function: Any, arguments: int) -> Callable[..., Any]:
@@ -163,9 +183,7 @@ def _fills(source: Any) -> bool:
     """Whether a heuristic fills an action. With two arguments it may also take the parameters, and return one."""
     if _arguments(source) != 2:
         return _arguments(source) > 2
-    function = _with_parameters(source, 2)
-    function.compile((ROW, ROW))
-    return bool(function.overloads[ROW, ROW].signature.return_type == types.none)
+    return _returns_nothing(_with_parameters(source, 2), (ROW, ROW))
 
 
 def _filling(source: Any) -> Callable[..., None]:

@@ -120,6 +120,7 @@ def observe_rows(functions: Any, parameters: Any, states: Any, codes: Any, masks
 def step_rows(
     functions: Any,
     parameters: Any,
+    measures: Any,
     noise: Any,
     words: Any,
     keys: Any,
@@ -128,12 +129,15 @@ def step_rows(
     actions: Any,
     outcome: Any,
 ) -> None:
+    """Each column of `outcome` gets a reward, an ending and the measures."""
     for row in range(len(keys)):
         reseed(words, keys[row], step)
         if actions.ndim == 1:  # known when it is compiled
             outcome[0, row], outcome[1, row] = functions.step(states[row], actions[row], noise, parameters)
         else:
             outcome[0, row], outcome[1, row] = functions.step_row(states[row], actions[row], noise, parameters)
+        for place in range(len(measures)):
+            outcome[2 + place, row] = measures[place]
 
 
 @kernel

@@ -16,12 +16,14 @@ from surefoot.native.pointers import at, uncounted
 from surefoot.policies import kernels, vector_kernels
 from surefoot.policies.kernels import ACTION, DEFERRED, GROUP, HEURISTIC, PICKED, SLOTS, choose_among, is_plain_greedy
 from surefoot.policies.policy import Policy
+from surefoot.policies.rules import Heuristic
 from surefoot.seeding import DRAW
 from surefoot.simulators.batched import loop as batched
 from surefoot.simulators.compiled import vector_lanes
 from surefoot.simulators.compiled.action_cache import key_of, look_up, new_cache, store
 from surefoot.simulators.compiled.kernels import new_noise, reseed
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished
+from surefoot.simulators.tally import Tally, add_step, declared_reports
 from surefoot.spaces.validity import is_valid
 
 if TYPE_CHECKING:
@@ -58,7 +60,10 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
     mixture = (*kernels.joined(programs), np.array(policy.edges, np.float64))
     encoding = interface.observations
     noise, words = new_noise()
-    model = (simulator.parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
+    keywords = next((part.keywords for part in policy.components if isinstance(part, Heuristic)), {})
+    parameters, measures = simulator.extras.arguments(simulator.parameters, keywords)
+    tally = Tally.start(job, simulator.measures) if job.signals else None
+    model = (parameters, words, encoding.lows, encoding.categories, simulator.observes, interface.masked)
     orders = (job.keys, job.limits, job.time_left, job.gamma, job.warmup)
     states = batched.first_states(simulator, job)
     totals = np.zeros(count)
@@ -84,22 +89,26 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
         burst = int(min(_BURST, room + 1, 2**20 // (columns + flags + dimensions) + 1 if job.record else _BURST))
         rows = job.record * (burst + LANES)
         page = (np.empty((rows, columns)), np.empty((rows, flags), bool), np.empty((rows, dimensions)))
+        bonuses = np.zeros(rows)
+        measuring = None if tally is None else (tally, measures, bonuses)
         work = (model, mixture, orders, (states, totals, lengths, ended, reward_range), lanes, page)
         try:
-            waiting, busy, taken = _play(simulator.functions, noise, work, listed, vectors, waiting, busy, burst)
+            waiting, busy, taken = _play(
+                simulator.functions, noise, work, listed, vectors, measuring, waiting, busy, burst
+            )
         except Exception as error:
             batched.play(simulator, policy, job, allowance)
             raise SimulatorError(f"The simulator failed with {error!r}, and not again on the same noise.") from error
         spent += taken
-        pages.append([array[:taken] for array in page])
-    episodes = Episodes(
-        totals, lengths, ended, reward_range[None], final_states=states if job.keep_final_states else None
-    )
+        pages.append([array[:taken] for array in (*page, bonuses)])
+    signals = {} if tally is None else tally.outcome(job, declared_reports(job, simulator.measures))
+    final_states = states if job.keep_final_states else None
+    episodes = Episodes(totals, lengths, ended, reward_range[None], final_states=final_states, **signals)
     return replace(episodes, trace=_trace(simulator, job, pages, states, episodes)) if job.record else episodes
 
 
 def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
-    numbers, masks, vectors = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
+    numbers, masks, vectors, bonuses = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
     order = np.empty(len(numbers), np.int64)
     firsts = np.cumsum(episodes.lengths) - episodes.lengths
     order[firsts[numbers[:, 0].astype(np.int64)] + numbers[:, 1].astype(np.int64)] = np.arange(len(numbers))
@@ -112,7 +121,8 @@ def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: n
         last = batched.look(simulator, job, cut, states[cut], episodes.lengths[cut], last_actions, acting=False)
         final_codes[cut] = last.codes
     kept = numbers[order, end:] if job.keep_states else None
-    return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept)
+    priced = bonuses[order] if job.prices else None
+    return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept, priced)
 
 
 @inner_kernel
@@ -122,12 +132,21 @@ def _as_index(action: float) -> int:
 
 @kernel
 def _play(
-    functions: Any, noise: Any, work: Any, listed: Any, vectors: Any, waiting: int, busy: int, burst: int
+    functions: Any,
+    noise: Any,
+    work: Any,
+    listed: Any,
+    vectors: Any,
+    measuring: Any,
+    waiting: int,
+    busy: int,
+    burst: int,
 ) -> tuple[int, int, int]:
     """Go on for about `burst` steps. The first `busy` lanes hold episodes, and a free one takes the first `waiting`.
 
     Returns those two numbers again and the steps taken, which are written on the `page` if it has any rows. One of
-    `listed` and `vectors` is None, and Numba leaves out the branches for that kind of action.
+    `listed` and `vectors` is None, and Numba leaves out the branches for that kind of action. It does the same
+    for `measuring`.
     """
     model, mixture, orders, outcome, lanes, page = work
     observe = functions.observe
@@ -286,6 +305,11 @@ def _play(
             totals[episode] += discount * reward if time >= warmup else 0.0
             if len(log):
                 entry[3] = reward
+            if measuring is not None:
+                stops = over or time + 1 == limits[episode]
+                bonus = add_step(measuring[0], episode, measuring[1], time >= warmup, discount, stops)
+                if len(log):
+                    measuring[2][taken] = bonus
             lengths[episode] = time + 1
             ended[episode] = over
             taken += 1

@@ -1,7 +1,7 @@
 """A user's simulator written as plain one-step functions, compiled with Numba."""
 
 import dis
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,13 +15,14 @@ from surefoot.policies.kernels import HEURISTIC
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic
 from surefoot.simulators.action_rows import array_interface, require_projected, row_space
-from surefoot.simulators.arrays import BATCHED, ArraySimulator
+from surefoot.simulators.arrays import BATCHED, ArraySimulator, Stepped, declared_measures
 from surefoot.simulators.batched.simulator import unbounded
 from surefoot.simulators.compiled import (
     choice,  # noqa: F401  (the import gives Numba `noise.choice`)
     kernels,
     loop,
 )
+from surefoot.simulators.compiled.extras import Extras
 from surefoot.simulators.compiled.functions import compile_all
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.protocol import Pace
@@ -52,6 +53,9 @@ class CompiledSimulator(ArraySimulator):
     - `heuristic(observation)` returns the action of the default baseline.
     - `project(observation, action)` returns an action that keeps to joint limits. Every action goes through it.
 
+    With `measures`, a list of names, `step` returns (reward, ended, a tuple of their values). After its other
+    arguments, `heuristic` may take numbers with defaults, which `tune=` can search. They arrive as floats.
+
     `actions` is their number. With an `action_space` in its place, an action is a flat array, a mask has a flag for
     each value of each dimension, and the quickest heuristic is `heuristic(observation, action)`, which fills one.
 
@@ -76,6 +80,7 @@ class CompiledSimulator(ArraySimulator):
         heuristic: Callable[..., Any] | None = None,
         project: Callable[..., Any] | None = None,
         parameters: Any = (),
+        measures: Sequence[str] = (),
         per_action: bool = False,
         objective: Objective | None = None,
         name: str = "compiled simulator",
@@ -92,6 +97,8 @@ class CompiledSimulator(ArraySimulator):
         self.objective = objective or Objective()
         self.state_size = int(state_size)
         self.parameters = np.ascontiguousarray(parameters, np.float64).ravel()
+        self.measures = declared_measures(measures)
+        self.extras = Extras.of(heuristic, self.measures)
         self.samples_states = sample_state is not None
         self.observes = observe is not None
         self.heuristic = None if heuristic is None else self._heuristic_actions
@@ -108,7 +115,7 @@ class CompiledSimulator(ArraySimulator):
     @cached_property
     def functions(self) -> kernels.Functions:
         # Kept, because the pointers are good only while the compiled functions live.
-        self._compiled = compile_all(self._sources, self.interface, takes_rows=self.action_space is not None)
+        self._compiled = compile_all(self._sources, self.interface, self.action_space is not None, self.extras)
         return kernels.gather(self._compiled)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -148,20 +155,24 @@ class CompiledSimulator(ArraySimulator):
         self._run("observe or mask", kernels.observe_rows, states, codes, masks)
         return codes, masks
 
-    def step(
-        self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        outcome = np.empty((2, len(states)))
+    def measured_step(self, states: np.ndarray, actions: np.ndarray, keys: np.ndarray, step: int) -> Stepped:
+        outcome = np.empty((2 + len(self.measures), len(states)))
         actions = actions.copy()  # a step may write to its row
         if self.interface.projected:
             codes, masks = self.observe(states)
             self._run("project", kernels.fill_actions, True, codes, actions)
             require_projected(self.interface, actions, masks)
-        kernels.step_rows(self.functions, self.parameters, *kernels.new_noise(), keys, step, states, actions, outcome)
-        return states, outcome[0], outcome[1] != 0
+        arguments = self.extras.arguments(self.parameters, {})
+        kernels.step_rows(self.functions, *arguments, *kernels.new_noise(), keys, step, states, actions, outcome)
+        return Stepped(states, outcome[0], outcome[1] != 0, np.ascontiguousarray(outcome[2:].T))
+
+    def heuristic_defaults(self) -> dict[str, Any]:
+        return dict(self.extras.keywords)
 
     def _runs_natively(self, policy: Policy) -> bool:
-        """Native code runs only this simulator's own heuristic, and defers to nothing else."""
+        """Native code runs only this simulator's own heuristic, in one setting, and defers to nothing else."""
+        if len({tuple(part.keywords.items()) for part in policy.components if isinstance(part, Heuristic)}) > 1:
+            return False
         if policy.defers and not isinstance(policy.anchor, Heuristic):
             return False
         return all(
@@ -169,14 +180,15 @@ class CompiledSimulator(ArraySimulator):
             for component in policy.components
         )
 
-    def _heuristic_actions(self, observations: np.ndarray) -> np.ndarray:
+    def _heuristic_actions(self, observations: np.ndarray, /, **keywords: float) -> np.ndarray:
+        parameters = self.extras.arguments(self.parameters, keywords).parameters
         codes = np.ascontiguousarray(observations, np.float64).reshape(len(observations), -1)
         if self.action_space is not None:
             rows = np.zeros((len(codes), self.interface.actions.size))
-            kernels.fill_actions(self.functions, self.parameters, False, codes, rows)
+            kernels.fill_actions(self.functions, parameters, False, codes, rows)
             return rows
         actions = np.empty(len(codes))
-        kernels.heuristic_rows(self.functions, self.parameters, codes, actions)
+        kernels.heuristic_rows(self.functions, parameters, codes, actions)
         return actions
 
     def _fill(self, keys: np.ndarray, anywhere: bool) -> np.ndarray:

@@ -145,7 +145,8 @@ class Episode:
         rollout.steps += replayed
         try:
             if start is None:
-                return *rollout.simulator.reset(self.env, seed), 0
+                scenario = None if job.scenarios is None else int(job.scenarios[self.number])
+                return *rollout.simulator.reset(self.env, seed, scenario), 0
             self.env.restore(start.saved, seed)
         except SimulatorError as error:
             raise placed(error, job.place(self.number, 0)) from error.__cause__

@@ -100,21 +100,19 @@ def _choose(policy: Policy, memories: Memories | None, episodes: list[Episode]) 
 
 def _collect(rollout: Rollout, outcomes: list[Outcome]) -> Episodes:
     job = rollout.job
-    signals = rollout.signals
     lengths = np.array([len(outcome.rewards) for outcome in outcomes])
     rewards = np.fromiter(chain.from_iterable(outcome.rewards for outcome in outcomes), np.float64)
     firsts = np.cumsum(lengths) - lengths
     times = np.arange(len(rewards)) - np.repeat(firsts, lengths)
-    return Episodes(
+    episodes = Episodes(
         totals=np.add.reduceat(rewards * job.gamma**times * (times >= job.warmup), firsts),
         lengths=lengths,
         ended=np.array([outcome.ended for outcome in outcomes]),
         reward_ranges=np.array([[rewards.min(), rewards.max()]]),
         trace=_trace(rollout, outcomes, lengths, rewards) if job.record else None,
         replayed=sum(outcome.replayed for outcome in outcomes),
-        signals=None if signals is None else signals.columns(),
-        reports=None if signals is None else signals.reports(),
     )
+    return episodes if rollout.signals is None else rollout.signals.added_to(episodes)
 
 
 def _trace(rollout: Rollout, outcomes: list[Outcome], lengths: np.ndarray, rewards: np.ndarray) -> Trace:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from surefoot.simulators.episodes import Job, Reports
+from surefoot.simulators.episodes import Episodes, Job, Reports
+from surefoot.simulators.tally import Tally
 
 Step = Callable[[Any], Any]
 
@@ -18,7 +20,7 @@ class SignalReader:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._wanted = list(dict.fromkeys(signal.name for signal in job.signals))
-        self._values = [{name: list[float]() for name in self._wanted} for _ in range(len(job))]
+        self._values = [list[float]() for _ in range(len(job))]  # of each episode, a row for each step, end to end
         self._missing = set(self._wanted)
         self._faults: dict[str, str] = {}
         self._names: set[Any] = set()
@@ -33,18 +35,20 @@ class SignalReader:
 
         return step_and_read
 
-    def columns(self) -> np.ndarray:
-        """(episodes, k)"""
+    def added_to(self, episodes: Episodes) -> Episodes:
+        """The job's episodes, with their signals."""
         job = self._job
-        return np.array(
-            [[_reduced(values[name][job.warmup :], how) for name, how in job.signals] for values in self._values]
-        )
+        values = np.concatenate(self._values).reshape(-1, len(self._wanted))
+        numbers = np.repeat(np.arange(len(job)), episodes.lengths)
+        times = episodes.times
+        tally = Tally.start(job, self._wanted)
+        bonuses = tally.add(job, numbers, times, values, times + 1 == episodes.lengths[numbers])
+        trace = replace(episodes.trace, bonuses=bonuses) if episodes.trace and job.prices else episodes.trace
+        given = tuple(name for name in self._wanted if name not in self._missing)
+        reports = Reports(given, tuple(self._faults.items()), tuple(sorted(map(repr, self._names))))
+        return replace(episodes, trace=trace, **tally.outcome(job, reports))
 
-    def reports(self) -> Reports:
-        numbers = tuple(name for name in self._wanted if name not in self._missing)
-        return Reports(numbers, tuple(self._faults.items()), tuple(sorted(map(repr, self._names))))
-
-    def _read(self, info: Mapping[Any, Any], values: dict[str, list[float]]) -> None:
+    def _read(self, info: Mapping[Any, Any], values: list[float]) -> None:
         if self._missing:
             self._names.update(info)
         for name in self._wanted:
@@ -54,24 +58,17 @@ class SignalReader:
                 value = math.nan
             elif not math.isnan(value):
                 self._missing.discard(name)
-            values[name].append(value)
+            values.append(value)
 
 
 def _as_number(value: Any) -> float | None:
     """NaN for a step that reports nothing, and None for a value that is no number."""
     if value is None:
         return math.nan
+    if isinstance(value, int | float):
+        return None if math.isinf(value) else float(value)
     with suppress(TypeError, ValueError):
         array = np.asarray(value)
         if array.size == 1 and array.dtype.kind in "biuf" and not math.isinf(array.item()):
             return float(array.item())
     return None
-
-
-def _reduced(values: list[float], per_episode: str) -> float:
-    reported = [value for value in values if not math.isnan(value)]
-    if per_episode == "sum":
-        return float(sum(reported))
-    if not reported:
-        return math.nan
-    return reported[-1] if per_episode == "last" else float(np.mean(reported))

@@ -12,10 +12,13 @@ from surefoot.spaces.faults import UnusableValue, brief, read_reward, what_happe
 from surefoot.spaces.interface import Interface
 from surefoot.spaces.vectors import Vectors
 
+# The option of a reset that asks `OnScenarios` for the scenario at this place in its history.
+SCENARIO_PLACE = "scenario_place"
 
-def reset(env: Any, seed: int) -> tuple[Any, dict[str, Any]]:
+
+def reset(env: Any, seed: int, scenario: int | None = None) -> tuple[Any, dict[str, Any]]:
     try:
-        outcome = env.reset(seed=seed)
+        outcome = env.reset(seed=seed) if scenario is None else env.reset(seed=seed, options={SCENARIO_PLACE: scenario})
     except SimulatorError:
         raise
     except UnusableValue as error:
