@@ -72,7 +72,7 @@ def _play_unseeded(runner: Runner, policy: Policy, detector: "_DrawDetector") ->
         play = environment.play
         reset: Any = simulator.reset
         simulator = copy(simulator)
-        simulator.reset = lambda env, seed: reset(env, None)
+        simulator.reset = lambda env, seed, scenario=None: reset(env, None, scenario)
     objective = runner.objective
     steps = np.array([objective.steps])
     unforced = simulator.interface.action_space.unforced(1)
