@@ -19,7 +19,7 @@ def show_episodes(problem: Any, settings: Settings, runner: Runner, policy: Poli
     """They play in an env of their own, so the episodes that are measured do not wait for the screen."""
     simulator = runner.simulator
     budget = runner.budget
-    if not simulator.capabilities.info:
+    if simulator.capabilities.lockstep:
         raise SurefootError(f"Only a Gymnasium environment can be rendered, and {simulator.name} is not one.")
     if is_env(problem):
         raise SurefootError("Rendering needs a Gymnasium id, or a function that makes the env and takes render_mode.")

@@ -11,6 +11,7 @@ from surefoot.cpi.parts import Chooser, StepRule
 from surefoot.models.transitions import Transitions
 from surefoot.policies.policy import Policy
 from surefoot.simulators.arrays import ArraySimulator
+from surefoot.simulators.callback.simulator import CallbackSimulator
 from surefoot.simulators.protocol import Restarts
 
 
@@ -55,7 +56,7 @@ class DaskClient(Protocol):
     def scatter(self, data: Any, /) -> Any: ...
 
 
-BuiltProblem: TypeAlias = Env | ArraySimulator | FiniteProblem
+BuiltProblem: TypeAlias = Env | CallbackSimulator | ArraySimulator | FiniteProblem
 # A string is a Gymnasium id, the name of a bundled problem, or "logs:FILE".
 Problem: TypeAlias = str | BuiltProblem | Callable[..., BuiltProblem] | Transitions | DataFrame
 # A sequence or an array is a finite problem's table.

@@ -1,6 +1,6 @@
 """The topics of `check`, one method each. The quick ones are the guard's, which every run goes through."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,9 @@ class Examination:
             return UNCHECKED
         self.guard.examine_simulator()
         self.guard.verify()
+        simulator = self.runner.simulator
+        if isinstance(simulator, Environment) and simulator.renews:
+            return Finding("ok", "A used env plays otherwise than a new one.", "Each episode gets a new env.")
         return Finding("ok", "Nothing is seen to pass from one episode to another.")
 
     def seeding(self) -> Finding:
@@ -108,6 +111,9 @@ class Examination:
         figures = {"repeats": probe.repeats, "varies": probe.varies, "global_noise": probe.global_noise}
         own_noise = "Call super().reset(seed=seed), and draw only from self.np_random."
         remedy = own_noise if is_env else "Draw only from the `noise` argument."
+        if self._is_callback:  # its global generators are seeded for it
+            probe = replace(probe, global_noise=False)
+            remedy = "Make the model's own generators from its `seed` argument."
         if not probe.repeats:
             source = "draws from a global generator" if probe.global_noise else "ignores its seed"
             meaning = "Certificates stay valid, but pairing and reproducibility are lost."
@@ -151,6 +157,10 @@ class Examination:
         rejected = simulator.restoring.rejected
         figures = {"way": restorable and restorable.method, "rejected": rejected}
         remedy = "Pass get_state and set_state, or keep the whole state in the env's attributes."
+        if self._is_callback:
+            replayed = f"States are restored {_METHODS['replay']}, where that pays."
+            found = replayed if restorable else f"No state is restored: {'; '.join(rejected.values())}."
+            return Finding("ok", found, figures=figures)
         if restorable is None:
             found = f"No way of restoring is faithful: {'; '.join(dict.fromkeys(rejected.values()))}."
             meaning = "Training starts only from reset, which can stall where rewards are rare."
@@ -183,6 +193,8 @@ class Examination:
         limit = self.runner.simulator.time_limit
         figures = {"time_limit": limit, "horizon": objective.horizon}
         found = "The simulator has no time limit." if limit is None else f"Episodes stop at {limit:,} steps."
+        if self._is_callback and objective.open_ended and objective.kind == "total":
+            found = "Every episode is played until the model returns."
         meaning = f"The objective is the {objective}."
         by_default = objective.open_ended and objective.kind == "total"
         if by_default and self.old is not None and self.old.at_horizon.any():
@@ -220,6 +232,11 @@ class Examination:
             remedy = "Set max_seconds, or write it as a BatchedSimulator or a CompiledSimulator."
             return Finding("warning", found, meaning, remedy, figures)
         return Finding("ok", found, meaning, figures=figures)
+
+    @property
+    def _is_callback(self) -> bool:
+        simulator = self.runner.simulator
+        return isinstance(simulator, Environment) and simulator.host is not None
 
     def _play_pairs(self) -> None:
         stream = Stream(self.seed, "check")

@@ -15,6 +15,7 @@ import numpy as np
 from surefoot.checks.batch_rows import probe_rows
 from surefoot.checks.env_instances import listed, require_one_instance
 from surefoot.checks.env_probes import Probe, probe, probe_deeply, record_reference, varies_rarely
+from surefoot.checks.native_memory import differs_once_used, holds_native_state
 from surefoot.checks.rules import RuleBehaviour, examine_rule
 from surefoot.checks.validation import validated
 from surefoot.errors import PolicyError, SimulatorError
@@ -47,6 +48,10 @@ ONE_INSTANCE = (
     "the envs that your class or function makes differ in {}. That changed none of the episodes compared, but every "
     "episode was played in the first env or a copy of it, and the certificate speaks of that one."
 )
+RENEWED = (
+    "an env that has been used plays otherwise than a new one, even after a reset, so each episode was played in a new "
+    "env. The certificate speaks of such episodes."
+)
 NO_RESTORING = (
     "no way of restoring a state passed its self-check, so training began only from the start distribution; "
     "`surefoot check` says why."
@@ -71,6 +76,7 @@ class Guard:
         applies = {
             SAME_EVERY_TIME: found is not None and not found.varies,
             PAIRING_LOST: found is not None and not found.repeats,
+            RENEWED: isinstance(simulator, Environment) and simulator.renews,
             NO_RESTORING: isinstance(simulator, Environment) and simulator.failed_restoring is not None,
         }
         if isinstance(simulator, Environment) and simulator.instance_variables:
@@ -101,12 +107,17 @@ class Guard:
 
     def examine_rules(self, policy: Policy) -> None:
         """Refuse any rule in the policy that has memory, and note what each does on some real observations."""
+        simulator = self.runner.simulator
         for rule in policy.components:
             if isinstance(rule, Rule | Heuristic) and rule not in self.behaviours:
                 # A stored run needs an entry even if the budget ends here.
                 self.rules[rule] = _no_probes(policy)
                 seen = examine_rule(self.runner, rule, learning=self.learning)
                 self.behaviours[rule] = seen
+                if seen.random and isinstance(simulator, Environment) and simulator.host is not None:
+                    simulator.forgo_restoring(
+                        "the baseline may draw from the model's generators, and a replay would not"
+                    )
                 if not seen.reads_env:
                     self.rules[rule] = RuleProbes(replace(seen.view, observations=None), seen.actions, seen.random)
 
@@ -147,6 +158,12 @@ class Guard:
         began = budget.seconds
         self.probe = probe(env, simulator.random_agent(seeds.seed()), make=make, steps=steps)
         _refuse_memory(self.probe)
+        if make is not None and not simulator.renews and holds_native_state(simulator):
+            agent = simulator.random_agent(seeds.child("native").generator())
+            if differs_once_used(env, make, agent, steps // 2):
+                simulator.renew_for_each_episode()
+                self._examine_environment(simulator)
+                return
 
         # Noise and memory may show only at an episode's end, so the rest look as far as 2% of the budget buys.
         seconds_a_step = (budget.seconds - began) / max(steps, 100)

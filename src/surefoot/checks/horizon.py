@@ -9,6 +9,7 @@ from surefoot.limits import MAX_HORIZON
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.gym.simulator import Environment
 
 # How far a policy is followed in search of its episode's end.
 LONGEST_SEARCH = 100_000
@@ -24,6 +25,10 @@ def fit_horizon(runner: Runner, policies: list[Policy]) -> None:
     if objective.kind == "discounted":
         _outlast_offset(runner, policies[0])
     if not objective.open_ended or objective.kind != "total":
+        return
+    if isinstance(runner.simulator, Environment) and runner.simulator.host is not None:
+        # A model's total is that of its whole run, however many decisions a policy makes it take.
+        runner.objective = replace(objective, horizon=MAX_HORIZON)
         return
     lengths: list[int] = []
     truncations = 0

@@ -45,12 +45,21 @@ def generator_states(generators: Iterable[Any]) -> list[Any]:
 @contextmanager
 def preserving_states(generators: list[Any]) -> Iterator[None]:
     """Put the generators back afterwards: left seeded, they would repeat their noise in episodes that count."""
-    states = [_state(generator) for generator in generators]
+    states = saved_states(generators)
     try:
         yield
     finally:
-        for generator, state in zip(generators, states, strict=True):
-            _set_state(generator, state)
+        set_states(generators, states)
+
+
+def saved_states(generators: Iterable[Any]) -> list[Any]:
+    return [_state(generator) for generator in generators]
+
+
+def set_states(generators: Iterable[Any], states: list[Any]) -> None:
+    """Generators past the last state, as of a library that was loaded since, are left alone."""
+    for generator, state in zip(generators, states, strict=False):
+        _set_state(generator, state)
 
 
 def _seed(source: Any, entropy: int) -> None:

@@ -19,11 +19,14 @@ _MOST_VARIABLES = 5000
 # Objects of these packages are searched, but their code is not: it keeps nothing of the user's.
 _LIBRARIES = sys.stdlib_module_names | {
     "_pytest",  # which writes itself into every function that has an `assert`
+    "ciw",
     "gymnasium",
     "numba",
     "numpy",
     "pandas",
+    "salabim",
     "scipy",
+    "simpy",
     "sklearn",
     "torch",
     "surefoot",
@@ -77,11 +80,11 @@ def rewind(found: Iterable[Variable]) -> None:
             variable.contents.restore()
 
 
-def variables(root: Any) -> list[Variable]:
+def variables(root: Any, most: int = _MOST_VARIABLES) -> list[Variable]:
     found: list[Variable] = []
     queue = deque([(root, type(root).__name__)])
     seen = {id(root): root}
-    while queue and len(found) < _MOST_VARIABLES:
+    while queue and len(found) < most:
         for binding in _bindings(*queue.popleft()):
             variable = binding.now()
             found.append(variable)

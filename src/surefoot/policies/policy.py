@@ -48,11 +48,15 @@ class Policy:
         self,
         observation: Observation,
         mask: Mask | None = None,
+        total: float | None = None,
         *,
         time_left: int | None = None,
         project: Projection | None = None,
     ) -> Action:
-        """An action in the env's own terms. A policy with memory takes its calls as the steps of one episode."""
+        """An action in the env's own terms. A policy with memory takes its calls as the steps of one episode.
+
+        `total` is ignored. It lets the policy take the place of `decide` in a `CallbackSimulator`'s model.
+        """
         view = self._view([observation], None if mask is None else [mask], time_left)
         if self.has_memory:
             self._episode = self._episode or self.start(1)

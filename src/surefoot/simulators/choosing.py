@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ import gymnasium as gym
 from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.limits import UnsupportedError
 from surefoot.simulators.arrays import ArraySimulator
+from surefoot.simulators.callback.simulator import CallbackSimulator
 from surefoot.simulators.gym.adapter import is_env
 from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
@@ -26,14 +28,22 @@ def simulator_for(
     """`make` builds the same again. `spend` is told of the steps that a simulator takes to check itself."""
     if isinstance(built, ArraySimulator):
         return built
+    built, make = as_env(built, make)
     _require_one_env(built)
     if not is_env(built):
         raise SurefootError(
             "A problem must be a Gymnasium id, an env with reset and step, a function that makes one, an MDP, a "
-            f"bundled problem, a BatchedSimulator or a CompiledSimulator; got {built!r}."
+            f"bundled problem, a CallbackSimulator, a BatchedSimulator or a CompiledSimulator; got {built!r}."
         )
     trial_step = not on_screen and _pay_for_a_step(spend)
     return Environment(built, make, spend=spend, get_state=get_state, set_state=set_state, trial_step=trial_step)
+
+
+def as_env(built: Any, make: Callable[[], Any] | None) -> tuple[Any, Callable[[], Any] | None]:
+    """A callback model as an env, with a function that makes more. Any other problem stays as it is."""
+    if not isinstance(built, CallbackSimulator):
+        return built, make
+    return built.as_env(), built.as_env if make is None else partial(built.env_like, make)
 
 
 def _pay_for_a_step(spend: Callable[[int], None]) -> bool:

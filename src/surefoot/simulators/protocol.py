@@ -22,6 +22,7 @@ class Capabilities:
     portable_states: bool = False  # a kept state is valid in a copy of the simulator too
     sample_states: bool = False  # states can be drawn from the whole space
     info: bool = False  # steps report numbers beside the reward
+    pays_at_end: bool = False  # all that an episode earns is reported with its last step, whichever step earned it
     reward_range: tuple[float, float] | None = None  # if it is known
     table: Any = None  # the `MDP` that it plays, if it is one
     model: Literal["counted", "fitted"] | None = None  # how it was learned from data; then it certifies nothing

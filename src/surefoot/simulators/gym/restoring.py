@@ -54,7 +54,7 @@ def find_restorer(
     obstacle = _why_not_restorable(env, agent)
     if get_state is not None and set_state is not None:
         own = ByUser(env, get_state, set_state)
-        if reason := obstacle or _self_check(own, agent):
+        if reason := obstacle or self_check(own, agent):
             raise SurefootError(
                 f"get_state and set_state failed their self-check: {reason}. They must cover all that decides the "
                 "future, in the wrappers too, and noise must come from generators that reset(seed=...) seeds."
@@ -62,7 +62,7 @@ def find_restorer(
         return Restoring(own, {})
     rejected: dict[str, str] = {}
     for kind in (ByAttributes, ByCopy, ByReplay):
-        reason = obstacle or _self_check(kind(env), agent)
+        reason = obstacle or self_check(kind(env), agent)
         if reason is None:
             return Restoring(kind(env), rejected)
         rejected[kind.method] = reason
@@ -84,7 +84,7 @@ def _why_not_restorable(env: gym.Env, agent: RandomAgent) -> str | None:
     return None
 
 
-def _self_check(restorable: Restorable, agent: RandomAgent) -> str | None:
+def self_check(restorable: Restorable, agent: RandomAgent) -> str | None:
     """Why this method of restoring is not faithful, or None if it is."""
     compared = 0
     try:

@@ -1,6 +1,7 @@
 """A Gymnasium environment as a simulator. It needs only `reset` and `step`."""
 
 from collections.abc import Callable
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,12 +18,14 @@ from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Rule
 from surefoot.seeding import Stream
+from surefoot.simulators.callback.hosting import Host, model_in, restoring_by_replay
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.gym import loop, stepping
 from surefoot.simulators.gym.adapter import close, layers, name_of, own_attribute
 from surefoot.simulators.gym.factory import redrawn_in_copies
 from surefoot.simulators.gym.opening import open_env
 from surefoot.simulators.gym.pool import EnvPool
+from surefoot.simulators.gym.renewing import Renewing
 from surefoot.simulators.gym.replay import RandomAgent, RewardTracker
 from surefoot.simulators.gym.restoring import Restoring, find_restorer
 from surefoot.simulators.gym.user_states import snapshot_at
@@ -35,9 +38,6 @@ IN_TURN = replace(ONE_BY_ONE, min_batch=loop.LANES, chunk_steps=2**16, batch_dep
 
 class Environment:
     """`make` builds more of the same env, where that is possible. `spend` is told of the steps that checks take."""
-
-    objective = Objective()
-    capabilities = Capabilities(lockstep=False, info=True)
 
     def __init__(
         self,
@@ -54,7 +54,12 @@ class Environment:
         self.check_rewards = self.count_steps.rewards
         self.get_state = get_state
         self.set_state = set_state
-        self.name = name_of(env)
+        model = model_in(env)
+        self.host = None if model is None else Host(env, model)
+        self.name = name_of(env) if model is None else model.name
+        self.objective = Objective(costs=model is not None and model.costs)
+        pays_at_end = model is not None and not model.habits.gives_totals
+        self.capabilities = Capabilities(lockstep=False, info=True, pays_at_end=pays_at_end)
         # Checks draw from a stream of their own, so what they find does not depend on the run's seed.
         self.checks = Stream("checks")
         self.env, self.interface, self.factory = open_env(
@@ -68,6 +73,21 @@ class Environment:
         self.read_by_policy = False  # then a copy of the env cannot stand in for it
         self._pool = EnvPool(self.env, self.factory, self.random_agent, self.checks)
         self._why_not_restorable: str | None = None
+
+    @property
+    def renews(self) -> bool:
+        return isinstance(self.env, Renewing)
+
+    def renew_for_each_episode(self) -> None:
+        """From now on, play every episode in an env that is made for it."""
+        assert self.factory is not None
+        for env in self._pool.envs:
+            close(env)
+        self.make = partial(Renewing, self.factory.make, self.factory.wrapping)
+        self.env, _, self.factory = open_env(
+            self.make(), self.make, seed=self.checks.seed(), tracker=self.count_steps, trial_step=True
+        )
+        self._pool = EnvPool(self.env, self.factory, self.random_agent, self.checks)
 
     @property
     def instance_variables(self) -> list[str]:
@@ -109,6 +129,8 @@ class Environment:
         env = self._pool.another(may_make=not self.read_by_policy) or self.env
         agent = self.random_agent(self.checks.child("restoring").seed())
         try:
+            if self.host is not None:
+                return restoring_by_replay(env, agent)
             return find_restorer(env, agent, get_state=self.get_state, set_state=self.set_state)
         except SimulatorError as error:  # perhaps past the horizon, where no episode of the run goes
             return Restoring(None, {"any": str(error).removesuffix(".")})
@@ -137,7 +159,13 @@ class Environment:
             self.lanes(min(loop.LANES, len(job)))
 
     def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-        return loop.play(self, policy, job, allowance)
+        if self.host is None:
+            return loop.play(self, policy, job, allowance)
+        # The next job may come on another thread, from which a paused model could not be unwound.
+        with closing(self.host.model):
+            episodes = loop.play(self, policy, job, allowance)
+        self.host.require_totals(job, episodes)
+        return episodes
 
     def can_restore(self) -> bool:
         return self.restoring.env is not None
@@ -191,6 +219,8 @@ class Environment:
         for env in [*self._pool.envs, *([restorable.env] if restorable else [])]:
             if self.make is not None or env is not self.env:
                 close(env)
+        if self.host is not None:
+            self.host.close()
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ class Restorable(ABC):
         self.env = env
         self._tables = _find_tables(env)
 
-    def reset(self, *, seed: int) -> tuple[Any, dict[str, Any]]:
-        return self.env.reset(seed=seed)
+    def reset(self, *, seed: int, **options: Any) -> tuple[Any, dict[str, Any]]:
+        return self.env.reset(seed=seed, **options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         return self.env.step(action)
@@ -124,6 +124,7 @@ class _Segment:
     seed: int | None  # for the reset if this is the first segment, else for new noise before the actions
     actions: tuple[Any, ...]
     steps: int  # since the reset
+    options: dict[str, Any] | None = None  # the reset's other arguments, if this is the first segment
 
 
 class ByReplay(Restorable):
@@ -134,10 +135,10 @@ class ByReplay(Restorable):
         self._segment = _Segment(None, None, (), 0)
         self._actions: list[Any] = []
 
-    def reset(self, *, seed: int) -> tuple[Any, dict[str, Any]]:
-        self._segment = _Segment(None, seed, (), 0)
+    def reset(self, *, seed: int, **options: Any) -> tuple[Any, dict[str, Any]]:
+        self._segment = _Segment(None, seed, (), 0, options)
         self._actions = []
-        return super().reset(seed=seed)
+        return super().reset(seed=seed, **options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self._actions.append(copy(action))
@@ -155,7 +156,8 @@ class ByReplay(Restorable):
         segments = [snapshot]
         while segments[-1].earlier is not None:
             segments.append(segments[-1].earlier)
-        self.env.reset(seed=segments.pop().seed)
+        first = segments.pop()
+        self.env.reset(seed=first.seed, **(first.options or {}))
         for segment in reversed(segments):
             if segment.seed is not None:
                 super().renew_noise(segment.seed)
