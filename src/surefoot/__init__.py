@@ -24,6 +24,7 @@ _HOMES = {
     "MDP": "tabular.mdp",
     "BatchedSimulator": "simulators.batched.simulator",
     "CompiledSimulator": "simulators.compiled.simulator",
+    "CallbackSimulator": "simulators.callback.simulator",
     "Projected": "simulators.gym.projection",
     "Choices": "spaces.choices",
     "Objective": "objective",
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     from surefoot.runs.result import Step as Step
     from surefoot.runs.result import Tuned as Tuned
     from surefoot.simulators.batched.simulator import BatchedSimulator as BatchedSimulator
+    from surefoot.simulators.callback.simulator import CallbackSimulator as CallbackSimulator
     from surefoot.simulators.compiled.simulator import CompiledSimulator as CompiledSimulator
     from surefoot.simulators.gym.projection import Projected as Projected
     from surefoot.simulators.protocol import Restarts as Restarts

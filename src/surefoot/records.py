@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from surefoot import wording
 from surefoot.display import lines_as_html, number
 from surefoot.objective import Objective
 
@@ -65,15 +66,6 @@ class SideMeasure:
             for mean, error in ((self.baseline_mean, self.baseline_error), (self.policy_mean, self.policy_error))
         )
         return old, new
-
-
-def _side_lines(measures: tuple[SideMeasure, ...], *labels: str) -> list[str]:
-    lines = ["Side measures, not certified (± is two standard errors):"] if measures else []
-    for measure in measures:
-        figures = ", ".join(figure + label for figure, label in zip(measure.figures, labels, strict=True) if figure)
-        found = f"unknown, as {measure.note}" if measure.note else f"{figures} ({measure.method})"
-        lines.append(f"  {measure.name}: {found}.")
-    return lines
 
 
 @dataclass(frozen=True)
@@ -147,8 +139,12 @@ class ConstraintCheck:
     limit: float
     policy_value: float | None  # the left side under each policy, as estimated
     baseline_value: float | None
-    baseline_breaks: bool = False  # the baseline's own interval lies wholly past the limit
     relative: bool = False  # the right side names the baseline
+    of_baseline: "ConstraintCheck | None" = None  # the same for the baseline, if this is about another policy
+
+    @property
+    def baseline_breaks(self) -> bool:
+        return (self.of_baseline or self).broken
 
 
 @dataclass(frozen=True)
@@ -158,9 +154,6 @@ class OnScenarios:
     learned_on: int  # the earlier ones, which the audit did not use
     replays: int  # the pairs of episodes that were averaged for each scenario
     needed: int | None = None  # about how many the audit would need, to settle a gain that is not confirmed
-
-
-_NO_NOISE = "No random number is drawn in these episodes, so all are the same and a few of them give the exact figure."
 
 
 @dataclass(frozen=True)
@@ -198,96 +191,53 @@ class Certificate:
     distinct_episodes: int | None = None  # set if the simulator was seen to have only about this many
 
     def __str__(self) -> str:
-        after = " after" if self.discarded is None else " under the unconfirmed policy"
-        return "\n".join([*self.findings(), *self.assumptions(), *_side_lines(self.measures, " before", after)])
+        return "\n".join(wording.summary(self))
 
     def _repr_html_(self) -> str:
         return lines_as_html(str(self))
 
     @property
+    def share(self) -> float | None:
+        """The gain as a share of the baseline's mean, unless that is so near 0 that a share would mislead."""
+        if not self.baseline_mean or abs(self.estimate) > 10 * abs(self.baseline_mean):
+            return None
+        return self.estimate / abs(self.baseline_mean)
+
+    @property
+    def approves(self) -> bool:
+        """Whether the policy that it speaks of may be handed over."""
+        return self.verdict in ("confirmed", "feasible")
+
+    def under_constraints(self) -> "Certificate":
+        """With the verdict on the gain changed as the constraints demand."""
+        if any(check.broken for check in self.constraints):
+            return replace(self, verdict="infeasible")
+        if not all(check.confirmed for check in self.constraints):
+            return replace(self, verdict="inconclusive" if self.verdict == "confirmed" else self.verdict)
+        needed = self.verdict != "confirmed" and any(check.baseline_breaks for check in self.constraints)
+        return replace(self, verdict="feasible") if needed else self
+
+    @property
     def refutes(self) -> bool:
-        """Whether the pairs leave no hope of a gain, so that more of them are not worth playing."""
+        """Whether the pairs leave no hope of approval, so that more of them are not worth playing."""
+        if self.verdict == "infeasible" or any(check.baseline_breaks for check in self.constraints):
+            return self.verdict == "infeasible"
         return self.estimate <= 0 or (self.long_run is not None and self.long_run.estimate < -self.long_run.margin)
 
     def withholding(self) -> "Certificate":
         """The certificate of the baseline, which comes back in place of the policy that this one audited."""
         zero = replace(self, lower=0.0, estimate=0.0, upper=0.0, policy_mean=self.baseline_mean)
-        return replace(zero, verdict="reverted" if self.refutes else "inconclusive", discarded=self, withheld=True)
-
-    def findings(self) -> list[str]:
-        if self.logs is not None and self.discarded is not None:
-            why = (
-                "show that the new plan is worse" if self.discarded.upper < 0 else "cannot tell whether a change helps"
-            )
-            back = "logged behaviour" if self.logs.against_logger else "baseline"
-            return [
-                f"{self.verdict.capitalize()}: the logs {why}, so the {back} comes back.",
-                f"The unconfirmed policy's {self.discarded.gain_in_words()}",
-                *self.logs.shortfall(),
-            ]
-        if self.logs is not None and not self.logs.certified:
-            return [f"Uncertified: the estimated {self.gain_in_words()}"]
-        if self.verdict == "uncertified":
-            inside = (
-                [f"Inside the model, which flatters a policy that was fitted to it, the {self.gain_in_words()}"]
-                if self.episodes
-                else []
-            )
-            return ["No certificate: this result holds only for a learned model, not for the real system.", *inside]
-        if self.discarded is not None:
-            why = "did not bear out" if self.verdict == "reverted" else "could not confirm"
-            return [
-                f"{self.verdict.capitalize()}: the audit {why} the accepted steps, so the baseline comes back.",
-                f"The unconfirmed policy's {self.discarded.gain_in_words()}",
-            ]
-        if self.verdict == "unaudited":
-            if self.unchanged:
-                return ["Unchanged: the baseline comes back, so the gain is 0."]
-            if self.withheld:
-                return ["Unaudited: the accepted steps have had no final audit, so the baseline comes back for now."]
-            return ["Unaudited: there was no final audit, so the gain over the baseline has no interval."]
-        lines = [f"{self.verdict.capitalize()}: {self.gain_in_words()}"]
-        if self.baseline_mean is not None and self.policy_mean is not None:
-            lines.append(f"Mean {self.objective.unit}: {self.baseline_mean:.5g} before, {self.policy_mean:.5g} after.")
-        return lines if self.logs is None else lines + self.logs.shortfall()
+        checks = tuple(check.of_baseline or check for check in self.constraints)
+        verdict: Verdict = "reverted" if self.refutes else "inconclusive"
+        verdict = "infeasible" if any(check.broken for check in checks) else verdict
+        return replace(zero, verdict=verdict, discarded=self, withheld=True, constraints=checks)
 
     def gain_in_words(self) -> str:
-        evidence = f"{self.episodes:,} {'pairs of' if self.logs is None else 'held-out'} episodes"
-        if self.logs is not None and not self.logs.certified:
-            evidence = f"{self.logs.steps:,} logged steps, each held out in turn"
-        return (
-            f"{'saving' if self.objective.costs else 'gain'} is {self.estimate:.4g}, between {self.lower:.4g} and "
-            f"{self.upper:.4g} with {100 * (1 - self.delta):.6g}% confidence ({evidence})."
-        )
-
-    def assumptions(self) -> list[str]:
-        limits = (self.discarded or self).limits()
-        return [f"Objective: {self.objective}.", *limits, *(f"Note: {note}" for note in self.notes)]
+        return wording.gain_in_words(self)
 
     def limits(self) -> list[str]:
         """What the interval rests on, in plain sentences."""
-        if not self.episodes:
-            return []
-        if self.logs is not None:
-            return self.logs.limits(self.range_known)
-        lines = [] if self.long_run is None else [str(self.long_run)]
-        if self.exact:
-            return [*lines, _NO_NOISE]
-        if self.range_known:
-            return [*lines, f"Returns stay in their known range, {number(self.cap)} wide, so no outcome was missed."]
-        if self.hazard:
-            lines.append(
-                f"The run met a rare outcome of about {number(self.hazard, 3)}, and the interval allows for it."
-            )
-        if self.lower > 0:
-            loss = number(self.estimate * self.episodes, 2)
-            lines.append(
-                f"An unseen loss of more than {loss}, once in {self.episodes:,} episodes, would undo this gain; "
-                "return_range rules that out."
-            )
-        else:
-            lines.append(f"An outcome rarer than about 3 in {self.episodes:,} episodes may have been missed.")
-        return lines
+        return wording.limits(self)
 
 
 @dataclass(frozen=True)
@@ -321,13 +271,15 @@ class Evaluation:
             f"Objective: {self.objective}.",
         ]
         if self.exact:
-            lines.append(_NO_NOISE)
+            lines.append(wording.NO_NOISE)
         elif not self.range_known and math.isfinite(self.lower):
             lines.append(
                 f"Assumes: returns stay in the range seen. An outcome rarer than about 3 in {self.episodes:,} may have "
                 "been missed; return_range closes that hole."
             )
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes), *_side_lines(self.measures, "", "")])
+        return "\n".join(
+            [*lines, *(f"Note: {note}" for note in self.notes), *wording.side_lines(self.measures, "", "")]
+        )
 
     def _repr_html_(self) -> str:
         return lines_as_html(str(self))
@@ -390,7 +342,7 @@ class Accepted(Record, frozen=True):
     advantage: float | None
     test: StepTest | None
     current_return: float | None
-    repairs: bool = False  # it was taken, with no test, to come nearer to a constraint that the policy broke
+    provisional: bool = False  # it was taken with no test, so nothing after it is handed over without the audit
 
 
 class Refused(Record, frozen=True):

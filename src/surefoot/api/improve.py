@@ -1,14 +1,14 @@
 """`improve`: the main job."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from surefoot.api.logs import improve_from_logs, is_for_logs
 from surefoot.api.options import Settings
-from surefoot.api.parts import loop_for
+from surefoot.api.parts import loop_for, run_for
 from surefoot.api.report import leave_report
 from surefoot.api.session import default_budget, session
 from surefoot.api.stored_options import manifest_for
@@ -25,6 +25,7 @@ from surefoot.api.types import (
 )
 from surefoot.certify.certifier import Certifier
 from surefoot.checks.horizon import fit_horizon
+from surefoot.checks.scenarios import require_scenarios_read
 from surefoot.cpi.state import State
 from surefoot.estimation.side_measures import measure_names
 from surefoot.names import Names
@@ -33,7 +34,7 @@ from surefoot.policies.adapting import as_policy
 from surefoot.records import AnyRecord
 from surefoot.reports.progress import shown
 from surefoot.rollouts.budget import Budget
-from surefoot.runs.driver import Run, is_interruption
+from surefoot.runs.driver import is_interruption
 from surefoot.runs.history import History
 from surefoot.runs.manifest import Grant
 from surefoot.runs.recorder import Recorder
@@ -46,6 +47,10 @@ def improve(
     problem: Problem,
     *,
     baseline: PolicyLike | None = None,
+    tune: Mapping[str, tuple[float, float]] | None = None,
+    constraints: str | Sequence[str] | None = None,
+    scenarios: Iterable[Any] | None = None,
+    held_out: float | None = None,
     regressor: Regressor | None = None,
     chooser: ChooserLike = "auto",
     restarts: RestartsLike = "auto",
@@ -83,6 +88,12 @@ def improve(
             on held-out episodes, and certified if they have a propensity column.
         baseline: a function of the observation, an object with `predict`, a `Policy`, or a finite problem's table.
             Default: the problem's own heuristic, or else uniform over the legal actions.
+        tune: ranges for keyword arguments of the baseline, whose defaults are today's values, as in `{"low": (0, 40)}`.
+            The run searches them first, and the result's `tuned` has the best with a certificate of their own.
+        constraints: limits that the new policy must keep, such as "sold:sum / demand:sum >= 0.95". They are certified
+            with the gain.
+        scenarios: a finite history, oldest first. Each episode is given one, and the audit uses only the latest.
+        held_out: the share or the number of the scenarios that the audit gets. Default: a third.
         regressor: a scikit-learn-style regressor to learn with, in place of the built-in network.
         chooser: how candidates are found: a name or a `Chooser`.
         restarts: where training episodes start: "auto", "start", "uniform", "archive", a sampler, a list of states,
@@ -104,9 +115,9 @@ def improve(
         get_state, set_state: save and restore a Gymnasium env, where Surefoot finds no way itself.
         use_time: give the policy the steps left as an input.
         headroom: also bound how much one more step could gain, where the simulator can branch.
-        measures: names in a Gymnasium env's `info` to report for both policies, uncertified. An episode gives the mean
-            of its steps' values, or with "name:sum" or "name:last" their sum or the last. They are never optimised,
-            and come back in the result's `measures`.
+        measures: names of what steps report, as in an env's `info`, to show for both policies, uncertified. An episode
+            gives the mean of its steps' values, or with "name:sum" or "name:last" their sum or the last. They are never
+            optimised, and come back in the result's `measures`.
         names: what people call the observations, the actions and the return, as in `{"observations": ["stock"]}`.
         logs: logged steps of the real system, whose plan is the first candidate in the simulator.
         columns: the logs' headers that are not the usual ones, as in `{"reward": "profit"}`.
@@ -131,13 +142,14 @@ def improve(
         grant = Grant(steps, seconds, elastic=budget.elastic)
         loop = loop_for(settings, Certifier(runner, settings.delta), policy)
         recorder = Recorder(History(policy, State(policy)), loop, grant, printing, callback)
-        run = Run(recorder, measures, headroom, Names.of(settings.names))
+        run = run_for(settings, recorder)
         try:
             if folder is not None and settings.any_regressor is not None:
                 require_storable(settings.any_regressor, runner.simulator.interface)
             if checked := run.check():
                 fit_horizon(runner, [policy])
                 run.sides.check(policy)
+                require_scenarios_read(runner, policy)
             if folder is not None:
                 writer = stack.enter_context(closing(Writer(folder)))
                 manifest = manifest_for(problem, baseline, settings, run)

@@ -36,7 +36,7 @@ from surefoot.spaces.interface import Interface
 
 # The settings that logs heed, and those that only ration simulated episodes. Any other needs a simulator.
 _HEEDED = {"objective", "gamma", "horizon", "warmup", "delta", "return_range", "seed", "columns", "names"}
-_HARMLESS = {"max_steps", "max_seconds", "workers"}
+_HARMLESS = {"max_steps", "max_seconds", "workers", "learning"}
 _UNSEEN = "the interval holds only if neither policy was fitted to these logs, or picked for doing well on them."
 
 
@@ -110,7 +110,10 @@ def inquiry_into(problem: Any, settings: Settings, *given: Any) -> tuple[Inquiry
     inquiry = Inquiry(logs, objective, settings.delta, known, Stream(int(settings.seed), "logs").generator())
     problem = cast(Simulator, _Unplayable(logs.interface))
     rules = (policy.rule if isinstance(policy, Exploring) else policy for policy in given)
-    return inquiry, [None if rule is None else as_policy(rule, problem) for rule in rules]
+    policies = [None if rule is None else as_policy(rule, problem) for rule in rules]
+    if any(policy is not None and policy.has_memory for policy in policies):
+        raise SurefootError("A rule with memory needs a simulator. For logs, put what it remembers in the observation.")
+    return inquiry, policies
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """`compare` and `evaluate`: what given policies are worth, with no learning."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,11 +12,12 @@ from surefoot.api.rendering import show_episodes
 from surefoot.api.session import default_budget, session
 from surefoot.api.types import PolicyLike, Problem, Workers
 from surefoot.certify.audit import USUAL_PAIRS
-from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evaluation import evaluate_policy
+from surefoot.certify.scenario_audit import auditor_for
 from surefoot.checks.guard import Guard
 from surefoot.checks.horizon import fit_horizon
+from surefoot.checks.scenarios import require_scenarios_read
 from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.objective import Objective
@@ -47,6 +48,8 @@ def compare(
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
     measures: str | Sequence[str] | None = None,
+    constraints: str | Sequence[str] | None = None,
+    scenarios: Iterable[Any] | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Certificate:
     """The gain of `candidate` over `baseline`, from `episodes` fresh pairs or as many as the budget buys.
@@ -57,14 +60,15 @@ def compare(
     Other logs give a learned model, and no certificate.
     """
     arguments = dict(locals())
-    if is_for_logs(problem, settings := Settings.among(arguments)):
+    if is_for_logs(problem, settings := Settings.among(arguments, learning=False)):
         inquiry, policies = inquiry_into(problem, settings, baseline, candidate)
         if inquiry.can_certify:
             return compare_on_logs(inquiry, *policies)
         if is_logs(problem):
             arguments |= {"problem": inquiry.logs, "columns": None}
+    arguments["scenarios"] = settings.scenarios  # they may have come from an iterator
     with _prepared(arguments, baseline, candidate) as (guard, certifier, sides, (old, new)):
-        auditor = Auditor(certifier, new, old, Stream(int(seed), "compare"), risk=delta)
+        auditor = auditor_for(certifier, new, old, Stream(int(seed), "compare"), risk=delta)
         with sides.leaving_room():
             auditor.play(episodes, until_settled=False)
         if (certificate := auditor.certificate()) is None:
@@ -91,6 +95,7 @@ def evaluate(
     env_kwargs: dict[str, Any] | None = None,
     progress: bool = False,
     measures: str | Sequence[str] | None = None,
+    scenarios: Iterable[Any] | None = None,
     render: bool = False,
     columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> Evaluation:
@@ -113,7 +118,7 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, C
     """The policies and a guarded runner. The guard has the last word, after the work inside."""
     require_count("episodes", arguments["episodes"])
     use_time = any(isinstance(policy, Policy) and policy.interface.timed for policy in given)
-    settings = Settings.among(arguments, use_time=use_time)
+    settings = Settings.among(arguments, use_time=use_time, learning=False)
     with session(arguments["problem"], settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
         policies = [as_policy(policy, runner.simulator) for policy in given]
         guard = Guard(runner, learning=False)
@@ -127,6 +132,7 @@ def _prepared(arguments: dict[str, Any], *given: Any) -> Iterator[tuple[Guard, C
                 guard.examine_simulator()
                 fit_horizon(runner, policies)
                 sides.check(*policies)
+                require_scenarios_read(runner, policies[0])
                 if arguments.get("render"):
                     show_episodes(arguments["problem"], settings, runner, policies[0], arguments["episodes"])
                 yield guard, certifier, sides, policies

@@ -7,10 +7,22 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
+from surefoot.api.tuning import Bounds, read_bounds
 from surefoot.api.types import ChooserLike, Logs, Regressor, RestartsLike, StepLike, Workers
+from surefoot.constraints.syntax import constraint_texts
 from surefoot.errors import SurefootError
 from surefoot.names import Names
 from surefoot.objective import Objective
+from surefoot.scenarios import Split
+from surefoot.simulators.scenarios import as_history
+
+# These options are brought into one form.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "names": Names.of,
+    "tune": read_bounds,
+    "constraints": lambda given: constraint_texts(given) or None,
+    "scenarios": as_history,
+}
 
 
 def _setting(default: Any) -> Any:
@@ -57,6 +69,11 @@ class Settings:
     measures: Sequence[str] | None = None
     workers: Workers | None = None
     names: Names | None = _data(None)
+    tune: Bounds | None = _data(None)
+    constraints: Sequence[str] | None = _data(None)
+    scenarios: Sequence[Any] | None = _setting(None)
+    held_out: float | None = _setting(None)
+    learning: bool = True  # on the earlier scenarios; else nearly all of them are measured
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **others: Any) -> "Settings":
@@ -64,8 +81,11 @@ class Settings:
         return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__}, **others)
 
     def __post_init__(self) -> None:
-        if self.names is not None:
-            object.__setattr__(self, "names", Names.of(self.names))
+        for name, read in _READERS.items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, read(getattr(self, name)))
+        if self.held_out is not None and self.scenarios is None:
+            raise SurefootError("held_out says how many of the scenarios are kept for the audit, and none were given.")
         require("delta", self.delta, "a number between 0 and 1", lambda value: 0 < value < 1)
         require("seed", self.seed, "a whole number", lambda value: isinstance(value, Integral))
         for name in ("epsilon", "max_steps", "max_seconds"):
@@ -91,6 +111,13 @@ class Settings:
             raise SurefootError(f"env_kwargs must be a dict; got {self.env_kwargs!r}.")
         if not isinstance(self.objective, Objective | str | None):
             raise SurefootError(f"objective must be a surefoot.Objective or its kind's name; got {self.objective!r}.")
+
+    @property
+    def split(self) -> Split | None:
+        if self.scenarios is None:
+            return None
+        count = len(self.scenarios)
+        return Split.for_learning(count, self.held_out) if self.learning else Split.for_measuring(count)
 
     @property
     def any_regressor(self) -> Regressor | None:

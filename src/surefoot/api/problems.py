@@ -17,14 +17,15 @@ from surefoot.models.transitions import Transitions
 from surefoot.problems import BUNDLED
 from surefoot.runs.manifest import ProblemEntry
 from surefoot.sheets import is_frame
-from surefoot.simulators.choosing import simulator_for
+from surefoot.simulators.choosing import as_env, simulator_for
 from surefoot.simulators.gym.adapter import is_env
 from surefoot.simulators.protocol import Simulator
+from surefoot.simulators.scenarios import on_scenarios
 
 
 def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None]) -> Simulator:
     arguments = settings.env_kwargs or {}
-    make = None
+    make: Callable[[], Any] | None = None
     if is_logs(problem):
         problem = learn_model(problem, columns=settings.columns)
     elif settings.columns and settings.logs is None and not is_logs(settings.restarts):
@@ -41,6 +42,11 @@ def as_simulator(problem: Any, settings: Settings, spend: Callable[[int], None])
         from surefoot.tabular.simulator import MDPSimulator
 
         built = MDPSimulator(built)
+    if settings.scenarios is not None and (split := settings.split) is not None:
+        built, make = as_env(built, make)
+        wrap = partial(on_scenarios, scenarios=settings.scenarios, training=len(split.training))
+        built = wrap(built)
+        make = None if make is None else partial(_wrapped, wrap, make)
     on_screen = arguments.get("render_mode") == "human"
     simulator = simulator_for(built, make, spend, settings.get_state, settings.set_state, on_screen)
     if settings.use_time:
@@ -95,6 +101,10 @@ def _build(make: Callable[..., Any], name: str, arguments: dict[str, Any]) -> An
         raise
     except Exception as error:
         raise SimulatorError(f"Making the problem {name} raised {error!r}.") from error
+
+
+def _wrapped(wrap: Callable[[Any], Any], make: Callable[[], Any]) -> Any:
+    return wrap(make())
 
 
 def _make_registered(name: str, /, **arguments: Any) -> gym.Env:

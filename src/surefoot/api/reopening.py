@@ -53,6 +53,11 @@ class Past:
                 "This run was made from logs alone, so it has no problem in which to certify another policy. Export "
                 "its own policy, or start a run on a simulator with that policy as its baseline."
             )
+        if self.result.certificate.scenarios is not None:
+            raise SurefootError(
+                "This run's audit has spent its held-out scenarios, so no other policy can be certified on them. "
+                "Export the run's own policy, or its tuned rule."
+            )
         if self.problem is None:
             why = "The run was not stored, or its folder no longer holds it, so it does not know its problem"
             if self.manifest is not None:
@@ -60,6 +65,7 @@ class Past:
             raise SurefootError(f"{why}. Pass it again: problem=..., or --problem.")
         interface = self.result.policy.interface
         settings = replace(settings, objective=self.result.certificate.objective, use_time=interface.timed)
+        settings = replace(settings, constraints=[check.constraint for check in self.result.certificate.constraints])
         with session(self.problem, settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
             if runner.simulator.interface != interface:
                 raise SurefootError(f"{runner.simulator.name} has other observations or actions than the run had.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.api.options import Settings
-from surefoot.api.parts import loop_for
+from surefoot.api.parts import loop_for, run_for
 from surefoot.api.problems import as_simulator, from_entry
 from surefoot.api.report import leave_report, withdraw_report
 from surefoot.api.session import session
@@ -19,7 +19,6 @@ from surefoot.certify.certifier import Certifier
 from surefoot.checks.guard import Guard
 from surefoot.cpi.schedule import Schedule
 from surefoot.errors import StoredRunError
-from surefoot.names import Names
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Missing, Policy
 from surefoot.policies.rules import Heuristic, Rule
@@ -77,7 +76,7 @@ def resume(
     With no budget given it spends what is left of its own, and a run that had finished comes back as it was.
     `max_steps` and `max_seconds` grant that much more. Whatever of the user's the run was started with is passed again
     under its own name: `problem`, `baseline`, `regressor`, `chooser`, `step`, `restarts`, `get_state`, `set_state`,
-    `logs`, `columns`.
+    `logs`, `columns`, `scenarios`.
     """
     folder = Path(path).expanduser().absolute()
     manifest = read_manifest(folder)
@@ -101,6 +100,7 @@ def resume(
         if finished and (max_steps, max_seconds, target) == (None, None, None):
             leave_report(folder)
             return stored.result(folder, manifest)
+        _require_unspent(stored)
         try:
             runner.return_range = manifest.return_range
             run = _carried_on(stored, settings, runner, writer)
@@ -143,7 +143,7 @@ def _carried_on(stored: StoredRun, settings: Settings, runner: Runner, writer: W
     writer.files = stored.files
     loop = loop_for(settings, Certifier(runner, settings.delta, checkpoint.accounts), history.baseline)
     recorder = Recorder(replace(history, state=state), loop, grant, writer=writer)
-    return Run(recorder, settings.measures, settings.headroom, Names.of(settings.names))
+    return run_for(settings, recorder)
 
 
 def _free(steps: int) -> None:
@@ -180,6 +180,15 @@ def _require_baseline(baseline: Policy) -> None:
     for component in baseline.components:
         if isinstance(component, Missing):
             raise StoredRunError(f"The run's baseline is {component.name}. Pass it again: resume(path, baseline=...).")
+
+
+def _require_unspent(stored: StoredRun) -> None:
+    verdict = stored.history.verdict
+    if verdict is not None and verdict.certificate.scenarios is not None:
+        raise StoredRunError(
+            "This run's audit has spent its held-out scenarios, so no later policy could be tested on them. When there "
+            "are newer ones, start a new run on the whole history, with held_out= the number of the new ones."
+        )
 
 
 def _problem(manifest: Manifest, given: Any) -> Any:

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from surefoot.api.options import Settings
 from surefoot.api.problems import as_simulator
+from surefoot.constraints.syntax import read_constraints
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.budget import Budget
@@ -31,6 +32,8 @@ def session(problem: Any, settings: Settings, budget: Budget) -> Iterator[Runner
             objective = replace(objective, open_ended=False)
         runner = Runner(simulator, objective, budget, _return_range(simulator, objective, settings), settings.workers)
         stack.callback(runner.close)
+        runner.constraints = read_constraints(settings.constraints)
+        runner.scenarios = settings.split
         yield runner
 
 

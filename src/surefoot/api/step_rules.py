@@ -4,13 +4,21 @@ from dataclasses import replace
 from numbers import Real
 
 from surefoot.api.options import Settings, look_up, require
+from surefoot.cpi.constrained import Constrained
 from surefoot.cpi.line_search import Certified, Fixed
 from surefoot.cpi.parts import StepRule
 from surefoot.cpi.theorem import Theorem
+from surefoot.cpi.validated import Validated
+from surefoot.errors import SurefootError
 
 
 def as_step_rule(settings: Settings) -> StepRule:
     given = settings.step
+    for name, rule in (("constraints", Constrained), ("scenarios", Validated)):
+        if getattr(settings, name) is not None:
+            if not (isinstance(given, str) and given == "certified"):
+                raise SurefootError(f"With {name}, Surefoot searches for the step itself. Leave out step={given!r}.")
+            return rule()
     if isinstance(given, str) and given == "theorem":
         given = Theorem()
     if isinstance(given, Theorem):

@@ -1,6 +1,7 @@
 """A call's arguments as a stored run's manifest holds them, and back."""
 
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
 from importlib import metadata
@@ -59,12 +60,16 @@ def new_manifest(
         return_range,
         {name: _plain(getattr(settings, name)) for name in _stored_as("setting")}
         | {name: _as_data(getattr(settings, name)) for name in _stored_as("data")}
-        | {"measures": settings.measures},
+        | {"measures": settings.measures, "scenarios": settings.scenarios and _as_history(settings.scenarios)},
         baseline=[],
         asked={"baseline": _plain(baseline)}
         | {name: _as_asked(getattr(settings, name)) for name in _stored_as("asked")},
         command=typed_command.get(),
     )
+
+
+def _as_history(scenarios: Sequence[Any]) -> dict[str, Any]:
+    return {"own": f"list of {len(scenarios):,}"}
 
 
 def _as_data(value: Any) -> Any:
@@ -106,4 +111,10 @@ def settings_from(manifest: Manifest, own: dict[str, Any], **given: Any) -> Sett
         raise StoredRunError(
             f"A resumed run keeps its settings, so {changed[0]} cannot be given. Start a new run for that."
         )
-    return Settings.among(stored | given, objective=manifest.objective, delta=manifest.delta, **again)
+    settings = Settings.among(stored | given, objective=manifest.objective, delta=manifest.delta, **again)
+    if settings.scenarios is not None and _as_history(settings.scenarios) != manifest.settings["scenarios"]:
+        then = manifest.settings["scenarios"]["own"]
+        raise StoredRunError(
+            f"The run's scenarios were a {then}, and these are {len(settings.scenarios):,}. Pass the same."
+        )
+    return settings

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surefoot.certify.claims import Claims, ClaimScales
 from surefoot.certify.evidence import FEW_PAIRS, Evidence
 from surefoot.confidence import betting
 from surefoot.confidence.ladder import ROUNDING, Rung, lowest_rung
@@ -32,6 +33,11 @@ class Audit:
     hazard: float = 0.0  # the largest rare outcome that the run has met, which the cap must cover too
     exact: bool = False  # no noise is drawn, so every pair is the same
     pairs: Pairs | None = None
+    scales: tuple[ClaimScales, ...] = ()  # of the claims about constraints
+
+    @property
+    def bets(self) -> np.ndarray:
+        return betting.BETS
 
     def __len__(self) -> int:
         return 0 if self.pairs is None else len(self.pairs)
@@ -42,6 +48,14 @@ class Audit:
             return Rung(self.base, 1.0)
         largest = 0.0 if self.pairs is None else float(np.abs(self.pairs.differences).max())
         return lowest_rung(self.base, max(largest, self.hazard))
+
+    @property
+    def gain_risk(self) -> float:
+        return self.risk / 2 if self.scales else self.risk
+
+    def claims(self, runner: Runner) -> Claims:
+        assert self.pairs is not None
+        return Claims(runner.constraints, self.scales, self.pairs.parts, self.risk, self.exact)
 
     def play(self, runner: Runner, evidence: Evidence, wanted: float) -> None:
         """Go on to `wanted` pairs, or as far as the budget lasts."""
@@ -54,16 +68,20 @@ class Audit:
         if not self.exact:
             in_blocks(runner, evidence, len(self), wanted, keep)
 
-    def missing_pairs(self, seen: Seen, errors: float = 0.0) -> float:
-        """About how many more pairs would confirm the gain, if it is `errors` standard errors above their mean."""
+    def missing_pairs(self, runner: Runner, errors: float = 0.0) -> float:
+        """About how many more pairs would confirm the policy, given `errors` standard errors of luck."""
+        for_the_gain = self._missing_for_the_gain(runner.seen, errors)
+        return self.claims(runner).missing_pairs(for_the_gain, errors) if self.scales else for_the_gain
+
+    def _missing_for_the_gain(self, seen: Seen, errors: float) -> float:
         assert self.pairs is not None
         least = self.pairs.least(seen)
         (cap, share) = self.rung
         reach = cap + self.unseen
-        stake = self.risk * share / 2
+        stake = self.gain_risk * share / 2
         if self.exact:
             return 0.0 if least[0] > 0 else math.inf
-        if reach > 0 and betting.log_wealth(least, reach) >= -math.log(stake):
+        if reach > 0 and betting.log_wealth(least, reach, self.bets) >= -math.log(stake):
             return 0.0
         gain = float(least.mean()) + errors * self.pairs.error
         return max(len(self) / 4, betting.samples_needed(gain, self.pairs.deviation, reach, stake) - len(self))
@@ -80,8 +98,8 @@ class Audit:
             upper = float(greatest[0])
         else:
             # The cap spans only what was simulated. Clipping to it alone would cut the allowance for the tails away.
-            lower = betting.lower_bound(least, cap + self.unseen, self.risk * share / 2)
-            upper = betting.upper_bound(greatest, cap + self.unseen, self.risk * share / 2)
+            lower = betting.lower_bound(least, cap + self.unseen, self.gain_risk * share / 2, bets=self.bets)
+            upper = betting.upper_bound(greatest, cap + self.unseen, self.gain_risk * share / 2, bets=self.bets)
         verdict: Verdict = "worse" if upper < 0 else "confirmed" if lower > 0 else "inconclusive"
         return Certificate(
             verdict=verdict,
@@ -100,6 +118,7 @@ class Audit:
             notes=(*cut_off_notes(runner, join([pairs.new, pairs.old])), *self._sameness_notes(pairs)),
             hazard=self.hazard,
             exact=self.exact,
+            constraints=self.claims(runner).checks() if self.scales else (),
         )
 
     def _sameness_notes(self, pairs: Pairs) -> list[str]:
@@ -110,7 +129,7 @@ class Audit:
         return []
 
 
-def in_blocks(runner: Runner, evidence: Evidence, played: int, wanted: float, keep: Callable[[Pairs], bool]) -> None:
+def in_blocks(runner: Runner, evidence: Evidence, played: int, wanted: float, keep: Callable[[Pairs], object]) -> None:
     """Hand `keep` one block after another, until there are `wanted`, or it says that it has enough."""
     first = played
     began = runner.budget.steps

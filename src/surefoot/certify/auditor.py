@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+
 from surefoot.certify import long_run
 from surefoot.certify.audit import FEWEST_PAIRS, USUAL_PAIRS, Audit, in_blocks, largest_tail
-from surefoot.certify.certifier import Certifier
+from surefoot.certify.certifier import PLANNED_SHARE, Certifier
+from surefoot.certify.claims import ClaimScales, scales_for
 from surefoot.certify.evidence import FEW_PAIRS, Evidence, PairedRollouts
+from surefoot.checks.few_episodes import count_distinct
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Certificate, LongRun
@@ -23,11 +27,26 @@ MOST_RESERVED = 0.6
 LEAST_RESERVED = 0.06
 # It leaves this much more for each outlier that the audit must examine.
 OUTLIER_SHARE = 0.015
+# A policy sits so near its limits that their proof takes all that was planned for it.
+CONSTRAINED_SHARE = 1.4 * PLANNED_SHARE
 PILOT_PAIRS = 32
 
 
-def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
-    """The share of the whole budget to keep from learning, so that the audit can confirm what the steps gained."""
+def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord], twice: bool = False) -> float:
+    """The share of the whole budget to keep from learning, so that the audit can confirm what the steps gained.
+
+    `twice` says that a tuned rule may need an audit too.
+    """
+    runner = certifier.runner
+    share = _share_for_one(certifier, records)
+    if runner.scenarios is not None and not runner.budget.elastic:
+        share = min(
+            max(share, 3 * runner.scenarios.audit.stop * runner.mean_length / runner.whole_steps), MOST_RESERVED
+        )
+    return max(share, min(1.6 * share, MOST_RESERVED)) if twice else share
+
+
+def _share_for_one(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
     runner = certifier.runner
     budget = runner.budget
     audit = certifier.accounts.open_audit
@@ -39,20 +58,21 @@ def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord]) -> floa
     ]
     if budget.elastic:  # it stretches for the audit
         return LEAST_RESERVED
+    least = CONSTRAINED_SHARE if runner.constraints else 0.0
     if not passed:
-        return AUDIT_SHARE
+        return max(AUDIT_SHARE, least)
     if audit is not None and audit.pairs is not None:
-        needed = 2 * audit.missing_pairs(runner.seen) * budget.share(*audit.pairs.cost)
+        needed = 2 * audit.missing_pairs(runner) * budget.share(*audit.pairs.cost)
     else:
         # The whole gain is no harder to prove than its easiest step, but a test that passes has often been lucky.
         needed = 2.5 * min(share * max(1.0, certifier.cap / test.cap) for test, share in passed)
     if runner.objective.open_ended and runner.mean_length >= runner.objective.steps:
-        whole = max(1.0, runner.affordable_steps(1 / max(budget.left, 1e-9)))
+        whole = max(1.0, runner.whole_steps)
         needed = 2.2 * max(needed, long_run.least_steps(runner) / whole)
     last_test, last_share = passed[-1]
     examining = OUTLIER_SHARE * len(certifier.accounts.outliers.beyond(certifier.cap))
     usual = min(AUDIT_SHARE, LEAST_RESERVED + examining + 2 * USUAL_PAIRS * last_share / last_test.episodes)
-    return min(max(usual, needed), MOST_RESERVED if audit is None else 1.0)
+    return min(max(usual, needed, least), MOST_RESERVED if audit is None else 1.0)
 
 
 class Auditor:
@@ -70,6 +90,7 @@ class Auditor:
         self.risk = risk
         self.audit = carried
         self.long_run: LongRun | None = None
+        self.distinct_episodes: int | None = None
 
     def _open(self, pilot_pairs: int) -> Audit:
         """A pilot comes first, to widen the lowest cap. Its pairs are not part of the interval."""
@@ -86,7 +107,13 @@ class Auditor:
         base = self.certifier.cap
         with runner.budget.at_most(0.25 * runner.budget.left):
             base = self.certifier.audit_base(self.policies, self.stream.child("hazards"))
-        return Audit(self.risk, base, runner.return_range is not None, unseen)
+        return Audit(self.risk, base, runner.return_range is not None, unseen, scales=self._scales(pilot))
+
+    def _scales(self, pilot: list[Pairs]) -> tuple[ClaimScales, ...]:
+        if not (constraints := self.runner.constraints):
+            return ()
+        parts = join(pilot).parts if pilot else [np.zeros((0, len(constraints), 2))] * 2
+        return scales_for(constraints, parts[0], parts[1], self.certifier.accounts.spreads)
 
     def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool) -> None:
         """Play `pairs` pairs if they are cheap. With `until_settled`, go on while more may yet confirm a gain."""
@@ -96,7 +123,8 @@ class Auditor:
         usual_seconds = (AUDIT_SHARE if until_settled else 1) * budget.max_seconds
         with budget.stretched():
             if self.audit is None:
-                self.audit = self._open(max(PILOT_PAIRS, pairs // 20) if runner.return_range is None else FEW_PAIRS)
+                needs_scale = runner.return_range is None or runner.constraints
+                self.audit = self._open(max(PILOT_PAIRS, pairs // 20) if needs_scale else FEW_PAIRS)
             audit = self.audit
             self._answer_outliers(0.25)
             audit.play(runner, self.evidence, min(pairs, FEW_PAIRS))
@@ -108,9 +136,10 @@ class Auditor:
             with budget.at_most(budget.left * (0.5 if self._is_cut_off else 0.98)):
                 with budget.at_most(0.9 * budget.left):
                     audit.play(runner, self.evidence, min(pairs, max(FEWEST_PAIRS, cheap)))
+                self._count_episodes(audit.pairs)
                 if until_settled:
                     self._settle(audit, 4 * usual_steps / steps)
-            if self._is_cut_off and audit.missing_pairs(runner.seen) == 0:
+            if self._is_cut_off and audit.missing_pairs(runner) == 0:
                 new, old = self.policies
                 stream = self.stream.child("long run")
                 most_steps = 2 * len(audit) * steps
@@ -123,11 +152,18 @@ class Auditor:
         if audit is None or audit.pairs is None:
             return None
         self._answer_outliers(0.0)
-        certificate = replace(audit.certificate(self.runner, self.certifier.delta), long_run=self.long_run)
+        certificate = audit.certificate(self.runner, self.certifier.delta)
+        certificate = replace(certificate, long_run=self.long_run, distinct_episodes=self.distinct_episodes)
         if certificate.verdict == "confirmed" and self._is_cut_off and not (self.long_run and self.long_run.holds):
             unchecked = LongRun(long_run.FEWEST_HORIZONS * self.runner.objective.steps, 0, 0.0, 0.0, False)
-            return replace(certificate, verdict="inconclusive", long_run=self.long_run or unchecked)
-        return certificate
+            certificate = replace(certificate, verdict="inconclusive", long_run=self.long_run or unchecked)
+        return certificate.under_constraints()
+
+    def _count_episodes(self, pairs: Pairs) -> None:
+        budget = self.runner.budget
+        if pairs.mean > 0 or self.runner.constraints:
+            with budget.at_most(0.5 * budget.left):
+                self.distinct_episodes = count_distinct(self.runner, [pairs.new, pairs.old], self.policies)
 
     def _settle(self, audit: Audit, most_affordable: float) -> None:
         runner = self.runner
@@ -138,7 +174,7 @@ class Auditor:
             played = len(audit)
             room = min(limit - played, runner.budget.affords(*audit.pairs.cost))
             # It goes on while a gain at the hopeful end of the estimate could still be confirmed.
-            if not 0 < audit.missing_pairs(runner.seen, errors=1.5) <= max(room, played / 4) or room < 1:
+            if not 0 < audit.missing_pairs(runner, errors=1.5) <= max(room, played / 4) or room < 1:
                 return
             audit.play(runner, self.evidence, played + min(room, math.ceil(played / 4)))
             if len(audit) == played:

@@ -6,18 +6,25 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from surefoot.certify.audit import Audit
+from surefoot.certify.claims import claim_risk, provable_margin, spread_of
 from surefoot.certify.evidence import Evidence
 from surefoot.certify.hazards import largest_hazard
 from surefoot.certify.outliers import FAR, Outliers, step_weight
 from surefoot.certify.step_test import certify_step
 from surefoot.confidence.betting import samples_needed
-from surefoot.confidence.stakes import audit_stake, step_stake
+from surefoot.confidence.stakes import audit_stake, scenario_stake, step_stake
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Certificate, Staked, StepTest
 from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, Job
+
+# A policy aims far enough inside its constraints for an audit that takes this share of the budget.
+PLANNED_SHARE = 0.15
+MOST_PLANNED_PAIRS = 400_000
 
 
 @dataclass
@@ -28,6 +35,7 @@ class Accounts:
     outliers: Outliers = field(default_factory=Outliers)
     tested_cap: float = 0.0  # under which the last step was accepted
     open_audit: Audit | None = None  # of the held policy, if more pairs may yet confirm it
+    spreads: tuple[float, ...] = ()  # for each constraint, the most that one episode has pulled its value
 
 
 class Certifier:
@@ -39,6 +47,8 @@ class Certifier:
         self._accounts = Accounts(runner.seen) if accounts is None else deepcopy(accounts)
         self._failed_tests = 0
         self._audits = 0
+        self.audits_planned = 1  # on held-out scenarios, which allow no later one
+        self._accounts.spreads = self._accounts.spreads or (0.0,) * len(runner.constraints)
         runner.recall(self._accounts.seen)
         runner.show_to(self._note)
 
@@ -61,6 +71,8 @@ class Certifier:
     @property
     def audit_stake(self) -> float:
         """What the next new audit risks."""
+        if self.runner.scenarios is not None:
+            return scenario_stake(self.delta, self.audits_planned)
         return audit_stake(self.delta, self._audits + 1)
 
     def book(self, records: Sequence[AnyRecord]) -> None:
@@ -73,6 +85,15 @@ class Certifier:
     def pairs_needed(self, gain: float, deviation: float) -> float:
         """About how many pairs the next step's test would take."""
         return samples_needed(gain, deviation, self.cap, self.step_stake)
+
+    def margins(self, slacks: np.ndarray) -> np.ndarray:
+        """(constraints,) how far inside each limit a policy with these `slacks` must be, for the audit to prove it."""
+        runner = self.runner
+        pairs = min(MOST_PLANNED_PAIRS, PLANNED_SHARE * runner.whole_steps / (2 * runner.mean_length))
+        pairs = max(1.0, pairs) if runner.scenarios is None else len(runner.scenarios.audit)
+        risk = claim_risk(self.audit_stake, len(runner.constraints))
+        each = zip(slacks.T, self._accounts.spreads, strict=True)
+        return np.array([provable_margin(column, spread, pairs, risk) for column, spread in each])
 
     def test_step(self, evidence: Evidence, stake: float, most: int) -> tuple[StepTest, float]:
         """A test whose stake has been booked, on at most `most` pairs, and the new policy's mean return in it."""
@@ -109,3 +130,14 @@ class Certifier:
     def _note(self, policy: Policy, job: Job, episodes: Episodes) -> None:
         if self.runner.return_range is None:
             self.accounts.outliers.note(self.runner, self.accounts.tested_cap or self.cap, policy, job, episodes)
+        if episodes.signals is not None and job.starts is None and job.limits.min() == self.runner.objective.steps:
+            self._note_spreads(self.runner.constraints.parts(episodes.signals))
+
+    def _note_spreads(self, parts: np.ndarray) -> None:
+        """A policy whose ordinary episodes lie far past a fixed limit is never handed over, and sets no cap."""
+        spreads = []
+        for place, (constraint, spread) in enumerate(zip(self.runner.constraints, self._accounts.spreads, strict=True)):
+            own = parts[:, place]
+            far_past = not constraint.factor and 0 < spread < -np.median(constraint.slacks(own, own))
+            spreads.append(spread if far_past else max(spread, spread_of(own)))
+        self._accounts.spreads = tuple(spreads)

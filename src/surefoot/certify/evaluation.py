@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from surefoot.confidence import betting
 from surefoot.confidence.ladder import Rung, lowest_rung
 from surefoot.errors import OutOfBudget
 from surefoot.estimation.paired import next_block
+from surefoot.estimation.scenarios import replays_for, scenario_returns
 from surefoot.policies.policy import Policy
 from surefoot.records import Evaluation
 from surefoot.rollouts.runner import Returns, Runner
@@ -27,22 +29,13 @@ def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted
     """None if the budget does not buy a single episode."""
     runner = certifier.runner
     objective = certifier.runner.objective
-    keys = FreshKeys(stream, policy)
     known = runner.return_range
-    pilot = None
-    if known is None and wanted >= FEWEST_EPISODES:
-        with runner.budget.at_most(0.15 * runner.budget.left):
-            pilot = _play(runner, policy, keys, max(FEWEST_EPISODES, wanted // 20))
-    low, high = known or ((0.0, 0.0) if pilot is None else (pilot.values.min(), pilot.values.max()))
-    returns = _play(runner, policy, keys, min(wanted, FEW_PAIRS))
+    pilot, returns, exact = (_on_fresh_episodes if runner.scenarios is None else _on_scenarios)(
+        runner, policy, stream, wanted
+    )
     if returns is None:
         return None
-    exact = False
-    with suppress(OutOfBudget):
-        exact = np.ptp(returns.values) == 0 and plays_without_noise(runner, policy)
-    if not exact and (more := _play(runner, policy, keys, wanted - len(returns))) is not None:
-        returns = join([returns, more])
-    assert returns is not None
+    low, high = known or ((0.0, 0.0) if pilot is None else (pilot.values.min(), pilot.values.max()))
 
     middle = (low + high) / 2
     least = returns.values + returns.tails * runner.seen.least_reward
@@ -63,6 +56,10 @@ def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted
         upper = middle + betting.upper_bound(greatest - middle, cap, certifier.delta * share / 2)
     lower, upper = objective.shown_range(lower, upper)
     notes = cut_off_notes(runner, returns)
+    if runner.scenarios is not None:
+        notes.append(
+            f"each episode here is a scenario, after the first {len(runner.scenarios.earlier):,}, which fixed the cap."
+        )
     if not exact and np.ptp(returns.values) == 0:
         notes.append("every episode had the same return.")
     return Evaluation(
@@ -76,6 +73,40 @@ def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted
         notes=tuple(notes),
         exact=bool(exact),
     )
+
+
+class _Sample(NamedTuple):
+    pilot: Returns | None  # it fixes the cap
+    returns: Returns | None
+    exact: bool = False
+
+
+def _on_fresh_episodes(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> _Sample:
+    keys = FreshKeys(stream, policy)
+    pilot = None
+    if runner.return_range is None and wanted >= FEWEST_EPISODES:
+        with runner.budget.at_most(0.15 * runner.budget.left):
+            pilot = _play(runner, policy, keys, max(FEWEST_EPISODES, wanted // 20))
+    returns = _play(runner, policy, keys, min(wanted, FEW_PAIRS))
+    if returns is None:
+        return _Sample(pilot, None)
+    exact = False
+    with suppress(OutOfBudget):
+        exact = bool(np.ptp(returns.values) == 0) and plays_without_noise(runner, policy)
+    more = None if exact else _play(runner, policy, keys, wanted - len(returns))
+    return _Sample(pilot, returns if more is None else join([returns, more]), exact)
+
+
+def _on_scenarios(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> _Sample:
+    split = runner.scenarios
+    assert split is not None
+    episodes = min(wanted, runner.affordable_steps(0.7) / runner.mean_length)
+    replays = replays_for(runner, [policy], split.audit, episodes, stream)
+    pilot, returns = (
+        scenario_returns(runner, policy, np.array(places), stream.keys(len(places) * replays).reshape(-1, replays))
+        for places in (split.earlier, split.audit)
+    )
+    return _Sample(pilot, returns)
 
 
 def _play(runner: Runner, policy: Policy, keys: FreshKeys, wanted: int) -> Returns | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from surefoot.checks.noiseless import plays_without_noise
 from surefoot.estimation.paired import Pairs, next_block
+from surefoot.estimation.scenarios import scenario_returns
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
@@ -80,6 +81,33 @@ class PairedRollouts:
     @cached_property
     def _noiseless(self) -> bool:
         return all(plays_without_noise(self.runner, policy) for policy in (self.new, self.old))
+
+
+class ScenarioPairs:
+    """One pair for each of these scenarios, in order: the mean over its replays."""
+
+    def __init__(self, runner: Runner, new: Policy, old: Policy, stream: Stream, places: range, replays: int) -> None:
+        self.runner = runner
+        self.replays = replays
+        self._policies = (new, old)
+        self._stream = stream
+        self._places = places
+
+    @property
+    def seen(self) -> Seen:
+        return self.runner.seen
+
+    def draw(self, count: int) -> Pairs:
+        places = np.array(self._places[:count])
+        self._places = self._places[count:]
+        keys = self._stream.keys(len(places) * self.replays).reshape(len(places), self.replays)
+        return Pairs(*(scenario_returns(self.runner, policy, places, keys) for policy in self._policies))
+
+    def block(self, played: int) -> int:
+        return max(1, next_block(self.runner, played, *self._policies) // self.replays)
+
+    def is_exact(self, pairs: Pairs) -> bool:
+        return False
 
 
 def lineage(policy: Policy) -> Iterator[float]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import surefoot
-from surefoot.cli import names
+from surefoot.cli import names, values
 from surefoot.cli import options as o
 from surefoot.errors import SurefootError
 
@@ -33,6 +33,7 @@ def evaluate(
     env_kwargs: o.EnvKwargs = None,
     column: o.Column = None,
     measure: o.Measure = None,
+    scenarios: o.Scenarios = None,
     render: Annotated[bool, Option("--render", help="First show three episodes of a Gymnasium env.")] = False,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
@@ -43,7 +44,7 @@ def evaluate(
         built = names.problem(problem, gamma, column)
         own = names.policy(baseline)
         given = names.policy(named or policy, baseline=own) if named or policy else own
-        results.append(surefoot.evaluate(built, given, render=render, **shared))
+        results.append(surefoot.evaluate(built, given, render=render, scenarios=values.scenarios(scenarios), **shared))
 
 
 def compare(
@@ -66,6 +67,8 @@ def compare(
     env_kwargs: o.EnvKwargs = None,
     column: o.Column = None,
     measure: o.Measure = None,
+    constraint: o.Constraint = None,
+    scenarios: o.Scenarios = None,
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -79,7 +82,8 @@ def compare(
         old = names.policy(given[0] if len(given) == 2 else None)
         # A stored run may lean on the very baseline that it is compared with.
         new = names.policy(given[-1], baseline=old) if Path(given[-1]).is_dir() else names.policy(given[-1])
-        results.append(surefoot.compare(baseline=old, candidate=new, **built, **shared))
+        limits = {"constraints": constraint, "scenarios": values.scenarios(scenarios)}
+        results.append(surefoot.compare(baseline=old, candidate=new, **built, **limits, **shared))
 
 
 def _shared(arguments: dict[str, Any]) -> dict[str, Any]:

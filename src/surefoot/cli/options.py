@@ -41,9 +41,16 @@ Measure = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Also show this number from the env's info, uncertified: each episode's mean of it, or with NAME:sum or "
+        help="Also show this number that steps report, uncertified: each episode's mean of it, or with NAME:sum or "
         "NAME:last its sum or last value. May be repeated.",
     ),
+]
+Constraint = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help="A limit to certify, such as 'sold:sum / demand:sum >= 0.95'. May be repeated."),
+]
+Scenarios = Annotated[
+    str | None, Option(help="A finite history, oldest first, as file.py:object: a list, or a function that gives one.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]

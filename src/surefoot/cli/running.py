@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import surefoot
-from surefoot.cli import names, suggestions
+from surefoot.cli import names, suggestions, values
 from surefoot.cli import options as o
 
 if TYPE_CHECKING:
@@ -20,6 +20,15 @@ if TYPE_CHECKING:
 def improve(
     problem: o.Problem,
     baseline: o.Baseline = None,
+    tune: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=LOW:HIGH", help="Search this keyword argument of the baseline. May be repeated."),
+    ] = None,
+    constraint: o.Constraint = None,
+    scenarios: o.Scenarios = None,
+    held_out: Annotated[
+        float | None, Option(help="The share or the number of the scenarios kept for the audit. Default: a third.")
+    ] = None,
     regressor: o.Regressor = None,
     chooser: Annotated[str, Option(help="How candidates are found: a name, or module:object.")] = "auto",
     restarts: Annotated[
@@ -50,6 +59,10 @@ def improve(
     use_time: Annotated[bool, Option("--use-time", help="Give the policy the steps left as an input.")] = False,
     headroom: Annotated[bool, Option("--headroom", help="Also bound how much one more step could gain.")] = False,
     measure: o.Measure = None,
+    labels: Annotated[
+        str | None,
+        Option("--names", help="""Names for people to read, as JSON: '{"observations": ["stock"], "unit": "EUR"}'."""),
+    ] = None,
     logs: Annotated[
         str | None, Option(metavar="FILE", help="Logs whose plan is the first candidate in the simulator.")
     ] = None,
@@ -64,6 +77,11 @@ def improve(
         result = surefoot.improve(
             **names.problem_or_logs(problem, gamma, column, logs, _logs_in(restarts)),
             baseline=names.policy(baseline),
+            tune=values.ranges(tune),
+            constraints=constraint,
+            scenarios=values.scenarios(scenarios),
+            held_out=held_out,
+            names=values.json_object("--names", labels),
             **_parts(regressor, chooser, restarts, step, get_state, set_state),
             objective=objective,
             gamma=gamma,
@@ -100,6 +118,7 @@ def resume(
     chooser: Annotated[str | None, Option(help="The run's chooser again, if it was your own.")] = None,
     restarts: Annotated[str | None, Option(help="The run's restarts again, if they were your own.")] = None,
     step: Annotated[str | None, Option(help="The run's step rule again, if it was your own.")] = None,
+    scenarios: Annotated[str | None, Option(help="The run's scenarios again.")] = None,
     workers: o.Workers = None,
     cluster: o.Cluster = None,
     env_kwargs: o.EnvKwargs = None,
@@ -125,6 +144,7 @@ def resume(
             max_steps=max_steps,
             max_seconds=max_seconds,
             target=target,
+            scenarios=values.scenarios(scenarios),
             workers=names.workers(workers, cluster),
             progress=not quiet,
             env_kwargs=names.keywords(env_kwargs),
@@ -139,6 +159,8 @@ def _offer_more(result: "Result", quiet: bool) -> None:
 
     if quiet or result.stop_reason != "out_of_budget" or result.out is None or not read_manifest(result.out).command:
         return
+    if result.certificate.scenarios is not None:  # they are spent
+        return
     options = suggestions.own_options(result.out) | {"max-seconds": max(60, round(result.seconds))}
     print(f"To go on: {suggestions.command('resume', result.out, options)}", file=sys.stderr)
 
@@ -148,7 +170,7 @@ def _words(arguments: dict[str, Any]) -> list[str]:
     options: list[str] = []
     for name, parameter in inspect.signature(improve).parameters.items():
         value = arguments[name]
-        option = f"--{name.replace('_', '-')}"
+        option = "--names" if name == "labels" else f"--{name.replace('_', '-')}"
         if name in ("problem", "out", "workers", "cluster", "as_json", "quiet") or value == parameter.default:
             continue
         for item in value if isinstance(value, list) else [value]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from surefoot.errors import SurefootError
 
-PARTS = ("baseline", "regressor", "chooser", "restarts", "step", "get-state", "set-state")
+PARTS = ("baseline", "regressor", "chooser", "restarts", "step", "get-state", "set-state", "scenarios")
 
 
 def own_options(run: Path, parts: tuple[str, ...] = PARTS) -> dict[str, Any]:

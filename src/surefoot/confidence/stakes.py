@@ -13,3 +13,8 @@ def step_stake(delta: float, failed_tests: int) -> float:
 def audit_stake(delta: float, audit: int) -> float:
     """The risk of a run's `audit`-th audit, counted from 1, over both sides. These sum to δ/2."""
     return 2 * delta * 0.2**audit
+
+
+def scenario_stake(delta: float, audits: int) -> float:
+    """On a finite history no step is tested and nothing can be audited twice, so the planned audits share all of δ."""
+    return delta / audits

@@ -22,9 +22,7 @@ class Certified:
 
     def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
         pilot = Pilot(round, candidate)
-        # Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ.
-        budget = round.runner.budget
-        last_call = round.last_chance or budget.left < round.schedule.last_call_share * budget.ceiling
+        last_call = is_last_call(round)
         if not last_call and _is_early(round, pilot):
             return Decision(None, NOT_YET, doubtful=True)
         full = pilot.sharpen(1.0, pilot.full)
@@ -34,7 +32,7 @@ class Certified:
         errors = round.schedule.late_test_errors if is_late else round.schedule.test_errors
         if pairs.mean <= max(round.epsilon, errors * pairs.error):
             return _without_gain(round, refusal, full)
-        return _weigh_test(round, pilot, replace(refusal, alpha=alpha), pairs, last_call)
+        return weigh_test(round, candidate, replace(refusal, alpha=alpha), pairs, last_call)
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,12 @@ class Fixed:
         pairs = Pilot(round, candidate).trial(self.alpha)
         stalled = pairs.mean <= max(self.alpha * round.epsilon, pairs.error)
         return Decision(self.alpha, "fixed step", 0, pairs.mean, float(pairs.new.values.mean()), stalled=stalled)
+
+
+def is_last_call(round: Round) -> bool:
+    """Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ."""
+    budget = round.runner.budget
+    return round.last_chance or round.settled or budget.left < round.schedule.last_call_share * budget.ceiling
 
 
 def _is_early(round: Round, pilot: Pilot) -> bool:
@@ -87,23 +91,24 @@ def _without_gain(round: Round, refusal: Decision, full: Pairs) -> Decision:
     return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful, lost=lost)
 
 
-def _weigh_test(round: Round, pilot: Pilot, step: Decision, pairs: Pairs, last_call: bool) -> Decision:
+def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, last_call: bool) -> Decision:
     """Ask for a test of a step that seems to gain, unless that test is out of reach or a better step may soon come."""
     assert round.pairs_needed is not None and step.alpha is not None
     runner = round.runner
     schedule = round.schedule
+    pace = runner.pace(round.policy, candidate)
     needed = round.pairs_needed(pairs.mean - pairs.error / 2, pairs.deviation)
-    evidence = PairedRollouts(runner, round.policy.mix(pilot.candidate, step.alpha), round.policy, round.stream)
+    evidence = PairedRollouts(runner, round.policy.mix(candidate, step.alpha), round.policy, round.stream)
     if needed > schedule.least_test_pairs and evidence.is_exact(pairs):
         return replace(step, reason="worth a test", test_pairs=schedule.least_test_pairs)
     budget = runner.budget
     borrowed = budget.max_steps / pairs.cost[0] if round.may_stretch else 0
-    affordable = min(pilot.pace.most_pairs, budget.affords(*pairs.cost) + borrowed)
+    affordable = min(pace.most_pairs, budget.affords(*pairs.cost) + borrowed)
     if needed > affordable:
         return replace(step, alpha=None, reason="too small a gain to prove on this budget", doubtful=True)
     # The pilot stopped on a good result, so its mean is biased upward. Waiting is weighed against a lower one.
     feared = min(round.pairs_needed(pairs.mean - pairs.error, pairs.deviation), schedule.test_slack * needed)
-    if not last_call and _can_wait(round, pairs, feared * pairs.cost[0], pilot.pace.work_steps):
+    if not last_call and _can_wait(round, pairs, feared * pairs.cost[0], pace.work_steps):
         return replace(step, alpha=None, reason=NOT_YET, doubtful=True)
     most_pairs = math.ceil(min(affordable, max(schedule.least_test_pairs, schedule.test_slack * needed)))
     return replace(step, reason="worth a test", test_pairs=most_pairs)

@@ -20,6 +20,8 @@ from surefoot.simulators.protocol import Restarts
 
 # A new state, and the records of how it came about.
 Move = tuple[State, list[AnyRecord]]
+# Of the pilot's size, for a candidate that will not be offered again.
+SETTLED_DOUBLINGS = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Loop:
     target: float | None = None
     schedule: Schedule = Schedule()
     baseline: Policy | None = None
+    rule: Policy | None = None  # the baseline, as far as it has been tuned
 
     def advance(self, state: State) -> Iterator[Move]:
         """One round. It yields before a test, so that the caller can store the stake before any pair is played."""
@@ -53,10 +56,10 @@ class Loop:
         decision = self.step_rule.decide(round, proposal.policy, proposal.advantage)
         state, proposed = self._noted(state, proposal, decision)
         if decision.halt or decision.alpha is None:
-            yield halting.after_no_step(state, round, proposal, decision), [proposed]
+            yield _halted_if(proposal.last, halting.after_no_step(state, round, proposal, decision)), [proposed]
             return
         alpha = float(decision.alpha)
-        mixture = held.mix(proposal.policy, alpha)
+        mixture = held.mix(decision.candidate or proposal.policy, alpha)
 
         # 3. Certify it on fresh pairs of episodes.
         test = None
@@ -68,13 +71,14 @@ class Loop:
             state = state.counting(tested_at=self.runner.budget.steps)
             if not test.accepted:
                 doubtful = test.estimate > self._epsilon(state)
-                yield halting.after_refusal(state, round, proposal, doubtful), [Refused(alpha, test)]
+                state = halting.after_refusal(state, round, proposal, doubtful)
+                yield _halted_if(proposal.last, state), [Refused(alpha, test)]
                 return
             state = state.counting(current_return=mean)
 
         # 4. Mix.
         state = replace(state, policy=mixture).counting(accepted=state.ledger.accepted + 1)
-        accepted = Accepted(alpha, proposed.advantage, test, self._shown_return(state))
+        accepted = Accepted(alpha, proposed.advantage, test, self._shown_return(state), decision.provisional)
         gained = test is not None or proposal.progress or not decision.stalled
         yield (
             halting.after_round(state, replace(round, starved=False), gained),
@@ -96,14 +100,20 @@ class Loop:
         pairs = zip(self.explorers, state.explorer_memories if fits else [{}] * len(self.explorers), strict=True)
         explored = tuple(explorer.explore(replace(round, memory=memory)) or {} for explorer, memory in pairs)
         began = budget.used
-        proposal = self.chooser.propose(round)
+        with self.runner.priced(state.search.prices):
+            proposal = self.chooser.propose(round)
         proposal = replace(proposal, policy=as_policy(proposal.policy, self.runner.simulator))
+        if self.runner.scenarios is not None and not proposal.settled:
+            # On the scenarios that it learns from, a learner that only memorises them goes on gaining.
+            proposal = replace(proposal, progress=False, advantage_error=None)
         # While a learner is gaining, a better candidate is on its way, so this one is not worth a long look.
         stalls = 0 if proposal.progress else round.stalls
         round = replace(
             round,
             stalls=stalls,
-            doublings=stalls,
+            doublings=max(stalls, SETTLED_DOUBLINGS * proposal.settled),
+            settled=proposal.settled,
+            search=state.search,
             untested_steps=budget.steps - state.ledger.tested_at,
             starved=budget.used - began > (round.until - began) / 2,
             pairs_needed=self.certifier.pairs_needed,
@@ -130,6 +140,8 @@ class Loop:
             untested_steps=budget.steps - ledger.tested_at,
             schedule=schedule,
             baseline=self.baseline,
+            rule=self.rule,
+            margins=self.certifier.margins,
         )
 
     def _noted(self, state: State, proposal: Proposal, decision: Decision) -> tuple[State, Proposed]:
@@ -137,6 +149,7 @@ class Loop:
             raise SurefootError(
                 f"A step rule must give an alpha above 0 and at most 1, or None; got {decision.alpha!r}."
             )
+        state = replace(state, candidate=decision.candidate or state.candidate, search=decision.search)
         if decision.current_return is not None:
             state = state.counting(current_return=decision.current_return)
         record = Proposed(
@@ -165,6 +178,10 @@ class Loop:
     def _shown_return(self, state: State) -> float | None:
         value = state.ledger.current_return
         return None if value is None else self.runner.objective.shown(value)
+
+
+def _halted_if(last: bool, state: State) -> State:
+    return state.counting(stop_reason=state.ledger.stop_reason or "no_gain_found") if last else state
 
 
 def _plain(number: float | None) -> float | None:

@@ -5,7 +5,7 @@ Returns here are always rewards: higher is better, whatever the user's units.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,8 +15,21 @@ from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Restarts
 
+if TYPE_CHECKING:
+    from surefoot.cpi.panel import Panel
+
 # What a chooser or an explorer keeps between rounds. It is stored with the run, and must never be changed in place.
 Memory = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What a step rule carries from round to round, under constraints or on a finite history. It is not stored."""
+
+    panel: "Panel | None" = None
+    columns: tuple[Policy, ...] = ()  # earlier candidates, which may yet be mixed in
+    multipliers: tuple[float, ...] = ()  # one for each constraint
+    prices: tuple[float, ...] = ()  # one for each of the constraints' signals; the chooser sees them in its rewards
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,12 @@ class Round:
     untested_steps: int = 0  # simulator steps since the last test
     schedule: Schedule = Schedule()
     baseline: Policy | None = None  # the policy that the run began with
+    rule: Policy | None = None  # the baseline, as far as it has been tuned
+    # From (episodes, constraints) slacks, how far inside each limit a policy must be for the audit to prove it.
+    margins: Callable[[np.ndarray], np.ndarray] | None = None
     # Only a step rule is told these.
+    search: Search = Search()
+    settled: bool = False  # see `Proposal`
     starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
     pairs_needed: Callable[[float, float], float] | None = None  # to prove a gain with this mean and deviation
 
@@ -88,6 +106,8 @@ class Proposal:
     memory: Memory = field(default_factory=dict)
     progress: bool = False  # the learner is still gaining, so this round is no stall whatever becomes of π′
     advantage_error: float | None = None  # the standard error of `advantage`, if that comes from fresh states
+    settled: bool = False  # more of the same learning would hardly better it, so its test should not wait
+    last: bool = False  # if it is refused, the chooser has nothing more to offer
 
     def has_advantage(self, schedule: Schedule) -> bool:
         """Whether 𝔸 is clearly positive, so that a small enough step must gain."""
@@ -113,6 +133,9 @@ class Decision:
     stalled: bool = False  # an untested step that seems to gain nothing
     halt: bool = False
     advantage: float | None = None  # the rule's own estimate of 𝔸, which then replaces the chooser's
+    candidate: Policy | None = None  # what the rule has made of the chooser's, which it then replaces
+    provisional: bool = False  # an untested step, after which only the audit can hand a policy over
+    search: Search = Search()
 
 
 @runtime_checkable

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from surefoot.cpi.parts import Memory
+from surefoot.cpi.parts import Memory, Search
 from surefoot.policies.policy import Policy
 from surefoot.records import StopReason
 
@@ -29,6 +29,7 @@ class State:
     memory: Memory = field(default_factory=dict)  # the chooser's
     explorer_memories: tuple[Memory, ...] = ()  # one for each explorer, or none before the first round
     candidate: Policy | None = None  # the latest π′
+    search: Search = Search()  # the step rule's
 
     def counting(self, **changes: Any) -> "State":
         return replace(self, ledger=replace(self.ledger, **changes))

@@ -46,6 +46,11 @@ class Pairs:
         return self.deviation / math.sqrt(len(self))
 
     @property
+    def parts(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.new.parts is not None and self.old.parts is not None, "these pairs were played with no constraints"
+        return self.new.parts, self.old.parts
+
+    @property
     def cost(self) -> tuple[float, float]:
         """The steps and the seconds of one pair."""
         return float((self.new.lengths + self.old.lengths).mean()), float((self.new.seconds + self.old.seconds).mean())

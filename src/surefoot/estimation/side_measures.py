@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from surefoot.constraints.syntax import read_measure
 from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.policies.policy import Policy
-from surefoot.records import PER_EPISODE, SideMeasure
+from surefoot.records import SideMeasure
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Signal
@@ -35,22 +36,26 @@ class SideMeasures:
 
     def __init__(self, runner: Runner, given: Any) -> None:
         self.runner = runner
-        self.wanted = tuple(map(_parse, measure_names(given)))
+        self.wanted = tuple(map(read_measure, measure_names(given)))
         self._owed = 0
-        if self.wanted and not runner.simulator.capabilities.info:
+        if (self.wanted or runner.constraints) and not runner.simulator.capabilities.info:
             raise SurefootError(
                 f"Measures come from the info of a Gymnasium environment, and {runner.simulator.name} has no info. "
                 "A batched or compiled simulator declares what its steps report with measures=[...]."
             )
 
     def check(self, *policies: Policy) -> None:
-        """Raise for a name that a few episodes never give as a number. It stops as soon as it has seen them all."""
-        if not self.wanted:
+        """Raise for a name that a few episodes never give as a number. It stops as soon as it has seen them all.
+
+        The names in the constraints are checked too.
+        """
+        limited = {signal.name for signal in self.runner.constraints.signals}
+        if not self.wanted and not limited:
             return
         budget = self.runner.budget
         stream = Stream("measures", "check")
         began = self.runner.budget.steps
-        sampler = _Sampler(self.runner, self.wanted)
+        sampler = _Sampler(self.runner, self.wanted + self.runner.constraints.signals)
         finished = 0
         with budget.at_most(0.1):
             sampler.play(policies[0], stream.keys(1), min(4, self.runner.objective.steps))
@@ -60,11 +65,16 @@ class SideMeasures:
         # A run's decisions read the budget, so charging at once would change the course of a seed.
         self._owed = int(min(budget.steps - began, _DEFERRED * budget.max_steps))
         budget.steps -= self._owed
+
+        def described(name: str) -> str:
+            return f"The {'constrained' if name in limited else 'side'} measure {name!r}"
+
         for name, fault in sampler.faults.items():
-            raise SurefootError(f"The side measure {name!r} must be a single finite number, but {fault}.")
-        for name in sampler.unseen if finished else ():
+            raise SurefootError(f"{described(name)} must be a single finite number, but {fault}.")
+        # A sum that no step reports is 0, which would keep many a limit.
+        for name in (name for name in sampler.unseen if finished or name in limited):
             raise SurefootError(
-                f"The side measure {name!r} was never a number in the info of any step of {finished} episodes. "
+                f"{described(name)} was never a number in the info of any step of {finished} episodes. "
                 f"The names there were: {', '.join(sorted(sampler.names)) or 'none'}."
             )
 
@@ -132,11 +142,6 @@ class _Sampler:
         for name, fault in episodes.reports.faults:
             self.faults.setdefault(name, fault)
         return episodes.signals
-
-
-def _parse(name: str) -> Signal:
-    key, _, per_episode = name.rpartition(":")
-    return Signal(key, per_episode) if key and per_episode in PER_EPISODE else Signal(name, "mean")
 
 
 def _mean_and_error(values: np.ndarray) -> tuple[float | None, float | None]:

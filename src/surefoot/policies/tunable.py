@@ -44,11 +44,10 @@ class Tunable(Component):
         """A short step between two settings of one rule is a setting between them, which stays a plain rule."""
         if not isinstance(start, Tunable) or start.original is not self.original:
             return None
-        before = {**self.defaults(), **start.keywords}
-        between = {name: before[name] + alpha * (value - before[name]) for name, value in self.keywords.items()}
-        return self.tuned(
-            {name: round(x) if isinstance(self.keywords[name], int) else x for name, x in between.items()}
-        )
+        tuned = {**start.keywords, **self.keywords}
+        first, last = ({**self.defaults(), **side.keywords} for side in (start, self))
+        between = {name: first[name] + alpha * (last[name] - first[name]) for name in tuned}
+        return self.tuned({name: round(x) if isinstance(tuned[name], int) else float(x) for name, x in between.items()})
 
     def to_arrays(self) -> Arrays:
         if self.untuned is None:

@@ -49,7 +49,8 @@ def describe(record: AnyRecord, runner: Runner) -> str | None:
         return f"round 1 ({record.method}): {record.reason}"
     if isinstance(record, Accepted):
         passed = "tested in the model" if runner.simulator.capabilities.model else "certified"
-        how = "untested" if record.test is None else f"{passed} on {record.test.episodes:,} pairs"
+        untested = "for the audit to test" if record.provisional else "untested"
+        how = untested if record.test is None else f"{passed} on {record.test.episodes:,} pairs"
         return f"accepted a step of {record.alpha:.3g}, {how}{now(record.current_return)}"
     if isinstance(record, Refused):
         return f"refused a step of {record.alpha:.3g}: its test failed after {record.test.episodes:,} pairs"

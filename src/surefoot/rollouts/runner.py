@@ -2,18 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from surefoot.constraints.constraint import Constraints
 from surefoot.errors import OutOfBudget, SimulatorError
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.workers import Workers
+from surefoot.scenarios import Split
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, Job, Signal, Unfinished, join
 from surefoot.simulators.protocol import Pace, Simulator
@@ -60,6 +63,8 @@ class Returns:
     at_horizon: np.ndarray  # (episodes,) whether the horizon cut the episode off
     lengths: np.ndarray  # (episodes,)
     seconds: np.ndarray  # (episodes,) an even share of the time taken
+    signals: np.ndarray | None = None  # (episodes, signals) those that the constraints name
+    parts: np.ndarray | None = None  # (episodes, constraints, 2) the numerator and denominator of each
 
     def __len__(self) -> int:
         return len(self.values)
@@ -80,6 +85,9 @@ class Runner:
         self.objective = objective
         self.budget = budget
         self.return_range = return_range
+        self.constraints = Constraints()  # whole episodes report what these need
+        self.scenarios: Split | None = None  # if the simulator plays a finite history
+        self._prices: tuple[float, ...] = ()
         self._seen = Seen(None, None, *(simulator.capabilities.reward_range or (0.0, 0.0)))
         self._witnesses: list[Callable[[Policy, Job, Episodes], None]] = []
         self.episodes = 0
@@ -109,17 +117,38 @@ class Runner:
         """The steps that `share` of the remaining budget buys, at the latest speed."""
         return self.budget.affords(1, self._seconds_per_step, share)
 
+    @property
+    def whole_steps(self) -> float:
+        """The steps that the whole budget buys, at the latest speed."""
+        budget = self.budget
+        return min(budget.max_steps, budget.max_seconds / max(self._seconds_per_step, 1e-12))
+
+    @contextmanager
+    def priced(self, prices: tuple[float, ...]) -> Iterator[None]:
+        """Inside, rewards come back with the bonus that these prices put on the constraints' signals.
+
+        Witnesses are still shown the real rewards, and no priced return counts as seen.
+        """
+        earlier = self._prices
+        self._prices = prices if any(prices) else ()
+        try:
+            yield
+        finally:
+            self._prices = earlier
+
     def returns(self, policy: Policy, keys: np.ndarray) -> Returns:
         """One whole episode for each key, always from a real start."""
         returns, _ = self.tried(policy, keys)
         self.note(returns.values)
         return returns
 
-    def tried(self, policy: Policy, keys: np.ndarray) -> tuple[Returns, float]:
+    def tried(self, policy: Policy, keys: np.ndarray, scenarios: np.ndarray | None = None) -> tuple[Returns, float]:
         """As `returns`, but they do not yet count as seen. Also gives the least single reward."""
         objective = self.objective
         began = time.monotonic()
-        episodes = self.play(policy, keys, gamma=objective.gamma, warmup=objective.warmup)
+        episodes = self.play(
+            policy, keys, warmup=objective.warmup, signals=self.constraints.signals, scenarios=scenarios
+        )
         values = self.scores(episodes)
         self._require_in_range(values)
         self.mean_length = float(episodes.lengths.mean())
@@ -131,6 +160,10 @@ class Runner:
             objective.within(int(episodes.lengths[cut].min()))
         seconds = np.full(len(keys), (time.monotonic() - began) / len(keys))
         returns = Returns(values, tails, cut & (episodes.lengths == objective.steps), episodes.lengths, seconds)
+        if episodes.signals is not None and episodes.reports is not None:
+            for name, fault in episodes.reports.faults:
+                raise SimulatorError(f"A constraint's measure {name!r} must be a single finite number, but {fault}.")
+            returns = replace(returns, signals=episodes.signals, parts=self.constraints.parts(episodes.signals))
         return returns, float(episodes.reward_ranges.min())
 
     def scores(self, episodes: Episodes) -> np.ndarray:
@@ -155,6 +188,7 @@ class Runner:
         keep_states: bool = False,
         signals: tuple[Signal, ...] = (),
         keep_final_states: bool = False,
+        scenarios: np.ndarray | None = None,
     ) -> Episodes:
         """One episode for each key; see `Job`. By default from D to the horizon, at the objective's discount."""
 
@@ -177,10 +211,13 @@ class Runner:
             first_number=self.episodes,
             signals=signals,
             keep_final_states=keep_final_states,
+            scenarios=scenarios,
         )
         return self.run(policy, job)
 
     def run(self, policy: Policy, job: Job) -> Episodes:
+        if self._prices:
+            job = replace(job, signals=self.constraints.signals, prices=self._prices)
         if job.signals and not self.simulator.capabilities.info:
             raise SimulatorError(f"{self.simulator.name} reports no numbers beside the reward.")
         self.simulator.prepare(policy, job)
@@ -200,7 +237,7 @@ class Runner:
         self._seen = self._seen.with_rewards(float(episodes.reward_ranges.min()), float(episodes.reward_ranges.max()))
         for witness in self._witnesses:
             witness(policy, job, episodes)
-        return episodes
+        return _with_bonuses(episodes) if self._prices else episodes
 
     def close(self) -> None:
         self.workers.close()
@@ -226,6 +263,8 @@ class Runner:
 
     def note(self, values: np.ndarray) -> None:
         """Count these returns among those seen, and hold them to the known range."""
+        if self._prices:
+            return
         self._require_in_range(values)
         self._seen = self._seen.with_returns(float(values.min()), float(values.max()))
 
@@ -234,7 +273,7 @@ class Runner:
         greatest = float(values.max())
         if not math.isfinite(greatest - least):
             raise SimulatorError("An episode's rewards add up to more than a floating-point number can hold.")
-        if self.return_range is not None:
+        if self.return_range is not None and not self._prices:
             low, high = self.return_range
             slack = 1e-9 * (high - low)
             if least < low - slack or greatest > high + slack:
@@ -243,3 +282,8 @@ class Runner:
                     f"An episode's {self.objective.unit} was {shown:.6g}, outside the return_range "
                     f"{self.objective.shown_range(low, high)}. Widen the range, or leave it out."
                 )
+
+
+def _with_bonuses(episodes: Episodes) -> Episodes:
+    trace = episodes.trace and replace(episodes.trace, rewards=episodes.trace.rewards + episodes.trace.bonuses)
+    return replace(episodes, totals=episodes.totals + episodes.bonuses, trace=trace)

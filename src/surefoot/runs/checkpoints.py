@@ -37,6 +37,8 @@ def checkpoint_bytes(checkpoint: Checkpoint, memory: Mapping[str, np.ndarray], f
     if audit is not None:
         for side in _SIDES:
             arrays |= {f"audit.{side}.{name}": getattr(getattr(audit.pairs, side), name) for name in RETURNS_ARRAYS}
+            if (parts := getattr(audit.pairs, side).parts) is not None:
+                arrays[f"audit.{side}.parts"] = parts
         accounts = replace(accounts, open_audit=replace(audit, pairs=None))
     state = dumps(msgspec.structs.replace(checkpoint, accounts=accounts), folder.Checkpoint)
     return pack({"state": np.frombuffer(state, np.uint8), **arrays})
@@ -53,8 +55,7 @@ def read_checkpoint(
         raise ValueError("a newer Surefoot has carried the run on; upgrade to open it")
     checkpoint = loads(checkpoint_from_1(state, manifest) if version == 1 else state, folder.Checkpoint, Checkpoint)
     if (audit := checkpoint.accounts.open_audit) is not None:
-        sides = ({name: arrays[f"audit.{side}.{name}"] for name in RETURNS_ARRAYS} for side in _SIDES)
-        audit.pairs = Pairs(*(Returns(**side) for side in sides))
+        audit.pairs = Pairs(*(Returns(**_under(f"audit.{side}.", arrays)) for side in _SIDES))
 
     def memory_at(prefix: str) -> Memory:
         files = {name: str(file) for name, file in _under(f"file.{prefix}", arrays).items()}

@@ -14,6 +14,7 @@ from surefoot.errors import OutOfBudget, StoredRunError, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.names import Names
 from surefoot.optimality.answer import near_optimal
+from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, Certificate, Finished, Staked, Started, Stopped
 from surefoot.rollouts.watchdog import Stuck
 from surefoot.runs.attachments import StateSample, read_attachment, write_attachment
@@ -29,7 +30,14 @@ BRIEF_SECONDS = 5.0
 
 
 class Run:
-    def __init__(self, recorder: Recorder, measures: Sequence[str] | None, headroom: bool, names: Names) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        measures: Sequence[str] | None,
+        headroom: bool,
+        names: Names,
+        today: dict[str, int | float] | None = None,
+    ) -> None:
         self.names = names
         self.recorder = recorder
         self.loop = replace(recorder.loop, baseline=recorder.history.baseline)
@@ -37,7 +45,7 @@ class Run:
         self.guard = Guard(self.runner)
         self.sides = SideMeasures(self.runner, measures)
         self._headroom = headroom
-        self._judge = Judge(recorder, self.guard)
+        self._judge = Judge(recorder, self.guard, today)
         self._states: StateSample | None = None
 
     def check(self) -> bool:
@@ -75,7 +83,8 @@ class Run:
                 recorder.store()
                 return self._result()
             recorder.stop("interrupted")
-            if audit and recorder.history.moved:
+            # Held-out scenarios can be spent only once, so they are kept for a resumed run.
+            if audit and recorder.history.moved and self.runner.scenarios is None:
                 with self.runner.budget.briefly(BRIEF_SECONDS):
                     self._conclude(self._judge.verdict(AUDIT_SHARE, brief=True))
         except BaseException as error:
@@ -89,7 +98,8 @@ class Run:
             recorder.note(Started(recorder.history.state.ledger.attempt, self.runner.objective))
             with suppress(OutOfBudget):
                 while checked and recorder.history.state.ledger.stop_reason is None:
-                    moves = self.loop.advance(recorder.history.state)
+                    history = recorder.history
+                    moves = replace(self.loop, rule=self._rule()).advance(history.state)
                     if self._make(moves, tested=False):
                         self._make(moves, tested=True)
             if recorder.history.state.ledger.stop_reason is None:
@@ -103,10 +113,16 @@ class Run:
             return self.interrupted(audit=checked)
         return self._result()
 
+    def _rule(self) -> Policy:
+        """The baseline, as far as it has been tuned. Steps that an audit has refuted no longer count."""
+        history = self.recorder.history
+        return history.policy_after(history.tuned_steps) if history.moved else history.baseline
+
     def _make(self, moves: Iterator[Move], tested: bool) -> bool:
         """Make the round's next move, check it and store it. Says whether it staked a test, which then comes next."""
         budget = self.runner.budget
-        with budget.holding_back(share_to_reserve(self.loop.certifier, self.recorder.history.records)):
+        history = self.recorder.history
+        with budget.holding_back(share_to_reserve(self.loop.certifier, history.records, history.tuned_steps > 0)):
             budget.allowance()
             state, records = next(moves)
             staked = any(isinstance(record, Staked) for record in records)

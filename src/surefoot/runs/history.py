@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surefoot.certify.certifier import Accounts
+from surefoot.cpi.parts import Search
 from surefoot.cpi.state import State
 from surefoot.names import Names
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
+from surefoot.policies.tunable import Tunable
 from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, TunedVerdict
 from surefoot.runs.result import Result, Step, Tuned
 
@@ -29,14 +31,14 @@ class History:
             if isinstance(record, Accepted):
                 assert state.candidate is not None
                 made = (record.alpha, record.advantage, record.test, record.seconds, record.simulator_steps)
-                step = Step(state.policy, state.candidate, *made, record.repairs)
+                step = Step(state.policy, state.candidate, *made, record.provisional)
                 history = replace(history, steps=(*history.steps, step))
             elif isinstance(record, Finished):
                 history = replace(history, verdict=record, judged_steps=len(history.steps))
                 if record.reverts:
                     # The chooser's memory led to the refuted policy, so it starts again. What the explorers have found
                     # is about the problem, and stays.
-                    state = replace(state, policy=history.policy_after(record.kept_steps), memory={})
+                    state = replace(state, policy=history.policy_after(record.kept_steps), memory={}, search=Search())
                     state = state.counting(current_return=None)
         return replace(history, state=state, records=self.records + tuple(records))
 
@@ -48,9 +50,20 @@ class History:
         return self.state.policy is not self.baseline
 
     @property
+    def tuned_steps(self) -> int:
+        """The last step that led to a setting of the baseline's own rule, or 0."""
+        rules = (number for number, step in enumerate(self.steps, 1) if _is_tuned(step.policy))
+        return max(rules, default=0)
+
+    @property
+    def has_two_offers(self) -> bool:
+        """Whether there is a tuned rule, and a later policy beside it."""
+        return 0 < self.tuned_steps < len(self.steps)
+
+    @property
     def tested(self) -> bool:
         """A step rule that tests nothing promises nothing, so its policy is handed over whatever the audit finds."""
-        return all(step.test is not None or step.repairs for step in self.steps)
+        return all(step.test is not None or step.provisional for step in self.steps)
 
     def standing(self, unaudited: Certificate) -> Finished:
         """The verdict as it is without another audit."""
@@ -93,3 +106,8 @@ class History:
         if verdict is None:
             return None
         return Tuned(verdict.parameters, self.policy_after(verdict.kept_steps), verdict.certificate, verdict.today)
+
+
+def _is_tuned(policy: Policy) -> bool:
+    rule = policy.anchor
+    return len(policy.components) == 1 and isinstance(rule, Tunable) and rule.untuned is not None

@@ -13,6 +13,7 @@ from surefoot.policies.policy import Policy
 from surefoot.records import AnyRecord, Certificate, Optimality, SideMeasure, StepTest, StopReason
 from surefoot.runs.format import REPORT
 from surefoot.runs.rounds import rounds
+from surefoot.wording import gain_in_words, summary
 
 WHY: dict[StopReason, str] = {
     "no_gain_found": "no further gain was found",
@@ -35,7 +36,7 @@ class Step:
     test: StepTest | None  # against the step before; None if the step rule does not certify
     seconds: float
     simulator_steps: int
-    repairs: bool = False  # it came nearer to a constraint that the policy broke, and needed no gain
+    provisional: bool = False  # it was judged on scenarios, or came nearer to a constraint, and only the audit tests it
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,17 @@ class Tuned:
     @property
     def changed(self) -> bool:
         return self.parameters != self.today
+
+    def __str__(self) -> str:
+        return self.in_words(Names())
+
+    def in_words(self, names: Names, with_gain: bool = True) -> str:
+        if not self.changed:
+            return "Tuned rule: no setting was confirmed as better than today's."
+        settings = ", ".join(
+            f"{name}={value:.6g} (today {self.today[name]:.6g})" for name, value in self.parameters.items()
+        )
+        return f"Tuned rule: set {settings}." + (f" Its {gain_in_words(self.certificate, names)}" if with_gain else "")
 
 
 @dataclass(frozen=True)
@@ -92,20 +104,23 @@ class Result:
     def __str__(self) -> str:
         untested = sum(step.test is None for step in self.steps)
         kind = "uncertified" if untested or self.certificate.verdict == "uncertified" else "certified"
+        kind = "accepted" if any(step.provisional for step in self.steps) else kind
         count = f"{len(self.steps):,} {kind} step{'' if len(self.steps) == 1 else 's'}"
         where = "result.policy (not stored; pass out= to keep it)" if self.out is None else str(self.out)
         course = [
             f"Stopped: {WHY[self.stop_reason]} ({count}, {self.simulator_steps:,} simulator steps, "
             f"{self.seconds:.1f} s).",
             *([] if self.unconfirmed is None else [self._about_unconfirmed()]),
-            f"Distance from optimal: {self.optimality.summary}",
+            *([] if self.optimality == Optimality() else [f"Distance from optimal: {self.optimality.summary}"]),
         ]
         if (logs := self.certificate.logs) is not None:
             course = [f"Planned from {logs.steps:,} logged steps in {self.seconds:.1f} s."]
             course += [] if self.unconfirmed is None else ["The plan that was not handed over is result.unconfirmed."]
+        tuned = self.tuned
+        rule = () if tuned is None else (tuned.in_words(self.names, with_gain=tuned.policy is not self.policy),)
         return "\n".join(
             [
-                str(self.certificate),
+                *summary(self.certificate, self.names, rule),
                 *course,
                 f"Policy: {where}",
                 *([] if self.out is None else [f"Report: {self.report or 'not written; `surefoot report` makes it'}"]),
@@ -113,7 +128,11 @@ class Result:
         )
 
     def _about_unconfirmed(self) -> str:
-        more = self.out is not None and self.certificate.verdict != "reverted"
+        more = (
+            self.out is not None
+            and not self.certificate.scenarios
+            and self.certificate.verdict not in ("reverted", "infeasible")
+        )
         return "The last accepted policy is result.unconfirmed." + (" `resume` can carry its audit on." if more else "")
 
     def _repr_html_(self) -> str:

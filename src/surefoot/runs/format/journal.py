@@ -66,8 +66,8 @@ class ConstraintCheck(Pinned, frozen=True):
     limit: float
     policy_value: float | None
     baseline_value: float | None
-    baseline_breaks: bool
     relative: bool
+    of_baseline: "ConstraintCheck | None"
 
 
 class OnScenarios(Pinned, frozen=True):
@@ -153,7 +153,7 @@ class Accepted(Record, frozen=True, tag="accepted"):
     advantage: float | None
     test: StepTest | None
     current_return: float | None
-    repairs: bool = False
+    provisional: bool = False
 
 
 class Refused(Record, frozen=True, tag="refused"):

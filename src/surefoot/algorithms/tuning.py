@@ -1,0 +1,176 @@
+"""Searching the parameters of the user's own rule with CMA-ES, on shared noise."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surefoot.cpi.memory import from_memory, to_memory
+from surefoot.cpi.parts import Chooser, Memory, Proposal, Round
+from surefoot.estimation.paired import Pairs
+from surefoot.policies.policy import Policy
+from surefoot.policies.tunable import Keywords, Tunable
+from surefoot.rollouts.runner import Returns
+
+_HANDED_OVER = "tuning is over"
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Each parameter's range, as a side of the unit cube. A whole number has an equal share of its side."""
+
+    bounds: Mapping[str, tuple[float, float]]
+
+    def keywords(self, point: np.ndarray) -> Keywords:
+        found: dict[str, float] = {}
+        for (name, (low, high)), share in zip(self.bounds.items(), point.clip(0, 1).tolist(), strict=True):
+            whole = isinstance(low, int)
+            found[name] = min(high, low + math.floor(share * (high - low + 1))) if whole else low + share * (high - low)
+        return found
+
+    def point(self, keywords: Keywords) -> np.ndarray:
+        lows = np.array([low for low, _ in self.bounds.values()], float)
+        return np.clip(
+            (np.array([keywords[name] for name in self.bounds]) - lows) / self._widths + self.cells / 2, 0, 1
+        )
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The share of its side that each whole number has, and 0 for real numbers."""
+        return np.array([isinstance(low, int) for low, _ in self.bounds.values()]) / self._widths
+
+    @property
+    def _widths(self) -> np.ndarray:
+        return np.array([high - low + isinstance(low, int) for low, high in self.bounds.values()], float)
+
+
+@dataclass(frozen=True)
+class TuningState:
+    centre: np.ndarray  # the best point so far
+    searches: int
+    accepted: int  # the run's accepted steps, as of the last search
+    fruitless: int  # searches in a row after which no step was taken
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A chooser whose every round is a search from the best point so far. `then` takes over once none gains."""
+
+    ranges: Ranges
+    then: Chooser | None = None
+    first_deviation: float = 0.25  # of the first search, in sides of the cube
+    later_deviation: float = 0.08
+    generations: int = 12  # and as many again, times the root of the number of parameters
+    round_work: float = 4.0  # times the pace's `work_steps`
+    race_share: float = 0.3  # of a round's steps, for picking among the best points found
+    most_doublings: int = 6
+    patience: int = 2  # fruitless searches before `then` takes over
+    most_share: float = 0.35  # of the budget, if `then` is waiting
+
+    def propose(self, round: Round) -> Proposal:
+        rule = round.policy.anchor
+        if self.then is not None and (_HANDED_OVER in round.memory or round.policy is not round.rule):
+            return self._hand_over(round, {name: array for name, array in round.memory.items() if name != _HANDED_OVER})
+        assert isinstance(rule, Tunable)
+        state = from_memory(TuningState, round.memory)
+        if state is None:
+            state = TuningState(self.ranges.point({**rule.defaults(), **rule.keywords}), 0, round.accepted, 0)
+        else:
+            state = replace(state, fruitless=0 if round.accepted > state.accepted else state.fruitless + 1)
+            if self.then is not None and (
+                state.fruitless >= self.patience or round.runner.budget.used > self.most_share
+            ):
+                return self._hand_over(round, {})
+
+        work = self.round_work * 2 ** min(state.searches, self.most_doublings)
+        steps = min(work * round.runner.pace(round.policy).work_steps, round.affordable_steps())
+        contest = Contest(round, rule, self.ranges)
+        # Every other search looks widely again, in case an earlier one has settled on a lesser peak.
+        deviation = self.later_deviation if state.searches % 2 else self.first_deviation
+        with round.runner.priced(()):  # it sees the constraints themselves
+            found = self._search(contest, state.centre, deviation, (1 - self.race_share) * steps)
+            best = contest.race([state.centre, *found], self.race_share * steps)
+        memory = to_memory(TuningState(best, state.searches + 1, round.accepted, state.fruitless))
+        last = self.then is None and state.fruitless + 1 >= self.patience
+        # It counts its own fruitless rounds, so that none counts against the learner that is waiting.
+        return Proposal(contest.policy(best), method="tuning", memory=memory, progress=True, settled=True, last=last)
+
+    def _hand_over(self, round: Round, memory: Memory) -> Proposal:
+        """The learner starts from the tuned rule, and may defer to it."""
+        assert self.then is not None
+        proposal = self.then.propose(replace(round, baseline=round.rule, memory=memory))
+        return replace(proposal, memory={**proposal.memory, _HANDED_OVER: np.array(True)})
+
+    def _search(self, contest: "Contest", centre: np.ndarray, deviation: float, steps: float) -> list[np.ndarray]:
+        """The final mean, and the best points of the last generations. Each generation meets fresh noise."""
+        from cmaes import CMA
+
+        round = contest.round
+        size = len(centre)
+        # CMA-ES needs two dimensions, so a lone parameter gets an idle one beside it.
+        optimiser = CMA(np.resize(centre, max(2, size)), deviation, seed=round.stream.seed())
+        generations = math.ceil(self.generations * (1 + math.sqrt(size)))
+        # Near the peak differences are small, so later generations play more episodes.
+        shares = np.geomspace(1, 8, generations)
+        found = []
+        for share in shares / shares.sum():
+            points = [optimiser.ask() for _ in range(optimiser.population_size)]
+            losses = -contest.scores([point[:size] for point in points], share * steps)
+            # Outside the cube a point plays as its nearest inside, and ranks just behind that one.
+            outside = np.array([np.abs(point - point.clip(0, 1)).sum() for point in points])
+            ranks = np.lexsort((outside, losses)).argsort() + len(points) * outside
+            optimiser.tell(list(zip(points, ranks, strict=True)))
+            found.append(points[int(ranks.argmin())][:size].clip(0, 1))
+            is_settled = (np.ptp(points, axis=0)[:size] < np.maximum(self.ranges.cells / 2, 1e-4)).all()
+            if is_settled or round.overdue:
+                break
+        mean = optimiser.mean[:size].clip(0, 1)
+        neighbours = [mean + side * cell for cell in np.diag(self.ranges.cells) if cell.any() for side in (-1, 1)]
+        return [mean, *found[-4:], *(point.clip(0, 1) for point in neighbours)]
+
+
+class Contest:
+    """Settings of the rule, compared on the same episodes."""
+
+    def __init__(self, round: Round, rule: Tunable, ranges: Ranges) -> None:
+        self.round = round
+        self.rule = rule
+        self.ranges = ranges
+
+    def policy(self, point: np.ndarray) -> Policy:
+        return Policy(self.round.policy.interface, [self.rule.tuned(self.ranges.keywords(point))])
+
+    def scores(self, points: list[np.ndarray], steps: float) -> np.ndarray:
+        """Higher is better. Whatever keeps the constraints ranks above whatever does not."""
+        runner = self.round.runner
+        settings = [tuple(self.ranges.keywords(point).values()) for point in points]
+        distinct = dict(zip(settings, points, strict=True))
+        fewest = 8 if runner.constraints else 1
+        keys = self.round.stream.keys(int(max(fewest, steps / len(distinct) / runner.mean_length)))
+        played = {setting: runner.tried(self.policy(point), keys)[0] for setting, point in distinct.items()}
+        means = np.array([played[setting].values.mean() for setting in settings])
+        if not runner.constraints:
+            return means
+        shortfalls = self._shortfalls([played[setting] for setting in settings], keys)
+        return np.asarray(np.lexsort((means, -shortfalls)).argsort(), float)
+
+    def race(self, points: list[np.ndarray], steps: float) -> np.ndarray:
+        """The best of them, by successive halving."""
+        points = list({tuple(self.ranges.keywords(point).values()): point for point in points}.values())
+        stages = max(1, math.ceil(math.log2(len(points))))
+        while len(points) > 1:
+            order = np.argsort(-self.scores(points, steps / stages), kind="stable")
+            points = [points[place] for place in order[: math.ceil(len(points) / 2)]]
+        return points[0]
+
+    def _shortfalls(self, played: list[Returns], keys: np.ndarray) -> np.ndarray:
+        """How far each is from being provably within the constraints."""
+        round = self.round
+        assert round.baseline is not None and round.margins is not None
+        constraints = round.runner.constraints
+        baseline = round.runner.tried(round.baseline, keys)[0] if any(each.factor for each in constraints) else None
+        slacks = [constraints.slacks(*Pairs(returns, baseline or returns).parts) for returns in played]
+        room = np.array([each.mean(axis=0) - 1.5 * round.margins(each) for each in slacks])
+        units = np.abs(room).max(axis=0)
+        return np.asarray((np.maximum(-room, 0) / np.where(units > 0, units, 1)).sum(axis=1))
