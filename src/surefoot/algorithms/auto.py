@@ -18,6 +18,8 @@ from surefoot.simulators.protocol import Simulator
 
 # Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.
 MOST_DEFAULT_PAIRS = 2**17
+# A discrete-event model draws its next events ahead of time, so new noise may take this many steps to show.
+NOISE_DELAY = 4
 
 First = TypeVar("First")
 Second = TypeVar("Second")
@@ -31,7 +33,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
     small = tabular and interface.observations.count * interface.action_space.outputs <= MOST_DEFAULT_PAIRS
     table: list[tuple[bool, Learner[Any]]] = [
         (regressor is not None, Regression(regressor, gae_lambda=0.95)),
-        (not can.lockstep and small, Turns(Counting(), Scout())),
+        (not can.lockstep and small and not can.pays_at_end, Turns(Counting(), Scout())),
         (not can.lockstep, Either(Refining(), Scout(), first_suits=_has_a_rule_and_noise)),
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
@@ -122,11 +124,13 @@ class Either:
 
 def _has_a_rule_and_noise(round: Round) -> bool:
     """Where states cannot be restored to find out, steps are taken to be noisy."""
-    return can_refine(round) and (not round.runner.simulator.can_restore() or steps_are_noisy(round))
+    if not can_refine(round):
+        return False
+    return not round.runner.simulator.can_restore() or steps_are_noisy(round, NOISE_DELAY)
 
 
-def steps_are_noisy(round: Round) -> bool:
-    """Whether one action from one state can have two outcomes.
+def steps_are_noisy(round: Round, steps: int = 1) -> bool:
+    """Whether one action from one state can have two outcomes, within this many `steps` of the held policy.
 
     If so, branching should open, since shared noise cancels between its branches. If not, the scout learns more from
     each step.
@@ -136,8 +140,9 @@ def steps_are_noisy(round: Round) -> bool:
     limit = min(runner.objective.steps, count)
     episodes = runner.play(round.policy, round.stream.keys(2), limits=limit, keep_states=True)
     visits = draw_visits(runner, episodes, count, round.stream.generator())
+    limits = np.minimum(steps, visits.time_left)
     first, second = (
-        runner.play(round.policy, keys, starts=visits.states, limits=1, first_actions=visits.actions, record=True)
+        runner.play(round.policy, keys, starts=visits.states, limits=limits, first_actions=visits.actions, record=True)
         for keys in (round.stream.keys(count), round.stream.keys(count))
     )
     going = ~(first.ended | second.ended)

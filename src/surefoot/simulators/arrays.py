@@ -144,5 +144,8 @@ class ArraySimulator(ABC):
     def confine(self, candidate: Policy) -> Policy:
         return candidate
 
+    def credited(self, episodes: Episodes) -> Episodes:
+        return episodes
+
     def close(self) -> None:  # noqa: B027  (most hold nothing)
         pass

@@ -116,6 +116,9 @@ class Simulator(Protocol):
     def confine(self, candidate: Policy) -> Policy:
         """The candidate, kept to the actions whose effects the simulator knows."""
 
+    def credited(self, episodes: Episodes) -> Episodes:
+        """Recorded episodes for a learner. If it `pays_at_end`, each total is spread over the steps that earned it."""
+
     def close(self) -> None: ...
 
 

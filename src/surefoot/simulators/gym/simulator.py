@@ -18,6 +18,7 @@ from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Rule
 from surefoot.seeding import Stream
+from surefoot.simulators.callback.credit import Credit
 from surefoot.simulators.callback.hosting import Host, model_in, restoring_by_replay
 from surefoot.simulators.episodes import Allowance, Episodes, Job
 from surefoot.simulators.gym import loop, stepping
@@ -65,6 +66,7 @@ class Environment:
         self.env, self.interface, self.factory = open_env(
             env, make, seed=self.checks.seed(), tracker=self.count_steps, trial_step=trial_step
         )
+        self._credit = Credit(self.interface)
         self.time_limit = _declared_limit(self.env)
         self.reset = stepping.reset
         legal = stepping.LegalActions(self.interface)
@@ -194,6 +196,9 @@ class Environment:
 
     def confine(self, candidate: Policy) -> Policy:
         return candidate
+
+    def credited(self, episodes: Episodes) -> Episodes:
+        return self._credit.spread(episodes) if self.capabilities.pays_at_end else episodes
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         """None stands for a real reset."""
