@@ -1,7 +1,7 @@
 """Finite problems with constraints, whose best policies a linear programme over state-action frequencies gives.
 
 Each is a function of (state, action, event), so drawing events gives a simulator and trying them all gives a table.
-Episodes have a long warm-up, so their means are long-run means.
+By default episodes have a long warm-up, so that their means are the long-run means which the programme is about.
 """
 
 import re
@@ -16,9 +16,6 @@ from scipy import optimize, stats
 import surefoot
 from surefoot.constraints.syntax import read_constraints
 
-HORIZON = 300
-WARMUP = 100
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -31,6 +28,8 @@ class Problem:
     actions: int
     measures: tuple[str, str]
     constraints: tuple[str, ...]
+    horizon: int = 300
+    warmup: int = 100
 
     @cached_property
     def states(self) -> np.ndarray:
@@ -66,7 +65,7 @@ class Problem:
             actions=self.actions,
             heuristic=self.rule,
             measures=self.measures,
-            objective=surefoot.Objective.average(HORIZON, WARMUP, costs=True),
+            objective=surefoot.Objective.average(self.horizon, self.warmup, costs=True),
         )
 
     def means(self, probabilities: np.ndarray) -> np.ndarray:
@@ -75,8 +74,8 @@ class Problem:
         forward = np.einsum("sa,sat->st", probabilities, moves)
         shares = np.eye(len(forward))[0]
         visits = 0
-        for time in range(WARMUP + HORIZON):
-            visits = visits + shares * (time >= WARMUP) / HORIZON
+        for time in range(self.warmup + self.horizon):
+            visits = visits + shares * (time >= self.warmup) / self.horizon
             shares = shares @ forward
         return np.einsum("s,sa,sak->k", visits, probabilities, means)
 
@@ -95,7 +94,7 @@ class Problem:
             above, below = (
                 signal and np.eye(3)[1 + self.measures.index(signal.name)] for signal in (each.measure, each.per)
             )
-            above = above * (HORIZON if each.measure.per_episode == "sum" and below is None else 1)
+            above = above * (self.horizon if each.measure.per_episode == "sum" and below is None else 1)
             limit = each.limit + each.factor * (above @ today) / (1 if below is None else below @ today)
             rows.append(each.sign * (above if below is None else above - limit * below))
             floors.append(each.sign * limit if below is None else 0.0)

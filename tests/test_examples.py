@@ -10,7 +10,8 @@ from gymnasium.utils.env_checker import check_env
 from surefoot import cli
 from surefoot.cli.names import own
 
-WORKSHOP, PRICING = (Path(__file__).parents[1] / "examples" / name for name in ("workshop.py", "pricing.py"))
+EXAMPLES = Path(__file__).parents[1] / "examples"
+WORKSHOP, PRICING = EXAMPLES / "workshop.py", EXAMPLES / "pricing.py"
 
 
 @pytest.fixture(autouse=True)
@@ -18,9 +19,11 @@ def keep_the_import_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-@pytest.mark.parametrize(("example", "steps"), [(WORKSHOP, 40_000), (PRICING, 200_000)], ids=["workshop", "pricing"])
+@pytest.mark.parametrize(
+    ("example", "steps"), [("workshop", 40_000), ("pricing", 200_000), ("depot", 200_000), ("battery", 80_000)]
+)
 def test_main_prints_a_confirmed_gain(example, steps, capsys):
-    result = own(f"{example}:main")(steps)
+    result = own(f"{EXAMPLES / example}.py:main")(steps)
     assert result.certificate.lower > 0
     assert capsys.readouterr().out == f"{result}\n"
 

@@ -121,19 +121,19 @@ def _findings(certificate: "Certificate", names: Names) -> list[str]:
 
 def _headline(certificate: "Certificate", gain: str, names: Names) -> str:
     verdict = certificate.verdict
-    opening = verdict.capitalize()
     if verdict == "infeasible":
         return f"Infeasible: the new policy breaks {_unmet(certificate)}. Its {gain}"
     if verdict == "inconclusive" and certificate.lower > 0 and _unmet(certificate):
         return f"Inconclusive: the new policy was not shown to keep {_unmet(certificate)}. Its {gain}"
     if certificate.approves and (count := certificate.distinct_episodes) is not None:
         seen = "the only episode" if count == 1 else f"only the {count:,} or so distinct episodes"
-        opening += f" on {seen} that the simulator has (to test on unseen ones, pass a history as scenarios=)"
+        advice = "if they are a history, pass it as scenarios= to test on unseen ones"
+        gain = f"{gain.removesuffix('.')}, but on {seen} that the simulator has; {advice}."
     if verdict == "feasible":
         broken = " and ".join(check.constraint for check in certificate.constraints if check.baseline_breaks)
         price = f", at a cost of {names.amount(number(-certificate.estimate))}" if certificate.estimate < 0 else ""
-        return f"{opening}: the baseline breaks {broken}, and the new policy keeps it{price}. Its {gain}"
-    return f"{opening}: {gain}"
+        return f"Feasible: the baseline breaks {broken}, and the new policy keeps it{price}. Its {gain}"
+    return f"{verdict.capitalize()}: {gain}"
 
 
 def _withheld(certificate: "Certificate", audit: "Certificate", names: Names) -> list[str]:

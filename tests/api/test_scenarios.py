@@ -123,7 +123,11 @@ def test_a_simulator_with_real_noise_is_confirmed_plainly():
         return int(observation[2] + observation[3] > 0)
 
     certificate = surefoot.compare("CartPole-v1", "uniform", lean, horizon=30, episodes=200)
-    assert str(certificate).startswith("Confirmed: ") and certificate.distinct_episodes is None
+    assert (
+        "distinct" not in str(certificate)
+        and certificate.verdict == "confirmed"
+        and certificate.distinct_episodes is None
+    )
 
 
 def test_too_few_scenarios_say_how_many_would_do():

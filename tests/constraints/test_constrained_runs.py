@@ -101,6 +101,18 @@ def test_compare_does_not_confirm_a_gain_that_breaks_a_limit():
     assert right_on.lower > 0 and right_on.verdict == "inconclusive"
 
 
+def test_a_run_that_had_no_audit_is_still_distilled_under_its_constraints():
+    def fail(record):
+        if record.kind == "accepted":
+            raise SurefootError("stop here")
+
+    with pytest.raises(SurefootError, match="stop here") as stopped:
+        improve(NEVER, "wear <= 0.4", callback=fail)
+    distilled = surefoot.distill(stopped.value.result, problem=shop(), max_steps=3e5)
+    assert [check.constraint for check in distilled.certificate.constraints] == ["wear <= 0.4"]
+    assert not distilled.certified or exact(distilled.policy)[1] <= 0.4
+
+
 def test_a_misspelt_measure_is_refused_before_any_work(tmp_path):
     records = []
     with pytest.raises(SurefootError, match=r"'waer'.*'steps', 'wear'"):

@@ -21,7 +21,6 @@ from surefoot.logs.exploring import Exploring
 from surefoot.logs.provenance import fingerprint, note_origin, require_unseen
 from surefoot.models.learn import own_objective, read_logs
 from surefoot.models.transitions import Transitions
-from surefoot.names import Names
 from surefoot.objective import DEFAULT_HORIZON, Objective
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
@@ -64,7 +63,7 @@ def improve_from_logs(
     history = history_of(step, time.perf_counter() - began)
     origin = fingerprint(logs)
     assert history.verdict is not None
-    result = history.result(history.verdict, Accounts(Seen()), folder, Names.of(settings.names))
+    result = history.result(history.verdict, Accounts(Seen()), folder, settings.terms)
     note_origin(origin, result.steps[0].policy, result.steps[0].candidate)
     try:
         if folder is not None:

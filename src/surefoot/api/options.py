@@ -13,6 +13,7 @@ from surefoot.constraints.syntax import constraint_texts
 from surefoot.errors import SurefootError
 from surefoot.names import Names
 from surefoot.objective import Objective
+from surefoot.runs.result import Terms
 from surefoot.scenarios import Split
 from surefoot.simulators.scenarios import as_history
 
@@ -111,6 +112,10 @@ class Settings:
             raise SurefootError(f"env_kwargs must be a dict; got {self.env_kwargs!r}.")
         if not isinstance(self.objective, Objective | str | None):
             raise SurefootError(f"objective must be a surefoot.Objective or its kind's name; got {self.objective!r}.")
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(Names.of(self.names), tuple(self.constraints or ()), self.scenarios is not None)
 
     @property
     def split(self) -> Split | None:

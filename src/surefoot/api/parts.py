@@ -12,7 +12,6 @@ from surefoot.certify.evidence import lineage
 from surefoot.cpi.loop import Loop
 from surefoot.cpi.parts import Chooser
 from surefoot.errors import SurefootError
-from surefoot.names import Names
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.driver import Run
@@ -34,7 +33,7 @@ def loop_for(settings: Settings, certifier: Certifier, baseline: Policy) -> Loop
 
 def run_for(settings: Settings, recorder: Recorder) -> Run:
     today = None if settings.tune is None else todays_values(recorder.history.baseline, settings.tune)
-    return Run(recorder, settings.measures, settings.headroom, Names.of(settings.names), today)
+    return Run(recorder, settings.measures, settings.headroom, settings.terms, today)
 
 
 def _chooser(settings: Settings, runner: Runner) -> Chooser:

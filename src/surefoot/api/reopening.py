@@ -53,9 +53,9 @@ class Past:
                 "This run was made from logs alone, so it has no problem in which to certify another policy. Export "
                 "its own policy, or start a run on a simulator with that policy as its baseline."
             )
-        if self.result.certificate.scenarios is not None:
+        if self.result.on_scenarios:
             raise SurefootError(
-                "This run's audit has spent its held-out scenarios, so no other policy can be certified on them. "
+                "This run's held-out scenarios serve its own audit alone, so no other policy can be certified on them. "
                 "Export the run's own policy, or its tuned rule."
             )
         if self.problem is None:
@@ -65,7 +65,7 @@ class Past:
             raise SurefootError(f"{why}. Pass it again: problem=..., or --problem.")
         interface = self.result.policy.interface
         settings = replace(settings, objective=self.result.certificate.objective, use_time=interface.timed)
-        settings = replace(settings, constraints=[check.constraint for check in self.result.certificate.constraints])
+        settings = replace(settings, constraints=self.result.constraints)
         with session(self.problem, settings, Budget(settings.max_steps, settings.max_seconds)) as runner:
             if runner.simulator.interface != interface:
                 raise SurefootError(f"{runner.simulator.name} has other observations or actions than the run had.")

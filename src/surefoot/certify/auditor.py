@@ -27,6 +27,7 @@ MOST_RESERVED = 0.6
 LEAST_RESERVED = 0.06
 # It leaves this much more for each outlier that the audit must examine.
 OUTLIER_SHARE = 0.015
+OUTLIER_SECONDS = 0.25  # and this long, since its scripts are played in Python however fast the simulator is
 # A policy sits so near its limits that their proof takes all that was planned for it.
 CONSTRAINED_SHARE = 1.4 * PLANNED_SHARE
 PILOT_PAIRS = 32
@@ -70,9 +71,11 @@ def _share_for_one(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
         whole = max(1.0, runner.whole_steps)
         needed = 2.2 * max(needed, long_run.least_steps(runner) / whole)
     last_test, last_share = passed[-1]
-    examining = OUTLIER_SHARE * len(certifier.accounts.outliers.beyond(certifier.cap))
+    outliers = len(certifier.accounts.outliers.beyond(certifier.cap))
+    examining = OUTLIER_SHARE * outliers
+    scripts = min(AUDIT_SHARE, budget.share(0, OUTLIER_SECONDS * outliers))
     usual = min(AUDIT_SHARE, LEAST_RESERVED + examining + 2 * USUAL_PAIRS * last_share / last_test.episodes)
-    return min(max(usual, needed, least), MOST_RESERVED if audit is None else 1.0)
+    return min(max(usual, needed, least) + scripts, MOST_RESERVED if audit is None else 1.0)
 
 
 class Auditor:
@@ -126,7 +129,8 @@ class Auditor:
                 needs_scale = runner.return_range is None or runner.constraints
                 self.audit = self._open(max(PILOT_PAIRS, pairs // 20) if needs_scale else FEW_PAIRS)
             audit = self.audit
-            self._answer_outliers(0.25)
+            # An outlier that stays open widens the cap, and then no number of pairs may do.
+            self._answer_outliers(0.75)
             audit.play(runner, self.evidence, min(pairs, FEW_PAIRS))
             if audit.pairs is None:
                 return

@@ -12,7 +12,6 @@ from surefoot.cpi.halting import out_of_budget
 from surefoot.cpi.loop import Move
 from surefoot.errors import OutOfBudget, StoredRunError, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
-from surefoot.names import Names
 from surefoot.optimality.answer import near_optimal
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, Certificate, Finished, Staked, Started, Stopped
@@ -20,7 +19,7 @@ from surefoot.rollouts.watchdog import Stuck
 from surefoot.runs.attachments import StateSample, read_attachment, write_attachment
 from surefoot.runs.judge import Judge
 from surefoot.runs.recorder import Recorder
-from surefoot.runs.result import Result
+from surefoot.runs.result import Result, Terms
 from surefoot.runs.state_sample import sample_states
 
 # Under a clock, where no seed fixes the result, the audit leaves this share for the side measures and the report.
@@ -35,10 +34,10 @@ class Run:
         recorder: Recorder,
         measures: Sequence[str] | None,
         headroom: bool,
-        names: Names,
+        terms: Terms,
         today: dict[str, int | float] | None = None,
     ) -> None:
-        self.names = names
+        self._terms = terms
         self.recorder = recorder
         self.loop = replace(recorder.loop, baseline=recorder.history.baseline)
         self.runner = recorder.loop.runner
@@ -201,7 +200,7 @@ class Run:
         recorder = self.recorder
         folder = None if recorder.writer is None else recorder.writer.folder
         finished = recorder.history.standing(self.guard.qualify(recorder.unaudited()))
-        return recorder.history.result(finished, self.loop.certifier.accounts, folder, self.names)
+        return recorder.history.result(finished, self.loop.certifier.accounts, folder, self._terms)
 
 
 def is_interruption(error: BaseException | None) -> bool:

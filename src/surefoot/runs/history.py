@@ -6,12 +6,11 @@ from pathlib import Path
 from surefoot.certify.certifier import Accounts
 from surefoot.cpi.parts import Search
 from surefoot.cpi.state import State
-from surefoot.names import Names
 from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.policies.tunable import Tunable
 from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, TunedVerdict
-from surefoot.runs.result import Result, Step, Tuned
+from surefoot.runs.result import Result, Step, Terms, Tuned
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class History:
         """The policy that this verdict's audit played, which the side measures and the report then describe."""
         return self.policy_after(finished.kept_steps) if finished.kept_steps else self.state.policy
 
-    def result(self, finished: Finished, accounts: Accounts, out: Path | None, names: Names) -> Result:
+    def result(self, finished: Finished, accounts: Accounts, out: Path | None, terms: Terms) -> Result:
         last = self.records[-1] if self.records else finished
         return Result(
             policy=self.policy_after(finished.kept_steps),
@@ -99,7 +98,7 @@ class History:
             unconfirmed=self.steps[-1].policy if finished.kept_steps < len(self.steps) else None,
             accounts=accounts,
             tuned=self._tuned(finished.tuned),
-            names=names,
+            **vars(terms),
         )
 
     def _tuned(self, verdict: TunedVerdict | None) -> Tuned | None:

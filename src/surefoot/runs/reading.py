@@ -39,7 +39,7 @@ from surefoot.runs.format import folder as pinned
 from surefoot.runs.history import History
 from surefoot.runs.manifest import Checkpoint, Entry, Manifest, Share
 from surefoot.runs.memory_files import read_array
-from surefoot.runs.result import Result
+from surefoot.runs.result import Result, Terms
 from surefoot.runs.writing import Committed
 
 
@@ -61,7 +61,9 @@ class StoredRun:
         finished = migration.standing_in_1(history, unaudited) if old else history.standing(unaudited)
         if manifest.problem.kind == "logs":
             note_origin(tuple(manifest.problem.probes), history.steps[0].policy, history.steps[0].candidate)
-        return history.result(finished, self.checkpoint.accounts, folder, Names.of(manifest.data("names")))
+        constraints = tuple(manifest.data("constraints") or ())
+        terms = Terms(Names.of(manifest.data("names")), constraints, bool(manifest.settings.get("scenarios")))
+        return history.result(finished, self.checkpoint.accounts, folder, terms)
 
 
 def read_manifest(folder: Path) -> Manifest:

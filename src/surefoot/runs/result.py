@@ -65,6 +65,15 @@ class Tuned:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What a run was asked, as far as work that follows it must know. It holds whether or not there was an audit."""
+
+    names: Names = field(default_factory=Names)
+    constraints: tuple[str, ...] = ()
+    on_scenarios: bool = False
+
+
+@dataclass(frozen=True)
 class Result:
     policy: Policy
     certificate: Certificate  # of `policy` against `baseline`
@@ -81,6 +90,8 @@ class Result:
     accounts: Accounts | None = field(default=None, repr=False, compare=False)  # all that the run has seen
     tuned: Tuned | None = None
     names: Names = field(default_factory=Names, repr=False)
+    constraints: tuple[str, ...] = field(default=(), repr=False)
+    on_scenarios: bool = field(default=False, repr=False)
 
     @property
     def history(self) -> Rows:
@@ -130,7 +141,7 @@ class Result:
     def _about_unconfirmed(self) -> str:
         more = (
             self.out is not None
-            and not self.certificate.scenarios
+            and not (self.on_scenarios and self.certificate.episodes)
             and self.certificate.verdict not in ("reverted", "infeasible")
         )
         return "The last accepted policy is result.unconfirmed." + (" `resume` can carry its audit on." if more else "")

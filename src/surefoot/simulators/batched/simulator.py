@@ -73,6 +73,7 @@ class BatchedSimulator(ArraySimulator):
         if observation_space is None:
             example = self._call("observe", self._observe, self.start_states(np.arange(2, dtype=np.uint64)))
             observation_space = unbounded(np.shape(example)[1:] or 1)
+        self.observation_space = observation_space
         traits = mask is not None, per_action, project is not None
         self.interface = array_interface(observation_space, actions, self.action_space, *traits)
         self._declared = self.interface.observations  # a learned model replaces its interface

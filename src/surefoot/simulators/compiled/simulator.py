@@ -88,6 +88,7 @@ class CompiledSimulator(ArraySimulator):
         if not isinstance(state_size, int | np.integer) or state_size < 1:
             raise SurefootError(f"state_size must be a whole number, 1 or more; got {state_size!r}.")
         space = observation_space or unbounded(observation_size or state_size)
+        self.observation_space = space
         actions, self.action_space = row_space(actions, action_space)
         traits = mask is not None, per_action, project is not None
         self.interface = array_interface(space, actions, self.action_space, *traits)
