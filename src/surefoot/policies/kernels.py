@@ -7,6 +7,7 @@ A component arrives as one float32 array, its program, whose first entry is its 
     NETWORK    columns, repeats, soft, layers, defers, and then the packed network
     HEURISTIC  the compiled simulator's own function, which the rollout calls
     CORRECTION for vector actions; see `vector_kernels`
+    TREE       see `tree_kernels`
 """
 
 import math
@@ -19,10 +20,11 @@ from surefoot.native.jit import inner_kernel, lean_kernel
 from surefoot.native.matmul import aligned_zeros, first_greatest, padded
 from surefoot.native.pointers import at
 from surefoot.networks.forward import enter, forward, room
+from surefoot.policies.tree_kernels import listed_action
 
-UNIFORM, TABLE, NETWORK, HEURISTIC, CORRECTION = range(5)
+UNIFORM, TABLE, NETWORK, HEURISTIC, CORRECTION, TREE = range(6)
 _COLUMNS, _REPEATS, _SOFT, _LAYERS, _DEFERS, _PACKED = range(1, 7)
-# In place of an action: the network leaves the choice to the policy's anchor. Its last output scores that choice.
+# In place of an action: the choice is left to the policy's anchor. A network's last output scores doing so.
 DEFERRED = -2
 # The rows of `slots`: where each row's program starts, or −1 to leave the row alone; its action; and room to work in.
 PICKED, ACTION, GROUP = range(3)
@@ -98,6 +100,8 @@ def choose_among(programs: Any, picked: Any, batch: Any, first: int, last: int, 
         sharing = gather_sharers(picked, row, last, group)
         if at(programs, start)[0] == NETWORK:
             _by_network(at(programs, start), batch, group, sharing, space)
+        elif at(programs, start)[0] == TREE:
+            _by_tree(at(programs, start), batch, group, sharing)
         else:
             _by_weights(at(programs, start), batch, group, sharing, space)
 
@@ -164,6 +168,15 @@ def _by_network(program: Any, batch: Any, rows: Any, size: int, legal: Any) -> N
             place = _by_scores(weights, options, program[_SOFT] != 0, draws[row])
             best = int(legal[place]) if place >= 0 else -1
             actions[row] = best if best < count else DEFERRED
+
+
+@inner_kernel
+def _by_tree(program: Any, batch: Any, rows: Any, size: int) -> None:
+    codes, width, masks, mask_step, count, _, actions = batch
+    for index in range(size):
+        row = rows[index]
+        seen = at(codes, row * width)
+        actions[row] = listed_action(program, seen, at(masks, row * mask_step), count, np.int64(DEFERRED))
 
 
 @inner_kernel

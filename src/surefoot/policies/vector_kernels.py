@@ -15,7 +15,8 @@ from surefoot.native.matmul import COLUMNS, aligned_zeros, padded
 from surefoot.native.pointers import at
 from surefoot.networks.forward import enter, forward, room
 from surefoot.networks.network import Network
-from surefoot.policies.kernels import CORRECTION, UNIFORM, gather_sharers
+from surefoot.policies.kernels import CORRECTION, TREE, UNIFORM, gather_sharers
+from surefoot.policies.tree_kernels import vector_action
 from surefoot.spaces.dimensions import COUNT, FIELDS, FLAGS, LOW, allows, bell, fill_randomly, own_draw, settle
 from surefoot.spaces.vectors import Vectors
 
@@ -117,7 +118,7 @@ def _decide_rows(outputs: Any, ordered: Any, masks: Any, table: Any, actions: An
 
 @inner_kernel
 def needs_anchor(program: Any) -> bool:
-    return program[0] == CORRECTION and program[_DEFERS] != 0
+    return (program[0] == CORRECTION or program[0] == TREE) and program[_DEFERS] != 0
 
 
 @inner_kernel
@@ -127,13 +128,17 @@ def choose_among(programs: Any, picked: Any, seen: Any, acting: Any, count: int,
     `seen` is the codes and their width, the masks and their width, and the draws. `acting` is the actions, the space's
     table and its size. `work` points into a `Workspace`.
     """
-    _, _, masks, mask_width, draws = seen
+    codes, width, masks, mask_width, draws = seen
     actions, table, size = acting
     for row in range(count):
         start = picked[row]
         if start >= 0 and at(programs, start)[0] == UNIFORM:
             picked[row] = -1
             fill_randomly(at(actions, row * size), at(masks, row * mask_width), table, size, draws[row])
+        elif start >= 0 and at(programs, start)[0] == TREE:
+            picked[row] = -1
+            mask = at(masks, row * mask_width)
+            vector_action(at(programs, start), at(codes, row * width), mask, table, at(actions, row * size))
         elif start >= 0:
             _by_networks(at(programs, start), seen, acting, group, gather_sharers(picked, row, count, group), work)
 

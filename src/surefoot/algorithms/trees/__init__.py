@@ -1,0 +1,1 @@
+"""Fitting small decision trees to what a policy's actions are worth."""
