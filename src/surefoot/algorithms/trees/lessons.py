@@ -1,0 +1,130 @@
+"""Trees for a policy, fitted in lessons. Each lesson adds the states that the last one's trees visit.
+
+That is DAgger with the teacher's advantages as costs (AggreVaTe; Ross and Bagnell, 2014).
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefoot.algorithms import learning
+from surefoot.algorithms.trees.growing import Grower
+from surefoot.algorithms.trees.leaves import Dimensions, LeafFitter
+from surefoot.algorithms.trees.regrets import Sample
+from surefoot.algorithms.trees.splits import Splitter
+from surefoot.algorithms.trees.sums import Sums
+from surefoot.algorithms.trees.worth import Worth, as_rows, likeliest
+from surefoot.algorithms.vector.ordering import FEWEST_VALUES, find_ordered
+from surefoot.cpi.parts import Round
+from surefoot.policies.components import View
+from surefoot.policies.correction import Correction
+from surefoot.policies.policy import Policy
+from surefoot.policies.tree import Tree
+from surefoot.policies.tree_nodes import Node, leaves_of
+from surefoot.seeding import spread_picks
+from surefoot.simulators.episodes import join
+
+LESSONS = int(os.environ.get("LESSONS", 4))
+STEPS_A_WALK = 65_536
+MOST_STATES = 4_096
+MOST_NUMBERS = 2**20
+# Of a lesson's steps. The rest go to branches.
+WALKING_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Walk:
+    """The states of some episodes."""
+
+    codes: np.ndarray  # (steps, width)
+    masks: np.ndarray  # (steps, flags)
+    actions: np.ndarray  # (steps, ...) those that were taken
+    weights: np.ndarray  # (steps,) they add up to 1
+
+
+def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[list[Policy]]:
+    """Series of trees for the round's policy, each in order of size. With a `rule`, every other series may defer."""
+    runner = round.runner
+    teacher = round.policy
+    interface = teacher.interface
+    generator = round.stream.generator()
+    # A rule with memory, or one that reads the live env, cannot be asked about another policy's states.
+    answers = not teacher.has_memory and not runner.simulator.why_local(teacher)
+    branches = answers and runner.simulator.can_restore() and not os.environ.get("IMITATE")
+    dimensions = Dimensions.of(interface, _ordered(round))
+    worth = Worth(round, dimensions.ordered)
+    guides = [teacher]
+    walks = list[Walk]()
+    latest: dict[bool, list[Node]] = {defers: [] for defers in (False, True)[: 1 + (rule is not None)]}
+    for left in range(LESSONS if answers else 1, 0, -1):
+        steps = runner.affordable_steps(0.8 / left) / len(guides)
+        walks += [_walk(round, guide, min(STEPS_A_WALK, WALKING_SHARE * steps)) for guide in guides]
+        sample = _sample(round, join(walks), rule, answers)
+        for guide in guides if branches else ():
+            worth.measure(guide, sample, (1 - WALKING_SHARE) * steps)
+        regrets = worth.regrets(sample)
+        sums = Sums.of(interface, sample.codes, sample.taught, int(generator.integers(2**31)))
+        fitter = LeafFitter(sample, regrets, sums, dimensions, generator)
+        splitter = Splitter(interface, sample, sums)
+        stake = _stake(fitter)
+        guides = []
+        for defers, earlier in latest.items():
+            grower = Grower(fitter, splitter, stake, defers, runner.budget.spend)
+            latest[defers] = grower.trees(most, [*earlier[-1:], *(latest[False][-1:] if defers else ())])
+            series = [_as_policy(teacher, rule, root) for root in latest[defers]]
+            guides.append(series[-1])
+            yield series
+
+
+def _as_policy(teacher: Policy, rule: Policy | None, root: Node) -> Policy:
+    return (rule or teacher).with_only(Tree(teacher.interface, root))
+
+
+def _ordered(round: Round) -> np.ndarray:
+    """(dimensions,) which of the action's dimensions may hold amounts. A formula is used only where it pays."""
+    interface = round.policy.interface
+    leaves = [leaf for leaf in interface.actions.leaves() for _ in range(leaf.size)]
+    numbers = np.array([not leaf.values for leaf in leaves])
+    if interface.vectors is None:
+        return np.asarray(numbers & (interface.actions.categories >= FEWEST_VALUES))
+    main = round.policy.heaviest
+    return np.asarray(numbers & (main.ordered if isinstance(main, Correction) else find_ordered(round, interface.vectors)))
+
+
+def _walk(round: Round, guide: Policy, steps: float) -> Walk:
+    episodes = learning.collect(round, guide, min(steps, MOST_NUMBERS * 2 / guide.interface.step_width), length=round.runner.mean_length)
+    trace = episodes.recorded
+    weights = round.runner.objective.gamma**episodes.times
+    return Walk(trace.codes, trace.masks, trace.actions, weights / weights.sum())
+
+
+def _sample(round: Round, walk: Walk, rule: Policy | None, answers: bool) -> Sample:
+    """A state that recurs is kept once. Unless the teacher `answers`, it is kept once for each action taken there."""
+    teacher = round.policy
+    interface = teacher.interface
+    generator = round.stream.generator()
+    table = np.column_stack([walk.codes, walk.masks, *([] if answers else [walk.actions])])
+    whole_rows = table.view(np.dtype((np.void, table.strides[0]))).ravel()
+    _, firsts, places = np.unique(whole_rows, return_index=True, return_inverse=True)
+    weights = np.bincount(places, walk.weights)
+    most = max(256, min(MOST_STATES, MOST_NUMBERS // interface.step_width))
+    if len(firsts) > most:
+        picks, counts = np.unique(spread_picks(weights, 2 * most, generator), return_counts=True)
+        if len(picks) > most:
+            picks, counts = np.unique(spread_picks(weights, most, generator), return_counts=True)
+        firsts, weights = firsts[picks], counts.astype(np.float64)
+    view = View(walk.codes[firsts], walk.masks[firsts])
+    taught = likeliest(round, teacher, view) if answers else walk.actions[firsts]
+    usual = None if rule is None else as_rows(interface, likeliest(round, rule, view))
+    return Sample(view.codes, view.masks, weights / weights.sum(), as_rows(interface, taught), usual)
+
+
+def _stake(fitter: LeafFitter) -> float:
+    """The regret that there is to be saved: that of the rule, or of the best single leaf if that is less."""
+    sample = fitter.sample
+    rows = np.arange(len(sample))
+    plain = [fitter.actions(fitter.fit(rows, 0.0, defers=False)), *([] if sample.usual is None else [sample.usual])]
+    regrets = [float(sample.weights @ fitter.regrets.of(rows, actions)) for actions in plain]
+    return max(regrets[-1], 1e-9)
