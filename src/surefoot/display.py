@@ -13,6 +13,15 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:,.{digits}g}"
 
 
+def exact(value: float) -> str:
+    """With every digit that it takes to read the same float back, and none after the point of a whole number."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
 def lines_as_html(text: str) -> str:
     """A paragraph for each line, the first in bold."""
     first, *others = map(escape, text.splitlines())

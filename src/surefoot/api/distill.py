@@ -1,11 +1,17 @@
 """`distill`: one deterministic policy in place of a run's mixture, with a certificate of its own."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
+from surefoot.algorithms.deferring import rule_of
 from surefoot.algorithms.distillation import candidates, pick
-from surefoot.api.options import Settings
+from surefoot.algorithms.trees.choosing import pick_tree
+from surefoot.api.options import Settings, require
 from surefoot.api.reopening import Past, missing
+from surefoot.api.report import leave_tree
 from surefoot.api.types import PathLike, PolicyLike, Problem, Regressor, Workers
 from surefoot.certify.audit import FEWEST_PAIRS
 from surefoot.certify.auditor import Auditor
@@ -13,14 +19,21 @@ from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
 from surefoot.checks.guard import Guard
 from surefoot.cpi.parts import Round
+from surefoot.display import counted
 from surefoot.errors import OutOfBudget, SurefootError
+from surefoot.names import Names
+from surefoot.policies.policy import Policy
+from surefoot.policies.tree import tree_of
+from surefoot.policies.tree_nodes import MOST_LEAVES
 from surefoot.reports.progress import shown
 from surefoot.restarts.distributions import Start
 from surefoot.rollouts.budget import MOST_STRETCH
 from surefoot.rollouts.runner import Runner
-from surefoot.runs.distilled import Distilled
+from surefoot.runs.distilled import Deferral, Distilled
 from surefoot.runs.result import Result
+from surefoot.runs.whole_numbers import find_grid
 from surefoot.seeding import Stream
+from surefoot.spaces.naming import Naming
 
 # The default budget, as a share of a run's.
 BUDGET_SHARE = 0.25
@@ -34,6 +47,9 @@ _NO_BUDGET = Distilled(None, None, "the budget ran out before the test began. Ra
 def distill(
     run: Result | PathLike,
     *,
+    leaves: int | None = None,
+    standalone: bool = False,
+    names: Names | Mapping[str, Any] | None = None,
     problem: Problem | None = None,
     baseline: PolicyLike | None = None,
     regressor: Regressor | None = None,
@@ -46,13 +62,17 @@ def distill(
     workers: Workers | None = None,
     progress: bool = False,
 ) -> Distilled:
-    """One greedy network or table that beats the run's baseline, or word that none could be certified.
+    """One small tree, greedy network or table that beats the run's baseline, or word that none could be certified.
 
-    Candidates are made from the run's policy, a pilot picks one, and fresh pairs test that one once. The run and its
-    folder stay as they are.
+    Candidates are made from the run's policy, a pilot picks one, and fresh pairs test that one once. The run stays as
+    it is. A certified tree is added to a stored run's report.
 
     Args:
         run: a `Result`, or the folder of a stored run.
+        leaves: make a decision tree of at most this many leaves. Where that is clearly better, some of them leave the
+            choice to your rule.
+        standalone: never leave a choice to your rule.
+        names: what people call the observations, the actions and the return. Default: the run's.
         problem, baseline, regressor, env_kwargs: the run's own again, where it does not hold them. A run that was not
             stored always needs its `problem`.
         delta: the chance that this call's certificate is false. Default: as much as the run's, and in addition to it.
@@ -60,16 +80,33 @@ def distill(
         max_steps, max_seconds: the budget. Default: a quarter of a run's default.
         seed: without `max_seconds`, one seed gives one answer, at any number of `workers`.
     """
+    require_leaves(leaves)
     past = Past.of(run, problem, baseline, regressor)
+    names = Naming(past.result.policy.interface, past.result.names.updated(names)).names
     delta = past.result.certificate.delta if delta is None else delta
     settings = Settings.among(locals())
     if not past.result.improved and (past.result.unconfirmed is None or past.result.certificate.verdict == "reverted"):
         return Distilled(None, None, "the run did not improve on its baseline, so there is nothing to distil")
+    distilled = _attempt(past, settings, None if leaves is None else int(leaves), standalone, progress)
+    if distilled.tree is not None:
+        leave_tree(past.result, distilled)
+    return distilled
+
+
+def require_leaves(leaves: Any) -> None:
+    def is_size(value: Any) -> bool:
+        return isinstance(value, Integral) and 1 <= int(value) <= MOST_LEAVES
+
+    if leaves is not None:
+        require("leaves", leaves, f"a whole number from 1 to {MOST_LEAVES}", is_size)
+
+
+def _attempt(past: Past, settings: Settings, leaves: int | None, standalone: bool, progress: bool) -> Distilled:
     with past.reopened(settings) as (result, runner):
         if (absent := missing(result.baseline)) is not None:
             raise SurefootError(f"The run's baseline is {absent.name}. Pass it again: baseline=..., or --baseline.")
         _take_up_range(past, runner, settings)
-        if max_steps is None and max_seconds is None:
+        if settings.max_steps is None and settings.max_seconds is None:
             runner.budget.max_steps = BUDGET_SHARE * runner.pace(result.policy, result.baseline).default_steps
             runner.budget.elastic = True
         # Outcomes that the run met count here too, even if they are not met again.
@@ -82,32 +119,75 @@ def distill(
                 guard.examine_rules(result.baseline)
                 guard.examine_rules(result.policy)
                 guard.examine_simulator()
-                return _distilled(result, guard, certifier, int(seed)) if past.is_same_problem(guard) else _NO_BUDGET
+                if not past.is_same_problem(guard):
+                    return _NO_BUDGET
+                # The policies are in the address, so that a run which began from a distilled policy never meets its
+                # episodes.
+                stream = Stream(
+                    int(settings.seed), "distill", *lineage(result.baseline), "from", *lineage(result.policy)
+                )
+                stream = stream if leaves is None else stream.child("tree", leaves, standalone)
+                round = Round(runner, result.policy, Start(), stream.child("search"))
+                picked = _greedy(round, result) if leaves is None else _tree(round, result, guard, leaves, standalone)
+                if picked.uncertified is None:
+                    return picked
+                picked = replace(picked, names=_with_labels(Names.of(settings.names), runner))
+                return _tested(picked, result.baseline, guard, certifier, stream.child("audit"))
         except OutOfBudget:
             return _NO_BUDGET
 
 
-def _distilled(result: Result, guard: Guard, certifier: Certifier, seed: int) -> Distilled:
-    runner = guard.runner
-    # The policies are in the address, so that a run which began from a distilled policy never meets its episodes.
-    stream = Stream(seed, "distill", *lineage(result.baseline), "from", *lineage(result.policy))
-    round = Round(runner, result.policy, Start(), stream.child("search"))
+def _greedy(round: Round, result: Result) -> Distilled:
     if not (field := candidates(round)):
         return _NO_BUDGET
     picked = pick(round, field, result.baseline)
-    policy = picked.policy
+    return Distilled(None, None, picked.method, uncertified=picked.policy)
+
+
+def _tree(round: Round, result: Result, guard: Guard, leaves: int, standalone: bool) -> Distilled:
+    """It may defer to the user's rule, with any parameters that the run has tuned, unless that rule draws at random."""
+    rule = (
+        None
+        if standalone
+        else rule_of(replace(round, baseline=result.tuned.policy if result.tuned else result.baseline))
+    )
+    anchor: Any = rule and rule.anchor
+    probes = rule and guard.rules.get(anchor.original)
+    if (picked := pick_tree(round, leaves, result.baseline, rule if probes and not probes.random else None)) is None:
+        return _NO_BUDGET
+    tree = tree_of(picked.policy)
+    method = f"a decision tree of {counted(tree.leaves, 'leaf', 'leaves')}"
+    if not (tree.defers and probes):
+        return Distilled(None, None, method, picked.policy, picked.sizes)
+    deferral = Deferral(anchor.name, probes, anchor.keywords)
+    return Distilled(None, None, f"{method} that builds on your rule", picked.policy, picked.sizes, deferral=deferral)
+
+
+def _with_labels(names: Names, runner: Runner) -> Names:
+    """An MDP's own names stand in for those that the user left out."""
+    if (mdp := runner.simulator.capabilities.table) is not None:
+        with suppress(SurefootError):  # they need not be usable
+            own = Names(mdp.state_names or (), mdp.action_names or ())
+            return Naming(runner.simulator.interface, own.updated(names)).names
+    return names
+
+
+def _tested(picked: Distilled, baseline: Policy, guard: Guard, certifier: Certifier, stream: Stream) -> Distilled:
+    runner = guard.runner
+    policy = picked.uncertified
+    assert policy is not None
     if runner.budget.elastic:  # so that it stretches to as many pairs of long episodes as a run's does
         needed = 2 * FEWEST_PAIRS * runner.mean_length / (MOST_STRETCH - 2)
         runner.budget.max_steps = max(runner.budget.max_steps, min(needed, runner.budget.max_steps / BUDGET_SHARE))
-    auditor = Auditor(certifier, policy, result.baseline, stream.child("audit"), risk=certifier.delta)
+    auditor = Auditor(certifier, policy, baseline, stream, risk=certifier.delta)
     auditor.play(until_settled=True)
     if (certificate := auditor.certificate()) is None:
         return _NO_BUDGET
     guard.verify()
     certificate = guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA)))
-    if certificate.verdict == "confirmed":
-        return Distilled(policy, certificate, picked.method)
-    return Distilled(None, certificate, picked.method, uncertified=policy)
+    if certificate.verdict != "confirmed":
+        return replace(picked, certificate=certificate)
+    return replace(picked, policy=policy, certificate=certificate, uncertified=None, grid=find_grid(runner, policy))
 
 
 def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:

@@ -7,18 +7,31 @@ from typer import Argument, Option
 
 from surefoot.cli import names, suggestions
 from surefoot.cli import options as o
+from surefoot.cli.naming import Names, typed_names
 from surefoot.errors import SurefootError
 
 
 def export(
     run: Annotated[Path, Argument(help="A stored run's folder, or a distilled policy's file.", show_default=False)],
     out: Annotated[
-        Path | None, Option(help="A file that ends in .onnx, .csv or .npz. Default: one in the run's folder.")
+        Path | None, Option(help="A file that ends in .onnx, .csv, .py or .npz. Default: one in the run's folder.")
     ] = None,
-    format: Annotated[str | None, Option(help="onnx, csv, or npz for a distilled policy. Default: by --out.")] = None,
+    format: Annotated[str | None, Option(help="onnx, csv, py for a tree, or npz. Default: by --out.")] = None,
     deterministic: Annotated[
         bool, Option("--deterministic", help="Distil one policy that tosses no coin, and write it if it is certified.")
     ] = False,
+    leaves: Annotated[
+        int | None, Option(help="Distil a decision tree of at most this many leaves, and write it if it is certified.")
+    ] = None,
+    standalone: Annotated[
+        bool | None,
+        Option(
+            "--standalone/--with-rule",
+            help="Whether the tree must do without your rule. Default: only if the file cannot hold that rule.",
+            show_default=False,
+        ),
+    ] = None,
+    given_names: Names = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
     problem: Annotated[str | None, Option(help=f"The run's problem again, if it was your own. {o.PROBLEMS}")] = None,
     baseline: Annotated[str | None, Option(help="The run's baseline again, if it was your own.")] = None,
@@ -35,7 +48,7 @@ def export(
     as_json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Write a run's policy as an ONNX model or a CSV look-up table."""
+    """Write a run's policy as an ONNX model or a CSV look-up table, or a small tree as plain Python."""
     typed: dict[str, Any] = {
         "out": out,
         "format": format,
@@ -45,7 +58,7 @@ def export(
     }
     typed |= {"env-kwargs": env_kwargs, "column": column, "masks": masks}
     distilling: dict[str, Any] = {"delta": delta, "max_steps": max_steps, "max_seconds": max_seconds, "seed": seed}
-    distilling |= {"workers": names.workers(workers, cluster)}
+    distilling |= {"workers": names.workers(workers, cluster), "standalone": standalone}
     with names.reporting(as_json) as results, suggestions.reminding(run, typed):
         from surefoot.api.export import export
         from surefoot.exports.without_code import LeaningError
@@ -56,6 +69,8 @@ def export(
                 out,
                 format=format,
                 deterministic=deterministic,
+                leaves=leaves,
+                names=typed_names(given_names),
                 overwrite=overwrite,
                 problem=names.problem(problem, _gamma(run) if problem else None, column),
                 baseline=names.policy(baseline),
@@ -63,7 +78,7 @@ def export(
                 env_kwargs=names.keywords(env_kwargs),
                 masks=names.own(masks),
                 **{name: value for name, value in distilling.items() if value is not None},
-                **({"progress": not quiet} if deterministic and run.is_dir() else {}),
+                **({"progress": not quiet} if (deterministic or leaves) and run.is_dir() else {}),
             )
         except LeaningError as error:
             offer = f"A distilled policy leans on nothing, and is certified anew:\n  {_distilling(run, typed)}"

@@ -1,1 +1,1 @@
-"""A policy in forms that work without Surefoot: a look-up table, or an ONNX model."""
+"""A policy in forms that work without Surefoot: a look-up table, an ONNX model, or plain Python."""

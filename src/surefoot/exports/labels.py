@@ -14,31 +14,32 @@ from surefoot.seeding import Stream
 from surefoot.spaces.interface import Interface
 
 
-def legend_of(runner: Runner, masks: np.ndarray | None) -> Legend:
+def legend_of(runner: Runner, interface: Interface, masks: np.ndarray | None) -> Legend:
+    """`interface` is the table's, whose observations are finite."""
     mdp = runner.simulator.capabilities.table
-    if mdp is not None and mdp.states == runner.simulator.interface.observations.count:
+    if mdp is not None and mdp.states == interface.observations.count:
         return Legend(mdp.state_names, mdp.action_names, mdp.legal if masks is None else masks)
-    if masks is not None and not _agree(runner, masks):
+    if masks is not None and not _agree(runner, interface, masks):
         raise SurefootError(f"These masks are not the ones that {runner.simulator.name} gives in its episodes.")
-    return Legend(masks=_env_masks(runner) if masks is None else masks)
+    return Legend(masks=_env_masks(runner, interface) if masks is None else masks)
 
 
-def _env_masks(runner: Runner) -> np.ndarray | None:
+def _env_masks(runner: Runner, interface: Interface) -> np.ndarray | None:
     """Gymnasium's toy-text envs tell any state's mask through `action_mask(state)`."""
-    simulator = runner.simulator
-    if callable(ask := getattr(getattr(simulator.source, "unwrapped", None), "action_mask", None)):
+    if callable(ask := getattr(getattr(runner.simulator.source, "unwrapped", None), "action_mask", None)):
         with suppress(SurefootError):
-            masks = every_mask(simulator.interface, ask)
-            return masks if _agree(runner, masks) else None
+            masks = every_mask(interface, ask)
+            return masks if _agree(runner, interface, masks) else None
     return None
 
 
-def _agree(runner: Runner, masks: np.ndarray) -> bool:
-    """Whether random episodes show the same masks."""
-    interface = runner.simulator.interface
+def _agree(runner: Runner, interface: Interface, masks: np.ndarray) -> bool:
+    """Whether random episodes show the same masks, in those of their states that the table has."""
     limit = min(64, runner.objective.steps)
-    trace = runner.play(uniform_policy(interface), Stream("masks").keys(32), limits=limit, record=True).recorded
-    return bool(np.array_equal(masks[interface.observations.indices(trace.codes)], trace.masks))
+    policy = uniform_policy(runner.simulator.interface)
+    trace = runner.play(policy, Stream("masks").keys(32), limits=limit, record=True).recorded
+    inside = ~interface.observations.invalid(trace.codes)
+    return bool(np.array_equal(masks[interface.observations.indices(trace.codes[inside])], trace.masks[inside]))
 
 
 def every_mask(interface: Interface, masks: Any) -> np.ndarray:

@@ -1,16 +1,19 @@
 """A finite problem's policy as the rows of a look-up table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from surefoot.errors import SurefootError
+from surefoot.names import Names
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Ranking
 from surefoot.policies.tabulating import all_states
+from surefoot.policies.tree import Tree
 from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.naming import Naming
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Legend:
     state_names: Sequence[str] | None = None
     action_names: Sequence[str] | None = None
     masks: np.ndarray | None = None  # (states, actions)
+    names: Names = field(default_factory=Names)
 
 
 @dataclass(frozen=True)
@@ -32,24 +36,37 @@ class Lookup:
 
 def lookup(policy: Policy, legend: Legend) -> Lookup:
     interface = policy.interface
-    actions = _cells(interface.actions, legend.action_names)
+    naming = Naming(interface, legend.names)
+    actions = _cells(interface.actions, naming.action_labels or legend.action_names)
+    action_columns = ["action"] if naming.action_labels else _columns("action", interface.actions)
+    if legend.names.actions and not naming.action_labels:
+        action_columns = list(map(naming.heading, naming.dimensions))
     if interface.masked and legend.masks is None:
-        header, body = _preferences(policy, actions)
+        places = range(1, len(actions))
+        fallbacks = [
+            f"fallback {place}{_suffix(column, action_columns)}" for place in places for column in action_columns
+        ]
+        header = action_columns + fallbacks
+        body = ([cell for action in order for cell in actions[action]] for order in _preferences(policy))
         deterministic = True
         use = "Take the first action in the state's row that is legal."
     else:
         chances = policy.distribution(all_states(interface, legend.masks))
         if deterministic := bool((np.count_nonzero(chances, axis=1) == 1).all()):
-            header = _columns("action", interface.actions)
+            header = action_columns
             body = (actions[best] for best in chances.argmax(axis=1))
             use = "Take the action in the state's row."
         else:
-            header = [f"P({_joined(action)})" for action in actions]
+            labels = map(naming.action, range(len(actions))) if legend.names.actions else map(_joined, actions)
+            header = [f"P({label})" for label in labels]
             body = (row.tolist() for row in chances)
             use = "At every step, draw an action with the probabilities in the state's row."
-    states = _cells(interface.observations, legend.state_names)
+    states = _cells(interface.observations, naming.state_labels or legend.state_names)
+    state_columns = _columns("state", interface.observations)
+    if legend.names.observations:
+        state_columns = list(map(naming.heading, naming.columns))
     rows = (state + row for state, row in zip(states, body, strict=True))
-    return Lookup(_columns("state", interface.observations) + header, rows, deterministic, use)
+    return Lookup(state_columns + header, rows, deterministic, use)
 
 
 def named_leaves(name: str, encoding: Encoding) -> Iterator[tuple[str, Encoding]]:
@@ -60,8 +77,12 @@ def named_leaves(name: str, encoding: Encoding) -> Iterator[tuple[str, Encoding]
         yield from named_leaves(f"{name}.{key}", part)
 
 
-def _preferences(policy: Policy, actions: list[list[Any]]) -> tuple[list[str], Iterator[list[Any]]]:
-    """Every action in the order in which a deterministic policy would take it, which serves for any mask."""
+def _suffix(column: str, action_columns: list[str]) -> str:
+    return "" if len(action_columns) == 1 and "." not in column else f".{column.removeprefix('action.')}"
+
+
+def _preferences(policy: Policy) -> np.ndarray:
+    """(states, actions) in the order in which a deterministic policy would take them, which serves for any mask."""
     if not policy.is_deterministic or policy.defers:
         raise SurefootError(
             "This policy's probabilities depend on the action mask, and the masks of the states are not known. Pass "
@@ -70,11 +91,14 @@ def _preferences(policy: Policy, actions: list[list[Any]]) -> tuple[list[str], I
         )
     interface = policy.interface
     part: Any = policy.components[0]
-    scores = part.ranks if isinstance(part, Ranking) else part.network.outputs(all_states(interface).codes)
-    names = ["action", *(f"fallback {place}" for place in range(1, len(actions)))]
-    header = [column for name in names for column in _columns(name, interface.actions)]
-    orders = np.argsort(-scores, axis=1, kind="stable")
-    return header, ([cell for action in order for cell in actions[action]] for order in orders)
+    everywhere = all_states(interface)
+    if isinstance(part, Tree):
+        codes = interface.actions.codes_at(np.arange(interface.actions.count))
+        wanted = codes[part.probabilities(everywhere).argmax(axis=1)]
+        scores = -sum(np.abs(wanted[:, [place]] - own) for place, own in enumerate(codes.T))
+    else:
+        scores = part.ranks if isinstance(part, Ranking) else part.network.outputs(everywhere.codes)
+    return np.argsort(-scores, axis=1, kind="stable")
 
 
 def _columns(name: str, encoding: Encoding) -> list[str]:

@@ -9,11 +9,13 @@ import numpy as np
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
 from surefoot.exports.onnx_inputs import Inputs, choice_values, network_outputs, read_inputs
-from surefoot.exports.onnx_vectors import give_vector_action
+from surefoot.exports.onnx_trees import tree_defers, tree_values
+from surefoot.exports.onnx_vectors import give_vector_action, settled
 from surefoot.policies.components import Component
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Ranking, Table, Uniform
+from surefoot.policies.tree import Tree
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.interface import Interface
 
@@ -70,6 +72,8 @@ class _Batch:
             return self._normalised(graph("Where", graph.any(graph("Greater", weights, _ZERO)), weights, self.legal))
         if isinstance(component, Ranking):
             return self._greedy(graph("Gather", component.ranks.astype(np.float32), self._state()))
+        if isinstance(component, Tree):
+            return self._by_tree(component, anchor)
         assert isinstance(component, Neural)
         scores = network_outputs(graph, self.inputs, component.network)
         if not component.defers:
@@ -82,6 +86,19 @@ class _Batch:
         own = graph("Gather", chances, np.arange(actions), axis=1)
         deferring = graph("Gather", chances, np.array([actions]), axis=1)
         return graph("Add", own, graph("Mul", deferring, self.probabilities(anchor, anchor)))
+
+    def _by_tree(self, tree: Tree, anchor: Component) -> str:
+        """The nearer an action is to the leaf's, the higher it scores."""
+        graph = self.graph
+        actions = self.interface.actions
+        codes = actions.codes_at(np.arange(actions.count))
+        wanted = settled(graph, tree_values(graph, self.inputs, tree), codes[0], codes[-1], np.ones(actions.size, bool))
+        misses = graph.cast(graph("Sub", graph.reshape(wanted, -1, 1, actions.size), codes), np.float32)
+        own = self._greedy(graph("Neg", graph("ReduceSum", graph("Abs", misses), np.array([2]), keepdims=0)))
+        if not tree.defers:
+            return own
+        defers = graph("Greater", tree_defers(graph, self.inputs, tree), _ZERO)
+        return graph("Where", defers, self.probabilities(anchor, anchor), own)
 
     def _by_scores(self, scores: str, soft: bool) -> str:
         if not soft:

@@ -1,4 +1,4 @@
-"""The part of an ONNX model that gives a vector action. It mirrors `Correction`."""
+"""The part of an ONNX model that gives a vector action. It mirrors `Correction` and `Tree`."""
 
 from functools import partial, reduce
 
@@ -6,32 +6,30 @@ import numpy as np
 
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.onnx_graph import Graph
-from surefoot.exports.onnx_inputs import choice_values, network_outputs, read_inputs
+from surefoot.exports.onnx_inputs import Inputs, choice_values, network_outputs, read_inputs
+from surefoot.exports.onnx_trees import tree_values
 from surefoot.policies.correction import Correction
 from surefoot.policies.heads import Head
 from surefoot.policies.policy import Policy
+from surefoot.policies.tree import Tree
 from surefoot.spaces.vectors import Vectors
 
 _LOWEST = np.finfo(np.float64).min
 
 
 def give_vector_action(graph: Graph, policy: Policy, space: Vectors) -> None:
-    """The policy is one network that stands free."""
+    """The policy is one network or tree that stands free."""
     [component] = policy.components
-    assert isinstance(component, Correction)
     inputs = read_inputs(graph, policy.interface)
     mask = graph.input("mask", bool, [space.mask_width]) if space.mask_width else None
     inputs = inputs.with_time(graph, policy.interface)
-    terms = [
-        graph("Mul", graph.cast(network_outputs(graph, inputs, network), np.float64), np.float64(np.float32(share)))
-        for network, share in zip(component.networks, component.shares, strict=True)
-    ]
-    # An observation that is not valid still gets an action in the space.
-    outputs = graph("Where", inputs.valid, reduce(partial(graph, "Add"), terms), np.float64(0))
-    if component.reach is not None:
-        reach = component.reach.astype(np.float32).astype(np.float64)
-        outputs = graph("Max", graph("Min", outputs, reach), -reach)
-    head = Head(space, component.ordered)
+    if isinstance(component, Tree):
+        head = Head(space, np.ones(space.size, bool))
+        outputs = settled(graph, tree_values(graph, inputs, component), space.lows, space.highs, space.whole)
+    else:
+        assert isinstance(component, Correction)
+        head = Head(space, component.ordered)
+        outputs = _summed_networks(graph, inputs, component)
     clipped = head.ordered & ((space.counts == 0) | (mask is None))
     pieces = [_clipped(graph, head, outputs, np.flatnonzero(clipped))] if clipped.any() else []
     order = np.flatnonzero(clipped).tolist()
@@ -55,12 +53,28 @@ def give_vector_action(graph: Graph, policy: Policy, space: Vectors) -> None:
     graph.output("valid", graph.reshape(valid, -1), bool, [])
 
 
+def _summed_networks(graph: Graph, inputs: Inputs, component: Correction) -> str:
+    terms = [
+        graph("Mul", graph.cast(network_outputs(graph, inputs, network), np.float64), np.float64(np.float32(share)))
+        for network, share in zip(component.networks, component.shares, strict=True)
+    ]
+    # An observation that is not valid still gets an action in the space.
+    outputs = graph("Where", inputs.valid, reduce(partial(graph, "Add"), terms), np.float64(0))
+    if component.reach is None:
+        return outputs
+    reach = component.reach.astype(np.float32).astype(np.float64)
+    return graph("Max", graph("Min", outputs, reach), -reach)
+
+
 def _clipped(graph: Graph, head: Head, outputs: str, group: np.ndarray) -> str:
     space = head.space
     values = graph("Gather", outputs, head.firsts[group], axis=1)
-    values = graph("Where", graph("Greater", values, space.lows[group]), values, space.lows[group])
-    values = graph("Min", values, space.highs[group])
-    whole = space.whole[group]
+    return settled(graph, values, space.lows[group], space.highs[group], space.whole[group])
+
+
+def settled(graph: Graph, values: str, lows: np.ndarray, highs: np.ndarray, whole: np.ndarray) -> str:
+    """(batch, dimensions) clipped, and rounded where they are `whole`. NaN becomes the lowest."""
+    values = graph("Min", graph("Where", graph("Greater", values, lows), values, lows), highs)
     if not whole.any():
         return values
     # Some runtimes have no Floor in float64. A cast cuts towards zero, which is one too many below it.

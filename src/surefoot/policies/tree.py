@@ -8,6 +8,7 @@ import numpy as np
 
 from surefoot.policies import kernels, tree_kernels
 from surefoot.policies.components import Arrays, Component, View
+from surefoot.policies.policy import Policy
 from surefoot.policies.tree_nodes import MOST_LEAVES, Among, AtMost, Leaf, Node, Terms, leaves_of, walk
 from surefoot.spaces.actions import ActionSpace, one_hot
 from surefoot.spaces.interface import Interface
@@ -71,6 +72,11 @@ class Tree(Component):
         return cls(interface, root)
 
 
+def tree_of(policy: Policy) -> Tree:
+    assert isinstance(policy.heaviest, Tree)
+    return policy.heaviest
+
+
 def _fits(node: Node, interface: Interface) -> bool:
     def reads_codes(terms: Terms) -> bool:
         return len(terms) <= interface.width and all(0 <= column < interface.width for column, _ in terms)
@@ -84,4 +90,6 @@ def _fits(node: Node, interface: Interface) -> bool:
         case AtMost(terms):
             return reads_codes(terms)
         case Among(column, values):
-            return 0 <= column < interface.observations.size and len(values) <= interface.observations.categories[column]
+            return (
+                0 <= column < interface.observations.size and len(values) <= interface.observations.categories[column]
+            )

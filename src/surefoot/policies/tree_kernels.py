@@ -122,7 +122,7 @@ def listed_action(program: Any, codes: Any, mask: Any, count: int, deferred: int
     for action in range(count):
         distance = _distance(program, wanted, action)
         if mask[action] and (best < 0 or distance < least):
-            best = action
+            best = np.int64(action)
             least = distance
     return best
 

@@ -2,25 +2,25 @@
 
 from dataclasses import replace
 
-from surefoot.display import number
+from surefoot.display import counted, number
 from surefoot.reports import states
 from surefoot.reports.charts import BLUE, GREY, Bar, Section, Table, percent
-from surefoot.reports.verdict import Answer, Verdict, audited, counted, policy_name
+from surefoot.reports.verdict import Answer, Verdict, audited, change_in_words, policy_name, return_name
 from surefoot.runs.attachments import StateSample
 from surefoot.runs.result import Result
-from surefoot.spaces.interface import Interface
+from surefoot.spaces.naming import Naming
 
 
 def verdict(result: Result) -> Verdict:
     audit = audited(result.certificate)
     assert audit.logs is not None
     detail = f"The {policy_name(result).lower()}'s {audit.gain_in_words()}"
-    change = f"{'lowers' if audit.objective.costs else 'raises'} the {audit.objective.unit} by about"
+    change = change_in_words(result, audit)
     if result.improved and audit.logs.certified:
-        sentence = f"The new policy beats the baseline: it {change} {number(audit.estimate, 3)}."
+        sentence = f"The new policy beats the baseline: it {change}."
         return Verdict("good", sentence, "Yes", detail)
     if result.improved:
-        sentence = f"The logs suggest that the new policy {change} {number(audit.estimate, 3)}. That is not certified."
+        sentence = f"The logs suggest that the new policy {change}. That is not certified."
         return Verdict("unsure", sentence, "Probably", detail)
     if audit.upper < 0:
         return Verdict("bad", "The baseline stays: on held-out episodes the new plan did worse.", "No", detail)
@@ -48,9 +48,9 @@ def answers(result: Result) -> list[Answer]:
     ]
 
 
-def sections(result: Result, interface: Interface, sample: StateSample | None) -> list[Section]:
+def sections(result: Result, naming: Naming, sample: StateSample | None) -> list[Section]:
     lacking = "The file could not be written, or it has been damaged."
-    departures = states.departures(interface, sample, policy_name(result), lacking)
+    departures = states.departures(naming, sample, policy_name(result), lacking)
     if sample is not None:
         words = (
             f"The {policy_name(result).lower()} acts differently in {percent(sample.departures.mean())} of "
@@ -99,5 +99,5 @@ def _evidence(result: Result) -> Section:
         ["Estimate", bar(number(audit.estimate, 3), audit.estimate, audit.estimate, BLUE)],
         [f"{100 * (1 - audit.delta):.6g}% interval", bar(interval, audit.lower, audit.upper, BLUE)],
     ]
-    head = ["", f"{'Saving' if audit.objective.costs else 'Gain'} in {audit.objective.unit}"]
+    head = ["", f"{'Saving' if audit.objective.costs else 'Gain'} in {return_name(result, with_unit=True)}"]
     return Section("evidence", "What held-out episodes show", [words, Table("", head, rows)])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from surefoot.display import number
+from surefoot.display import counted, number
 from surefoot.reports.charts import BLUE, ORANGE, Axis, Chart, Section, Table, bin_of, bins
-from surefoot.reports.verdict import audited, counted, policy_name
+from surefoot.reports.verdict import audited, policy_name, return_name
 from surefoot.runs.attachments import AuditReturns
 from surefoot.runs.result import Result
 
@@ -47,11 +47,11 @@ def distributions(result: Result, pairs: AuditReturns | None, lacking: str) -> S
         if gains[pair] < 0
     ]
     tables = [
-        Table(f"The {objective.unit} of an episode", ["", *names], summary),
+        Table(f"The {return_name(result, with_unit=True)} of an episode", ["", *names], summary),
         Table("Each policy's worst episodes", ["Rank", *names], episodes),
         Table(f"The pairs in which the {names[1].lower()} lost most", ["Worse by", *names], losses),
     ]
-    charts = _histograms(pairs.returns, names, objective.unit)
+    charts = _histograms(pairs.returns, names, return_name(result, with_unit=True))
     return Section("episodes", heading, [words, charts, *(table for table in tables if table.rows)])
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from surefoot.display import number
+from surefoot.display import counted, number
 from surefoot.records import Accepted, AnyRecord, Finished, Proposed, Refused, Staked, Started
 from surefoot.reports.charts import BLUE, GREEN, GREY, INK, RED, Axis, Bar, Chart, Section, Table, percent
-from surefoot.reports.verdict import audited, counted
+from surefoot.reports.verdict import audited, return_name
 from surefoot.runs.result import Result
 
 DESCRIPTIVE, _PALE_GREEN = "two standard errors, descriptive", "#8fd4c1"
@@ -99,8 +99,9 @@ class _Course:
         interval = self._interval()
         points = [*self.levels, *self.accepted, *self.refused, *self.untested]
         values = [point[1] for point in points] + [end for bar in self.errors for end in bar[1:]] + interval
-        y = Axis.around(f"{self.objective.unit} ({'lower' if self.objective.costs else 'higher'} is better)", values)
-        chart = Chart(f"The {self.objective.unit} against time", Axis("seconds", 0, 1.03 * end), y, 280)
+        name = return_name(self.result, with_unit=True)
+        y = Axis.around(f"{name}, {'lower' if self.objective.costs else 'higher'} is better", values)
+        chart = Chart(f"The {name} against time", Axis("seconds", 0, 1.03 * end), y, 280)
         for (time, level), (later, following) in zip(
             self.levels, [*self.levels[1:], (end, self.levels[-1][1])], strict=True
         ):

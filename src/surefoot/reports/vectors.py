@@ -5,32 +5,29 @@ import numpy as np
 from surefoot.display import number
 from surefoot.reports.charts import Bar, Chart, Table, percent, ramp
 from surefoot.reports.maps import HEAT, MANY, Grid, colours_of
-from surefoot.reports.naming import number_names
 from surefoot.runs.attachments import StateSample
-from surefoot.spaces.encoding import Encoding
-from surefoot.spaces.interface import Interface
+from surefoot.spaces.naming import Naming
 
 _FALL_AND_RISE = ("#2166ac", "#f1f1f1", "#b2182b")
 
 
 def vector_blocks(
-    interface: Interface, sample: StateSample, new_name: str, about_axes: str
+    naming: Naming, sample: StateSample, new_name: str, about_axes: str
 ) -> list[str | Table | list[Chart]]:
-    size = interface.actions.size
-    every_name = list(number_names(interface.actions, "" if interface.actions.kind == "dict" else "action"))
-    names = [every_name[dimension] for dimension in sample.dimensions]
+    size = naming.interface.actions.size
+    names = [naming.heading(naming.dimensions[dimension]) for dimension in sample.dimensions]
     which = "the one that changed most" if sample.changed else "the first"
     about = f" An action has {size:,} numbers, and the maps show {which}." if size > 1 else ""
-    about += " Actions are shown as they are before your projection." if interface.projected else ""
+    about += " Actions are shown as they are before your projection." if naming.interface.projected else ""
     return [
-        _maps(interface, sample, names[0], new_name),
+        _maps(naming, sample, names[0], new_name),
         f"White cells were not met in the sample.{about}{about_axes}",
-        _table(interface, sample, names, new_name),
+        _table(naming, sample, names, new_name),
     ]
 
 
-def _maps(interface: Interface, sample: StateSample, name: str, new_name: str) -> list[Chart]:
-    grid = Grid(interface, sample, sample.codes)
+def _maps(naming: Naming, sample: StateSample, name: str, new_name: str) -> list[Chart]:
+    grid = Grid(naming, sample, sample.codes)
     cells = list(grid.cells(sample.codes))
     values = sample.actions[:, :, 0]
     dimension = int(sample.dimensions[0])
@@ -48,7 +45,7 @@ def _maps(interface: Interface, sample: StateSample, name: str, new_name: str) -
     def means(numbers: np.ndarray) -> np.ndarray:
         return np.array([numbers[held].mean() for _, held in cells])
 
-    if interface.actions.categories[dimension]:
+    if naming.interface.actions.categories[dimension]:
         usual = [[_commonest(own[held]) for _, held in cells] for own in values]
         used = sorted({*usual[0], *usual[1]})
         colours = colours_of(list(range(len(used))))
@@ -56,9 +53,9 @@ def _maps(interface: Interface, sample: StateSample, name: str, new_name: str) -
         for side, own in zip(sides, usual, strict=False):
             maps.append(grid.chart(f"{side}: usual {name}"))
             for (box, _), value in zip(cells, own, strict=True):
-                maps[-1].box(*box, colours[used.index(value)], _written(interface.actions, dimension, value))
+                maps[-1].box(*box, colours[used.index(value)], naming.chosen(dimension, value))
             for place in np.unique(np.linspace(0, len(used) - 1, 8).round().astype(int)):
-                maps[-1].legend[_written(interface.actions, dimension, used[place])] = ("box", colours[place])
+                maps[-1].legend[naming.chosen(dimension, used[place])] = ("box", colours[place])
         differing = shaded("The share in which they differ", means(values[0] != values[1]), (0, 1), HEAT)
         return [*maps, differing] if sample.changed else maps
     old, new = map(means, values)
@@ -68,13 +65,13 @@ def _maps(interface: Interface, sample: StateSample, name: str, new_name: str) -
     return [*maps, shaded("The mean change", new - old, (-most, most), _FALL_AND_RISE)] if sample.changed else maps
 
 
-def _table(interface: Interface, sample: StateSample, names: list[str], new_name: str) -> Table:
+def _table(naming: Naming, sample: StateSample, names: list[str], new_name: str) -> Table:
     rows = list[list[str | Bar]]()
     for place in np.argsort(sample.dimensions):
         dimension = int(sample.dimensions[place])
         old, new = sample.actions[:, :, place]
-        if interface.actions.categories[dimension]:
-            usual = [f"mostly {_written(interface.actions, dimension, _commonest(own))}" for own in (old, new)]
+        if naming.interface.actions.categories[dimension]:
+            usual = [f"mostly {naming.chosen(dimension, _commonest(own))}" for own in (old, new)]
             change = ""
         else:
             usual = [number(own.mean(), 3) for own in (old, new)]
@@ -84,15 +81,10 @@ def _table(interface: Interface, sample: StateSample, names: list[str], new_name
         rows.append(cells if sample.changed else cells[:2])
     head = ["", "Baseline", new_name, "Mean size of the change", "How often it differs"]
     some = f"the {len(rows)} numbers that changed most" if sample.changed else f"the first {len(rows)} numbers"
-    title = f"The mean of {'each number of the action' if len(rows) == interface.actions.size else some}"
+    title = f"The mean of {'each number of the action' if len(rows) == naming.interface.actions.size else some}"
     return Table(title, head if sample.changed else head[:2], rows)
 
 
 def _commonest(values: np.ndarray) -> int:
     found, counts = np.unique(values, return_counts=True)
     return int(found[counts.argmax()])
-
-
-def _written(actions: Encoding, dimension: int, value: int) -> str:
-    leaf = [leaf for leaf in actions.leaves() for _ in range(leaf.size)][dimension]
-    return str(leaf.values[value] if leaf.values else value)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from surefoot.display import number
+from surefoot.display import counted, number
 from surefoot.records import Certificate, Stopped, StopReason
 from surefoot.runs.result import WHY, Result
 
@@ -16,10 +16,18 @@ _MEANING: dict[StopReason, str] = {
 }
 
 
+class Item(NamedTuple):
+    tone: str
+    text: str
+    detail: str = ""
+
+
 class Answer(NamedTuple):
     question: str
     short: str
     detail: str
+    items: tuple[Item, ...] = ()
+    tone: str = "plain"
 
 
 class Verdict(NamedTuple):
@@ -38,14 +46,28 @@ def policy_name(result: Result) -> str:
     return "New policy" if result.certificate.discarded is None else "Unconfirmed policy"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def return_name(result: Result, with_unit: bool = False) -> str:
+    names = result.names
+    name = names.total or result.certificate.objective.unit
+    return f"{name} ({names.unit})" if with_unit and names.unit else name
+
+
+def gain_of(result: Result, certificate: Certificate, sign: int = 1) -> str:
+    """In the user's units, and in percent."""
+    amount = result.names.amount(number(sign * certificate.estimate, 3))
+    share = None if not certificate.baseline_mean else certificate.estimate / abs(certificate.baseline_mean)
+    return amount if share is None else f"{amount} ({number(sign * 100 * share, 2)}%)"
+
+
+def change_in_words(result: Result, certificate: Certificate) -> str:
+    rises = (certificate.estimate >= 0) != certificate.objective.costs
+    size = gain_of(result, certificate, 1 if certificate.estimate >= 0 else -1)
+    return f"{'raises' if rises else 'lowers'} the {return_name(result)} by about {size}"
 
 
 def verdict(result: Result) -> Verdict:
     certificate = result.certificate
-    objective = result.certificate.objective
-    found = _findings(audited(certificate))
+    found = _findings(result, audited(certificate))
     if certificate.verdict == "uncertified":
         kept = "" if result.improved else "The baseline was kept. "
         inside = (
@@ -55,8 +77,13 @@ def verdict(result: Result) -> Verdict:
         )
         sentence = "Nothing is certified: this run used a learned model, not the real system."
         return Verdict("unsure", sentence, "Not certified", f"{kept}{inside or 'There was no audit.'}")
+    if certificate.verdict == "infeasible":
+        return _infeasible(result, found)
     if certificate.discarded is not None:
         detail = f"For the unconfirmed policy, {found[0].lower()}{found[1:]}"
+        if unmet := _unmet(certificate.discarded):
+            sentence = f"The baseline stays: the final audit could not show that the new policy keeps {unmet}."
+            return Verdict("bad" if certificate.verdict == "reverted" else "unsure", sentence, "Not confirmed", detail)
         if certificate.verdict == "reverted":
             sentence = "The baseline stays: the final audit did not bear out the new policy, so it was discarded."
             return Verdict("bad", sentence, "No", detail)
@@ -69,9 +96,14 @@ def verdict(result: Result) -> Verdict:
         detail = "No change was shown to help, so the result is the baseline itself and the gain is 0."
         return Verdict("plain", "The baseline stays: no better policy was certified.", "No", detail)
     if certificate.verdict == "confirmed":
-        change = f"{'lowers' if objective.costs else 'raises'} the {objective.unit} by about"
-        sentence = f"The new policy beats the baseline: it {change} {number(certificate.estimate, 3)}."
+        sentence = f"The new policy beats the baseline: it {change_in_words(result, certificate)}."
         return Verdict("good", sentence, "Yes", found)
+    if certificate.verdict == "feasible":
+        broken = " and ".join(check.constraint for check in certificate.constraints if check.baseline_breaks)
+        sentence = (
+            f"The new policy keeps {broken}, which the baseline breaks. It {change_in_words(result, certificate)}."
+        )
+        return Verdict("good", sentence, "It meets the constraints", found)
     if certificate.verdict == "worse":
         return Verdict("bad", "The new policy is worse than the baseline. Do not use it.", "No, it got worse", found)
     if certificate.verdict == "inconclusive":
@@ -129,23 +161,43 @@ def assumptions(result: Result) -> list[str]:
     return [*lines, *map(_sentence, certificate.notes)]
 
 
+def _infeasible(result: Result, found: str) -> Verdict:
+    unmet = _unmet(audited(result.certificate)) or _unmet(result.certificate)
+    if result.improved:
+        return Verdict("bad", f"The new policy breaks {unmet}. Do not use it.", "No, it breaks a constraint", found)
+    detail = f"For the nearest policy, {found[0].lower()}{found[1:]}" if result.certificate.discarded else ""
+    sentence = f"The baseline stays, but breaks a constraint: no policy was shown to keep {unmet}."
+    return Verdict("bad", sentence, "No", detail or "The result is the baseline itself, so the gain is 0.")
+
+
+def _unmet(certificate: Certificate) -> str:
+    return " and ".join(check.constraint for check in certificate.constraints if not check.confirmed)
+
+
 def _obstacle(audit: Certificate) -> str:
     """What stands between an audit and a confirmed gain."""
     if audit.long_run is not None and not audit.long_run.holds:
         return str(audit.long_run)
     if audit.hazard:
         return f"The interval is this wide because the run met a rare outcome of about {number(audit.hazard, 3)}."
+    if audit.scenarios is not None:
+        needed = audit.scenarios.needed
+        return "" if needed is None else f"Settling it would take about {needed:,} held-out scenarios."
     return "Resuming the run carries the audit on."
 
 
-def _findings(audit: Certificate) -> str:
+def _findings(result: Result, audit: Certificate) -> str:
     if not audit.episodes or audit.baseline_mean is None or audit.policy_mean is None:
         return ""
-    objective = audit.objective
+    amount = result.names.amount
+    evidence = f"{counted(audit.episodes, 'fresh pair')} of episodes"
+    if audit.scenarios is not None:
+        evidence = counted(audit.episodes, "held-out scenario")
     return (
-        f"The mean {objective.unit} went from {number(audit.baseline_mean)} to {number(audit.policy_mean)}. With "
-        f"{100 * (1 - audit.delta):.6g}% confidence the {'saving' if objective.costs else 'gain'} is between "
-        f"{number(audit.lower)} and {number(audit.upper)}, from {counted(audit.episodes, 'fresh pair')} of episodes"
+        f"The mean {return_name(result)} went from {amount(number(audit.baseline_mean))} to "
+        f"{amount(number(audit.policy_mean))}. With {100 * (1 - audit.delta):.6g}% confidence the "
+        f"{'saving' if audit.objective.costs else 'gain'} is between {number(audit.lower)} and "
+        f"{amount(number(audit.upper))}, from {evidence}"
         f"{'' if audit.range_known else ', barring outcomes too rare to have shown in them'}."
     )
 

@@ -1,11 +1,12 @@
 """What a run keeps for its report. The files are optional: loading and resuming never need them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from surefoot.policies.tabulating import Grid
 from surefoot.runs import components
 from surefoot.runs.files import replace_file
 from surefoot.runs.writing import Committed
@@ -41,12 +42,34 @@ class StateSample:
     obstacle: str  # why a part is missing
     # Of vector actions: the dimensions that are kept, the most changed first. `actions` then has an axis for them.
     dimensions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # Where a Box holds whole numbers: the lows and highs (2, size) of their `Grid`, and whether the space declares it.
+    grid_ends: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), np.int64))
+    grid_declared: bool = False
+
+    @property
+    def grid(self) -> Grid | None:
+        lows, highs = map(tuple, self.grid_ends.tolist())
+        return Grid(lows, highs, self.grid_declared) if lows else None
+
+    def with_grid(self, grid: Grid | None) -> "StateSample":
+        if grid is None:
+            return self
+        return replace(self, grid_ends=np.array([grid.lows, grid.highs]), grid_declared=grid.declared)
 
 
-Attachment = TypeVar("Attachment", AuditReturns, StateSample)
+@dataclass(frozen=True)
+class LatestTree:
+    """The last tree that was distilled from the run, and certified."""
+
+    file: ClassVar[str] = "latest-tree.npz"
+
+    distilled: np.ndarray  # the bytes of its own file
 
 
-def write_attachment(folder: Path, committed: Committed, attachment: AuditReturns | StateSample) -> None:
+Attachment = TypeVar("Attachment", AuditReturns, StateSample, LatestTree)
+
+
+def write_attachment(folder: Path, committed: Committed, attachment: AuditReturns | StateSample | LatestTree) -> None:
     replace_file(folder / attachment.file, components.pack({"about": _about(committed), **vars(attachment)}))
 
 

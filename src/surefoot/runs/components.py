@@ -14,6 +14,7 @@ from surefoot.policies.probes import RuleProbes, find_heuristic, find_rule
 from surefoot.policies.regressors import Regressors
 from surefoot.policies.rules import Heuristic, Rule
 from surefoot.policies.tables import Ranking, Table, Uniform
+from surefoot.policies.tree import Tree
 from surefoot.policies.tunable import TUNED, find_tuned
 from surefoot.runs.regressors import load_regressors
 from surefoot.spaces.interface import Interface
@@ -56,6 +57,7 @@ def load(
         Ranking.kind: Ranking.from_arrays,
         Neural.kind: Neural.from_arrays,
         Correction.kind: Correction.from_arrays,
+        Tree.kind: Tree.from_arrays,
         Regressors.kind: partial(load_regressors, regressor=regressor),
         Rule.kind: partial(find_rule, rules=rules),
         Heuristic.kind: partial(find_heuristic, rules=rules),

@@ -6,11 +6,13 @@ from surefoot.checks.guard import Guard
 from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.tabulating import Grid
 from surefoot.restarts.archive import Archive
 from surefoot.restarts.auto import Automatic
 from surefoot.restarts.distributions import Mixture, Sampler, Start, States, Uniform
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.attachments import StateSample
+from surefoot.runs.whole_numbers import grid_in
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, join
 from surefoot.simulators.protocol import Restarts
@@ -46,7 +48,7 @@ def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Rest
         obstacle = "the budget was spent before the sample was complete"
     except SurefootError as error:
         obstacle = f"taking the sample failed: {str(error).removesuffix('.')}"
-    return sampler.sample(in_words(restarts), policy is not baseline, obstacle)
+    return sampler.sample(in_words(restarts), policy is not baseline, obstacle).with_grid(sampler.grid)
 
 
 def in_words(restarts: Restarts) -> str:
@@ -76,6 +78,7 @@ class _Sampler:
         # Each policy's probabilities, or its action where that is a vector.
         self.answers = [np.zeros((2, 0, vectors.size if vectors else empty.masks.shape[1]))]
         self.cut_at = 0
+        self.grid: Grid | None = None
 
     def play(self, policy: Policy) -> None:
         runner = self.runner
@@ -96,6 +99,7 @@ class _Sampler:
         if not parts:
             raise OutOfBudget
         episodes: Episodes = join(parts)
+        self.grid = grid_in(runner, episodes)
         view = episodes.recorded.view
         cut = ~episodes.ended & (episodes.lengths == limit)
         self.visited = view.rows(self.stream.generator().permutation(len(view))[:MOST_STATES])

@@ -117,7 +117,8 @@ class LeafFitter:
                 whole = space.whole[dimension] and bool((base == np.round(base)).all())
                 constants = _constants(taught - base, telling, 1 if whole else precision)
                 if not terms:
-                    constants = np.union1d(constants, [0.0] if from_rule else [taught.min(), taught.max()])
+                    ends = [plain_number(end, precision / 10) for end in (taught.min(), taught.max())]
+                    constants = np.union1d(constants, [0.0] if from_rule else ends)
                 yield Formula(0.0, terms, bool(from_rule)), base, constants
 
     def _term_lists(self, rows: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> Iterator[Terms]:

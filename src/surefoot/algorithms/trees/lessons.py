@@ -22,11 +22,12 @@ from surefoot.policies.components import View
 from surefoot.policies.correction import Correction
 from surefoot.policies.policy import Policy
 from surefoot.policies.tree import Tree
-from surefoot.policies.tree_nodes import Node, leaves_of
+from surefoot.policies.tree_nodes import Node
 from surefoot.seeding import spread_picks
 from surefoot.simulators.episodes import join
+from surefoot.spaces.naming import leaf_of_each
 
-LESSONS = int(os.environ.get("LESSONS", 4))
+LESSONS = int(os.environ.get("LESSONS", 3))
 STEPS_A_WALK = 65_536
 MOST_STATES = 4_096
 MOST_NUMBERS = 2**20
@@ -85,16 +86,20 @@ def _as_policy(teacher: Policy, rule: Policy | None, root: Node) -> Policy:
 def _ordered(round: Round) -> np.ndarray:
     """(dimensions,) which of the action's dimensions may hold amounts. A formula is used only where it pays."""
     interface = round.policy.interface
-    leaves = [leaf for leaf in interface.actions.leaves() for _ in range(leaf.size)]
+    leaves = leaf_of_each(interface.actions)
     numbers = np.array([not leaf.values for leaf in leaves])
     if interface.vectors is None:
         return np.asarray(numbers & (interface.actions.categories >= FEWEST_VALUES))
     main = round.policy.heaviest
-    return np.asarray(numbers & (main.ordered if isinstance(main, Correction) else find_ordered(round, interface.vectors)))
+    return np.asarray(
+        numbers & (main.ordered if isinstance(main, Correction) else find_ordered(round, interface.vectors))
+    )
 
 
 def _walk(round: Round, guide: Policy, steps: float) -> Walk:
-    episodes = learning.collect(round, guide, min(steps, MOST_NUMBERS * 2 / guide.interface.step_width), length=round.runner.mean_length)
+    episodes = learning.collect(
+        round, guide, min(steps, MOST_NUMBERS * 2 / guide.interface.step_width), length=round.runner.mean_length
+    )
     trace = episodes.recorded
     weights = round.runner.objective.gamma**episodes.times
     return Walk(trace.codes, trace.masks, trace.actions, weights / weights.sum())

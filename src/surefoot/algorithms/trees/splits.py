@@ -7,6 +7,7 @@ from surefoot.algorithms.trees.regrets import Sample
 from surefoot.algorithms.trees.sums import MOST_FOR_SPLITS, Sums, plain_number
 from surefoot.policies.tree_nodes import Among, AtMost, Test
 from surefoot.spaces.interface import Interface
+from surefoot.spaces.naming import leaf_of_each
 
 BINS = 64
 # A longer list of values is a table in disguise.
@@ -27,7 +28,7 @@ class Splitter:
         self.bins = np.array(bins, np.uint8).reshape(len(bins), len(sample))
         self.lengths = np.array([len(terms) - 1 for terms in self.terms])
         # The values of a finite column may be mere labels, so they can be listed too.
-        leaves = [leaf for leaf in interface.observations.leaves() for _ in range(leaf.size)]
+        leaves = leaf_of_each(interface.observations)
         counts = interface.observations.categories
         listing = [column for column, leaf in enumerate(leaves) if leaf.values or counts[column] > 2]
         self.labels = {

@@ -9,6 +9,7 @@ import numpy as np
 
 from surefoot.policies.tree_nodes import Terms, summed
 from surefoot.spaces.interface import Interface
+from surefoot.spaces.naming import leaf_of_each
 
 MOST_COLUMNS = 128
 # Every pair is tried among this many of the columns that say most.
@@ -47,7 +48,7 @@ class Sums:
 
 
 def word_columns(interface: Interface) -> set[int]:
-    leaves = [leaf for leaf in interface.observations.leaves() for _ in range(leaf.size)]
+    leaves = leaf_of_each(interface.observations)
     return {column for column, leaf in enumerate(leaves) if leaf.values}
 
 

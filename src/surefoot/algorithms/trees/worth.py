@@ -4,6 +4,7 @@ One branch says little, so a regression pools them. The teacher is taken to be r
 gain, and each costs a little at least. Where states cannot be restored, only that least cost is known.
 """
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,7 +23,6 @@ from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import action_flags
 from surefoot.spaces.interface import Interface
 
-import os
 # With more actions than this, regrets are taken to be quadratic, as for vectors.
 MOST_LISTED = 128
 RIVALS = 4  # of the teacher's action, in each state
@@ -185,10 +185,12 @@ class Worth:
         partners = ((len(rows) + origins) * repeats + copies)[: len(rows) * repeats]
         *_, last = paired_legs(round.runner, round.policy, start, partners, stops_for(self.horizon))
         losses = -last.gains.reshape(-1, repeats).mean(axis=1)
-        self.tries.append(Tried(visits.codes[rows], as_rows(interface, taught[rows]), as_rows(interface, actions), losses))
+        self.tries.append(
+            Tried(visits.codes[rows], as_rows(interface, taught[rows]), as_rows(interface, actions), losses)
+        )
 
     def _listed_rivals(self, visits: Visits, taught: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """The guide's own action, and a few others at random: mostly near the teacher's, or ones that it often takes."""
+        """The guide's own action, and a few at random: mostly near the teacher's, or ones that it often takes."""
         actions = self.round.policy.interface.actions
         codes = actions.codes_at(np.arange(actions.count))
         distances = np.abs(codes[:, None] - codes).sum(axis=2)

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec import field
+
 from surefoot.runs.format import Pinned
 from surefoot.runs.format.interface import Interface
 from surefoot.runs.format.journal import Certificate, Objective, Share, StopReason
@@ -137,7 +139,32 @@ class Checkpoint1(Pinned, frozen=True):
     manifest_checksum: int
 
 
+class Names(Pinned, frozen=True):
+    observations: tuple[str, ...] = ()
+    actions: tuple[str, ...] = ()
+    total: str = ""
+    unit: str = ""
+    units: dict[str, str] = field(default_factory=dict)
+    better: dict[str, str] = field(default_factory=dict)
+
+
+class TreeSize(Pinned, frozen=True):
+    leaves: int | None
+    gain: float
+    error: float | None
+
+
+class Grid(Pinned, frozen=True):
+    lows: tuple[int, ...]
+    highs: tuple[int, ...]
+    declared: bool
+
+
 class Distilled(Pinned, frozen=True):
     interface: Interface
     method: str
     certificate: Certificate
+    names: Names = field(default_factory=Names)
+    sizes: tuple[TreeSize, ...] = ()
+    grid: Grid | None = None
+    parameters: dict[str, int | float] = field(default_factory=dict)
