@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surefoot.algorithms.contest import Contest
 from surefoot.algorithms.learning import annealed, as_neural, collect, new_scorer, soften, train
 from surefoot.algorithms.vector.distillation import pupils
 from surefoot.cpi.parts import Round
@@ -54,6 +55,8 @@ def pick(round: Round, field: list[Candidate], baseline: Policy) -> Candidate:
     Only the winner's returns count towards the cap, since no other candidate is ever handed over.
     """
     runner = round.runner
+    if runner.constraints:
+        return _safest(round, field)
     returns = np.zeros((len(field) + 1, 0))
     left = np.arange(len(field))
 
@@ -74,6 +77,18 @@ def pick(round: Round, field: list[Candidate], baseline: Policy) -> Candidate:
     best = int(returns[:-1].mean(axis=1).argmax())
     runner.note(returns[best])
     return field[left[best]]
+
+
+def _safest(round: Round, field: list[Candidate]) -> Candidate:
+    """The best of those that are safely inside the constraints, or else the one that comes nearest."""
+    by_policy = {candidate.policy: candidate for candidate in reversed(field)}
+    with round.runner.budget.at_most(PILOT_SHARE):
+        contest = Contest.within(round, len(field) + 1)
+        for policy in by_policy:
+            contest.gains(policy)
+        contest.note(winner := contest.best(list(by_policy), [0.0] * len(by_policy)))
+        return by_policy[winner]
+    return field[-1]
 
 
 def _in_contention(returns: np.ndarray) -> np.ndarray:

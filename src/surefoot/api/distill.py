@@ -21,10 +21,12 @@ from surefoot.checks.guard import Guard
 from surefoot.cpi.parts import Round
 from surefoot.display import counted
 from surefoot.errors import OutOfBudget, SurefootError
+from surefoot.estimation.side_measures import SideMeasures
 from surefoot.names import Names
 from surefoot.policies.policy import Policy
 from surefoot.policies.tree import tree_of
 from surefoot.policies.tree_nodes import MOST_LEAVES
+from surefoot.records import Certificate
 from surefoot.reports.progress import shown
 from surefoot.restarts.distributions import Start
 from surefoot.rollouts.budget import MOST_STRETCH
@@ -121,20 +123,34 @@ def _attempt(past: Past, settings: Settings, leaves: int | None, standalone: boo
                 guard.examine_simulator()
                 if not past.is_same_problem(guard):
                     return _NO_BUDGET
-                # The policies are in the address, so that a run which began from a distilled policy never meets its
-                # episodes.
-                stream = Stream(
-                    int(settings.seed), "distill", *lineage(result.baseline), "from", *lineage(result.policy)
-                )
-                stream = stream if leaves is None else stream.child("tree", leaves, standalone)
-                round = Round(runner, result.policy, Start(), stream.child("search"))
-                picked = _greedy(round, result) if leaves is None else _tree(round, result, guard, leaves, standalone)
-                if picked.uncertified is None:
-                    return picked
-                picked = replace(picked, names=_with_labels(Names.of(settings.names), runner))
-                return _tested(picked, result.baseline, guard, certifier, stream.child("audit"))
+                return _distilled(result, guard, certifier, settings, leaves, standalone)
         except OutOfBudget:
             return _NO_BUDGET
+
+
+def _distilled(
+    result: Result, guard: Guard, certifier: Certifier, settings: Settings, leaves: int | None, standalone: bool
+) -> Distilled:
+    runner = guard.runner
+    sides = SideMeasures(runner, [f"{measure.name}:{measure.per_episode}" for measure in result.measures])
+    sides.check(result.baseline)
+    # The policies are in the address, so that a run which began from a distilled policy never meets its episodes.
+    stream = Stream(int(settings.seed), "distill", *lineage(result.baseline), "from", *lineage(result.policy))
+    stream = stream if leaves is None else stream.child("tree", leaves, standalone)
+    round = Round(runner, result.policy, Start(), stream.child("search"))
+    round = replace(round, baseline=result.baseline, margins=certifier.margins)
+    picked = _greedy(round, result) if leaves is None else _tree(round, result, guard, leaves, standalone)
+    if (policy := picked.uncertified) is None:
+        return picked
+    with sides.leaving_room():
+        certificate = _audit(policy, result.baseline, guard, certifier, stream.child("audit"))
+    if certificate is None:
+        return _NO_BUDGET
+    certificate = replace(certificate, measures=sides.measure(result.baseline, policy, stream.child("measures")))
+    picked = replace(picked, certificate=certificate, names=_with_labels(Names.of(settings.names), runner))
+    if not certificate.approves:
+        return picked
+    return replace(picked, policy=policy, uncertified=None, grid=find_grid(runner, policy))
 
 
 def _greedy(round: Round, result: Result) -> Distilled:
@@ -146,14 +162,11 @@ def _greedy(round: Round, result: Result) -> Distilled:
 
 def _tree(round: Round, result: Result, guard: Guard, leaves: int, standalone: bool) -> Distilled:
     """It may defer to the user's rule, with any parameters that the run has tuned, unless that rule draws at random."""
-    rule = (
-        None
-        if standalone
-        else rule_of(replace(round, baseline=result.tuned.policy if result.tuned else result.baseline))
-    )
+    best_rule = result.baseline if result.tuned is None else result.tuned.policy
+    rule = None if standalone else rule_of(replace(round, baseline=best_rule))
     anchor: Any = rule and rule.anchor
     probes = rule and guard.rules.get(anchor.original)
-    if (picked := pick_tree(round, leaves, result.baseline, rule if probes and not probes.random else None)) is None:
+    if (picked := pick_tree(round, leaves, rule if probes and not probes.random else None)) is None:
         return _NO_BUDGET
     tree = tree_of(picked.policy)
     method = f"a decision tree of {counted(tree.leaves, 'leaf', 'leaves')}"
@@ -172,22 +185,17 @@ def _with_labels(names: Names, runner: Runner) -> Names:
     return names
 
 
-def _tested(picked: Distilled, baseline: Policy, guard: Guard, certifier: Certifier, stream: Stream) -> Distilled:
+def _audit(policy: Policy, baseline: Policy, guard: Guard, certifier: Certifier, stream: Stream) -> Certificate | None:
     runner = guard.runner
-    policy = picked.uncertified
-    assert policy is not None
     if runner.budget.elastic:  # so that it stretches to as many pairs of long episodes as a run's does
         needed = 2 * FEWEST_PAIRS * runner.mean_length / (MOST_STRETCH - 2)
         runner.budget.max_steps = max(runner.budget.max_steps, min(needed, runner.budget.max_steps / BUDGET_SHARE))
     auditor = Auditor(certifier, policy, baseline, stream, risk=certifier.delta)
     auditor.play(until_settled=True)
     if (certificate := auditor.certificate()) is None:
-        return _NO_BUDGET
+        return None
     guard.verify()
-    certificate = guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA)))
-    if certificate.verdict != "confirmed":
-        return replace(picked, certificate=certificate)
-    return replace(picked, policy=policy, certificate=certificate, uncertified=None, grid=find_grid(runner, policy))
+    return guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA)))
 
 
 def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from surefoot.runs.distilled import Distilled
 from surefoot.runs.files import require_free, write_whole
 from surefoot.runs.result import WHY, Result
 from surefoot.spaces.naming import Naming
+from surefoot.wording import summary
 
 FORMATS = ("onnx", "csv", "py", "npz")
 NUMBERED = "States and actions are numbered. For an MDP's own names, pass it again: problem=..., or --problem."
@@ -40,10 +41,11 @@ class Exported:
     certificate: Certificate | None  # of the policy in the file; None for a bare `Policy`
     notes: tuple[str, ...]
     lines: tuple[str, ...] = ()  # a tree in words
+    names: Names = field(default_factory=Names, repr=False)
 
     def __str__(self) -> str:
         kind = "deterministic policy" if self.deterministic else "policy that draws its actions"
-        verdict = [] if self.certificate is None else [str(self.certificate)]
+        verdict = [] if self.certificate is None else summary(self.certificate, self.names)
         return "\n".join([*self.lines, *verdict, f"Wrote {self.out}: a {kind}.", *self.notes])
 
     def to_dict(self) -> dict[str, Any]:
@@ -134,7 +136,7 @@ def export(
         notes.append(NUMBERED)
     write_whole(path, data, overwrite)
     lines = (*held.lines, *held.remarks) if isinstance(held, Distilled) else ()
-    return Exported(path, format, fixed, certificate, tuple(notes), lines)
+    return Exported(path, format, fixed, certificate, tuple(notes), lines, naming.names)
 
 
 def _require_sensible(held: Any, deterministic: bool, distilling: dict[str, Any]) -> None:
@@ -153,7 +155,7 @@ def _require_sensible(held: Any, deterministic: bool, distilling: dict[str, Any]
 def _require_audited(result: Result) -> None:
     """A run's file must hold what its audit confirmed, and must not pass the baseline off as the new policy."""
     certificate = result.certificate
-    tested = all(step.test is not None for step in result.steps)
+    tested = all(step.test is not None or step.provisional for step in result.steps)
     if result.steps and not (certificate.discarded or certificate).episodes:
         why = "has had no audit"
     elif certificate.verdict == "inconclusive" and tested:

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from surefoot.cli import names, suggestions
+from surefoot.cli import names, suggestions, values
 from surefoot.cli import options as o
-from surefoot.cli.naming import Names, typed_names
 from surefoot.errors import SurefootError
 
 
@@ -31,7 +30,9 @@ def export(
             show_default=False,
         ),
     ] = None,
-    given_names: Names = None,
+    labels: Annotated[
+        str | None, Option("--names", help="Names for people to read, as JSON. Default: the run's.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
     problem: Annotated[str | None, Option(help=f"The run's problem again, if it was your own. {o.PROBLEMS}")] = None,
     baseline: Annotated[str | None, Option(help="The run's baseline again, if it was your own.")] = None,
@@ -70,7 +71,7 @@ def export(
                 format=format,
                 deterministic=deterministic,
                 leaves=leaves,
-                names=typed_names(given_names),
+                names=values.json_object("--names", labels),
                 overwrite=overwrite,
                 problem=names.problem(problem, _gamma(run) if problem else None, column),
                 baseline=names.policy(baseline),

@@ -15,7 +15,7 @@ from surefoot.display import exact
 from surefoot.exports.rule_source import rule_source
 from surefoot.names import one_line
 from surefoot.policies.tree_nodes import Among, Formula, Leaf, Node, Split, walk
-from surefoot.policies.tree_words import expression
+from surefoot.policies.tree_words import expression, fixed_action
 from surefoot.runs.distilled import Distilled
 from surefoot.spaces.encoding import Encoding
 from surefoot.spaces.naming import Naming, leaf_of_each
@@ -34,9 +34,8 @@ def python_code(distilled: Distilled) -> tuple[str, bool]:
     variables = _identifiers(naming.columns)
     source = rule_source(distilled.policy.anchor) if tree.defers else None
     parameters = {} if distilled.deferral is None else dict(distilled.deferral.parameters)
-    words = [f"It is {distilled.method}.", "", *distilled.lines, *distilled.remarks, "", str(distilled.certificate)]
     text: str = _template().render(
-        words=[one_line(line) for part in words for line in part.splitlines() or [""]],
+        words=list(map(one_line, str(distilled).splitlines())),
         interface=interface,
         vectors=space is not None,
         defers=tree.defers,
@@ -64,13 +63,7 @@ def _statements(node: Node, variables: Sequence[str], naming: Naming) -> Iterato
         yield "return usual  # your rule decides" if naming.interface.vectors else "return None  # your rule decides"
     else:
         values = [expression(formula, variables, f"usual[{place}]") for place, formula in enumerate(node.formulas)]
-        yield f"return [{', '.join(values)}]  # {_meaning(node, naming)}"
-
-
-def _meaning(leaf: Leaf, naming: Naming) -> str:
-    if naming.interface.vectors or any(formula.terms for formula in leaf.formulas):
-        return ", ".join(naming.dimensions)
-    return naming.action(int(naming.interface.actions.indices(np.array([[one.constant for one in leaf.formulas]]))[0]))
+        yield f"return [{', '.join(values)}]  # {fixed_action(node, naming) or ', '.join(naming.dimensions)}"
 
 
 def _condition(split: Split, variables: Sequence[str]) -> str:

@@ -71,6 +71,15 @@ def expression(formula: Formula, columns: Sequence[str], rule: str = "") -> str:
     return text
 
 
+def fixed_action(leaf: Leaf, naming: Naming) -> str | None:
+    """The name of the one listed action that a leaf always gives, if there is one."""
+    actions = naming.interface.actions
+    constants = np.array([[formula.constant for formula in leaf.formulas]])
+    if naming.interface.vectors or any(formula.terms for formula in leaf.formulas) or actions.invalid(constants)[0]:
+        return None
+    return naming.action(int(actions.indices(constants)[0]))
+
+
 def _kept_within(low: float, high: float) -> list[str]:
     least, most = (f"{end:.7g}" for end in (low, high))
     if np.isfinite(low) and np.isfinite(high):
@@ -128,10 +137,8 @@ def _ranged(terms: Terms, above: float, most: float, naming: Naming) -> str:
 def _action(leaf: Leaf, naming: Naming, rule: str) -> str:
     if not leaf.formulas:
         return f"follow {rule}"
-    actions = naming.interface.actions
-    constants = np.array([[formula.constant for formula in leaf.formulas]])
-    if naming.action_labels and not any(formula.terms for formula in leaf.formulas):
-        return naming.action(int(actions.indices(constants)[0]))
+    if naming.action_labels and (label := fixed_action(leaf, naming)):
+        return label
     parts = []
     for dimension, (name, formula) in enumerate(zip(naming.dimensions, leaf.formulas, strict=True)):
         if formula.terms or formula.from_rule:

@@ -1,9 +1,11 @@
 """What a reader must see beside the gain: each constraint, and any side measure that clearly moved the wrong way."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from surefoot.display import counted, number
+from surefoot.names import Names
 from surefoot.records import ConstraintCheck, SideMeasure
 from surefoot.reports.verdict import Answer, Item, audited, policy_name
 from surefoot.runs.result import Result
@@ -42,10 +44,10 @@ def constraints(result: Result) -> list[Answer]:
     ]
 
 
-def moves(result: Result) -> list[Move]:
+def moves(measures: Sequence[SideMeasure], names: Names) -> list[Move]:
     """Those known to be worse come first, and then the largest."""
-    better = result.names.better
-    found = (_move(one, better.get(f"{one.name}:{one.per_episode}", better.get(one.name))) for one in result.measures)
+    better = names.better
+    found = (_move(one, better.get(f"{one.name}:{one.per_episode}", better.get(one.name))) for one in measures)
     return sorted(filter(None, found), key=lambda move: (not move.worse, -move.size))
 
 
@@ -54,7 +56,7 @@ def side_measures(result: Result) -> list[Answer]:
     if not compared:
         return []
     question = "Did anything else get worse?"
-    if not (found := moves(result)):
+    if not (found := moves(result.measures, result.names)):
         detail = f"Of {counted(len(compared), 'side measure')}, none got clearly worse. That is not certified."
         return [Answer(question, "Not clearly", detail)]
     items = [Item("bad" if move.worse else "unsure", move.words) for move in found[:MOST_MOVES]]

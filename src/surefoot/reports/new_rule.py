@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from surefoot.algorithms.trees.choosing import TreeSize
 from surefoot.display import counted, number
 from surefoot.records import Certificate
-from surefoot.reports.charts import BLUE, GREEN, GREY, SKY, Axis, Bar, Chart, Section, Table
+from surefoot.reports.charts import BLUE, GREEN, GREY, RED, SKY, Axis, Bar, Chart, Section, Table
+from surefoot.reports.first_screen import MOST_MOVES, moves
 from surefoot.reports.verdict import gain_of, return_name
 from surefoot.runs.distilled import Distilled
 from surefoot.runs.result import Result
@@ -38,46 +40,51 @@ def leaves(result: Result, tree: Distilled | None) -> list[Section]:
         return []
     *sizes, own = tree.sizes
     noun = "saving" if result.certificate.objective.costs else "gain"
-    # A tree that is far too small can lose many times the gain, which would flatten the rest of the chart.
-    best = max(abs(size.gain) for size in (own, *(size for size in sizes if size.leaves == tree.leaves)))
-    shown = [size for size in sizes if size.gain >= -best]
-    ends = [size.gain + side * 2 * (size.error or 0) for size in shown for side in (-1, 1)]
-    x = Axis("leaves", 0.5, (sizes[-1].leaves or 1) + 0.5, whole=True)
-    y = Axis.around(f"{noun} in {return_name(result, with_unit=True)}", [0, own.gain, *ends])
-    chart = Chart(f"The {noun} of trees of each size", x, y, 220, wide=True)
-    chart.line((x.low, 0), (x.high, 0), GREY)
-    chart.line((x.low, own.gain), (x.high, own.gain), SKY)
-    rows = list[list[str | Bar]]()
-    before = None
-    for size in sizes:
-        place = size.leaves or 1
-        chosen = size.leaves == tree.leaves
-        margin = 2 * (size.error or 0)
-        if size in shown:
-            chart.line((place, size.gain - margin), (place, size.gain + margin), GREY)
-            chart.dot(place, size.gain, GREEN if chosen else BLUE, 6 if chosen else 4, tip=number(size.gain, 3))
-        share = size.gain / own.gain if own.gain > 0 else None
-        rows.append(
-            [
-                f"{place}{' (certified)' * chosen}",
-                f"{number(size.gain, 3)} ± {number(margin, 2)}",
-                "" if before is None else f"{'+' * (size.gain > before)}{number(size.gain - before, 2)}",
-                ""
-                if share is None
-                else Bar(f"{share:.0%}" if share >= 0 else "a loss", min(max(share, 0), 1), GREEN if chosen else BLUE),
-            ]
-        )
-        before = size.gain
-    chart.legend |= {"a tree": ("dot", BLUE), "the certified tree": ("dot", GREEN)}
-    chart.legend |= {"the run's own policy": ("line", SKY), "the baseline": ("line", GREY)}
     caveat = (
         "These figures come from the episodes that picked the tree. They are not certified, and run a little hopeful. "
         "± is two standard errors. A size is missing where it was not tried, or fitted no better than a smaller one."
     )
+    # A tree that is far too small can lose many times the gain, which would flatten the rest of the chart.
+    scale = max(abs(size.gain) for size in tree.sizes if size.leaves in (None, tree.leaves))
+    shown = [size for size in sizes if size.gain >= -scale]
     if len(shown) < len(sizes):
         caveat += " Trees that lose heavily are only in the table."
-    head = ["Leaves", noun.capitalize(), "Bought by the further leaves", f"Share of the run's own {noun}"]
+    chart = _chart(shown, own, tree.leaves, f"{noun} in {return_name(result, with_unit=True)}")
+    rows = [_row(size, before, own, tree.leaves) for before, size in zip([None, *sizes], sizes, strict=False)]
+    head = ["Leaves", noun.capitalize(), "More than the row above", f"Share of the new policy's {noun}"]
     return [Section("leaves", "What each further leaf buys", [[chart], caveat, Table("", head, rows)])]
+
+
+def _chart(sizes: list[TreeSize], own: TreeSize, chosen: int | None, label: str) -> Chart:
+    x = Axis("leaves", 0.5, (sizes[-1].leaves or 1) + 0.5, whole=True)
+    ends = [size.gain + side * 2 * size.error for size in sizes for side in (-1, 1)]
+    chart = Chart(f"The {label}, for trees of each size", x, Axis.around(label, [0, own.gain, *ends]), 200, wide=True)
+    for name, level, colour in (("the baseline", 0, GREY), ("the new policy", own.gain, SKY)):
+        chart.line((x.low, level), (x.high, level), colour)
+        chart.legend[name] = ("line", colour)
+    for size in sizes:
+        place = size.leaves or 1
+        name, colour = _kind(size, chosen)
+        chart.line((place, size.gain - 2 * size.error), (place, size.gain + 2 * size.error), GREY)
+        chart.dot(place, size.gain, colour, 6 if size.leaves == chosen else 4, tip=number(size.gain, 3))
+        chart.legend[name] = ("dot", colour)
+    return chart
+
+
+def _row(size: TreeSize, before: TreeSize | None, own: TreeSize, chosen: int | None) -> list[str | Bar]:
+    name, colour = _kind(size, chosen)
+    further = "" if before is None else f"{'+' * (size.gain > before.gain)}{number(size.gain - before.gain, 2)}"
+    share: str | Bar = ""
+    if own.gain > 0:
+        share = Bar(f"{size.gain / own.gain:.0%}", min(size.gain / own.gain, 1), colour) if size.gain >= 0 else "a loss"
+    leaves = f"{size.leaves}{f' ({name})' * (colour != BLUE)}"
+    return [leaves, f"{number(size.gain, 3)} ± {number(2 * size.error, 2)}", further, share]
+
+
+def _kind(size: TreeSize, chosen: int | None) -> tuple[str, str]:
+    if size.leaves == chosen:
+        return "the certified tree", GREEN
+    return ("a tree", BLUE) if size.safe else ("not safely within the constraints", RED)
 
 
 def _worth(result: Result, certificate: Certificate) -> str:
@@ -89,4 +96,8 @@ def _worth(result: Result, certificate: Certificate) -> str:
         f"{gain_of(result, certificate)}, between {number(certificate.lower)} and {number(certificate.upper)} with "
         f"{100 * (1 - certificate.delta):.6g}% confidence."
     )
-    return f"{words} It keeps every constraint." if certificate.constraints else words
+    if certificate.constraints:
+        words += " It keeps every constraint."
+    if moved := moves(certificate.measures, result.names)[:MOST_MOVES]:
+        words += f" Under it, {', and '.join(move.words for move in moved)}."
+    return words

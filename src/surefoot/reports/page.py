@@ -54,7 +54,7 @@ def page(folder: Path, names: Names) -> str:
     rules = new_rule.rules(result, tree)
     if len(first) == 1 and not rules:
         first, others = [gain, *others], []
-    moves = first_screen.moves(result) if result.improved else []
+    moves = first_screen.moves(result.measures, result.names) if result.improved else []
     if moves and moves[0].worse and found.tone == "good":
         found = found._replace(tone="unsure")
     rounds = [[cell(row[name]) for name in _ROUND_COLUMNS] for row in result.history]

@@ -35,6 +35,7 @@ class Verdict(NamedTuple):
     sentence: str
     short: str
     detail: str
+    scope: str = ""  # what limits the sentence
 
 
 def audited(certificate: Certificate) -> Certificate:
@@ -55,7 +56,7 @@ def return_name(result: Result, with_unit: bool = False) -> str:
 def gain_of(result: Result, certificate: Certificate, sign: int = 1) -> str:
     """In the user's units, and in percent."""
     amount = result.names.amount(number(sign * certificate.estimate, 3))
-    share = None if not certificate.baseline_mean else certificate.estimate / abs(certificate.baseline_mean)
+    share = certificate.share
     return amount if share is None else f"{amount} ({number(sign * 100 * share, 2)}%)"
 
 
@@ -66,6 +67,20 @@ def change_in_words(result: Result, certificate: Certificate) -> str:
 
 
 def verdict(result: Result) -> Verdict:
+    found = _verdict(result)
+    certificate = result.certificate
+    if found.tone != "good":
+        return found
+    if certificate.scenarios is not None:
+        later = counted(certificate.episodes, "later scenario")
+        return found._replace(scope=f"It was tested on {later}, which played no part in finding it.")
+    if (count := certificate.distinct_episodes) is not None:
+        seen = "the only episode" if count == 1 else f"only the {count:,} or so distinct episodes"
+        return found._replace(tone="unsure", scope=f"That holds for {seen} that the simulator has. Others may differ.")
+    return found
+
+
+def _verdict(result: Result) -> Verdict:
     certificate = result.certificate
     found = _findings(result, audited(certificate))
     if certificate.verdict == "uncertified":
@@ -122,6 +137,8 @@ def answers(result: Result) -> list[Answer]:
     meaning = _MEANING[result.stop_reason]
     if result.stop_reason == "too_noisy":
         why, meaning = "too noisy to go on", f"{_sentence(why)}. {meaning}"
+    if result.certificate.scenarios is not None:
+        meaning = "The audit has spent the held-out scenarios, so the run cannot go on."
     if result.stop_reason == "interrupted" and not (result.records and isinstance(result.records[-1], Stopped)):
         why = "it had not ended"
         meaning = "When this page was made, the run was still going or had been killed."
@@ -156,7 +173,7 @@ def assumptions(result: Result) -> list[str]:
         lines += audit.limits()
     elif result.improved and not certificate.range_known:
         lines.append("The steps' tests capped large differences, and may have missed a rare outcome that undoes them.")
-    if any(step.test is None for step in result.steps):
+    if any(step.test is None and not step.provisional for step in result.steps):
         lines.append("Steps were taken without a test, so none of them is certified.")
     return [*lines, *map(_sentence, certificate.notes)]
 

@@ -26,6 +26,7 @@ from surefoot.runs.format import dumps, loads
 from surefoot.runs.format import folder as pinned
 from surefoot.spaces.interface import Interface
 from surefoot.spaces.naming import Naming
+from surefoot.wording import summary
 
 FORMAT = "surefoot-distilled"
 VERSION = 2
@@ -102,10 +103,11 @@ class Distilled:
     def __str__(self) -> str:
         if self.certificate is None:
             return f"No deterministic policy could be certified: {self.method}."
+        verdict = "\n".join(summary(self.certificate, self.names))
         if self.certified:
             words = [*(f"  {line}" for line in self.lines), *self.remarks]
-            return "\n".join([f"Deterministic policy: {self.method}.", *words, str(self.certificate)])
-        return f"No deterministic policy could be certified. The best candidate was {self.method}.\n{self.certificate}"
+            return "\n".join([f"Deterministic policy: {self.method}.", *words, verdict])
+        return f"No deterministic policy could be certified. The best candidate was {self.method}.\n{verdict}"
 
     def _repr_html_(self) -> str:
         return lines_as_html(str(self))

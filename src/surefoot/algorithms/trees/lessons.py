@@ -3,7 +3,6 @@
 That is DAgger with the teacher's advantages as costs (AggreVaTe; Ross and Bagnell, 2014).
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -27,10 +26,12 @@ from surefoot.seeding import spread_picks
 from surefoot.simulators.episodes import join
 from surefoot.spaces.naming import leaf_of_each
 
-LESSONS = int(os.environ.get("LESSONS", 3))
+LESSONS = 3
 STEPS_A_WALK = 65_536
 MOST_STATES = 4_096
 MOST_NUMBERS = 2**20
+# Of the budget that is left, for the steps of all the lessons to come. Fitting takes time too, and no steps.
+STEPS_SHARE = 1 / 3
 # Of a lesson's steps. The rest go to branches.
 WALKING_SHARE = 0.2
 
@@ -45,26 +46,33 @@ class Walk:
     weights: np.ndarray  # (steps,) they add up to 1
 
 
-def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[list[Policy]]:
-    """Series of trees for the round's policy, each in order of size. With a `rule`, every other series may defer."""
+@dataclass(frozen=True)
+class Series:
+    trees: list[Policy]  # in order of size
+    sample: Sample  # on which they were fitted
+    dimensions: Dimensions
+
+
+def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[Series]:
+    """Trees for the round's policy. With a `rule`, every other series may defer."""
     runner = round.runner
     teacher = round.policy
     interface = teacher.interface
     generator = round.stream.generator()
     # A rule with memory, or one that reads the live env, cannot be asked about another policy's states.
     answers = not teacher.has_memory and not runner.simulator.why_local(teacher)
-    branches = answers and runner.simulator.can_restore() and not os.environ.get("IMITATE")
     dimensions = Dimensions.of(interface, _ordered(round))
     worth = Worth(round, dimensions.ordered)
     guides = [teacher]
     walks = list[Walk]()
     latest: dict[bool, list[Node]] = {defers: [] for defers in (False, True)[: 1 + (rule is not None)]}
     for left in range(LESSONS if answers else 1, 0, -1):
-        steps = runner.affordable_steps(0.8 / left) / len(guides)
+        steps = runner.affordable_steps(STEPS_SHARE / left) / len(guides)
         walks += [_walk(round, guide, min(STEPS_A_WALK, WALKING_SHARE * steps)) for guide in guides]
         sample = _sample(round, join(walks), rule, answers)
-        for guide in guides if branches else ():
-            worth.measure(guide, sample, (1 - WALKING_SHARE) * steps)
+        for guide in guides if answers else ():
+            with runner.budget.at_most(STEPS_SHARE * runner.budget.left):  # a tree can be fitted without any branch
+                worth.measure(guide, sample, (1 - WALKING_SHARE) * steps)
         regrets = worth.regrets(sample)
         sums = Sums.of(interface, sample.codes, sample.taught, int(generator.integers(2**31)))
         fitter = LeafFitter(sample, regrets, sums, dimensions, generator)
@@ -74,9 +82,9 @@ def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[list[Polic
         for defers, earlier in latest.items():
             grower = Grower(fitter, splitter, stake, defers, runner.budget.spend)
             latest[defers] = grower.trees(most, [*earlier[-1:], *(latest[False][-1:] if defers else ())])
-            series = [_as_policy(teacher, rule, root) for root in latest[defers]]
-            guides.append(series[-1])
-            yield series
+            trees = [_as_policy(teacher, rule, root) for root in latest[defers]]
+            guides.append(trees[-1])
+            yield Series(trees, sample, dimensions)
 
 
 def _as_policy(teacher: Policy, rule: Policy | None, root: Node) -> Policy:
@@ -127,9 +135,8 @@ def _sample(round: Round, walk: Walk, rule: Policy | None, answers: bool) -> Sam
 
 
 def _stake(fitter: LeafFitter) -> float:
-    """The regret that there is to be saved: that of the rule, or of the best single leaf if that is less."""
+    """The regret that there is to be saved: that of the rule, or without one that of the best single leaf."""
     sample = fitter.sample
     rows = np.arange(len(sample))
-    plain = [fitter.actions(fitter.fit(rows, 0.0, defers=False)), *([] if sample.usual is None else [sample.usual])]
-    regrets = [float(sample.weights @ fitter.regrets.of(rows, actions)) for actions in plain]
-    return max(regrets[-1], 1e-9)
+    plain = fitter.actions(fitter.fit(rows, 0.0, defers=False)) if sample.usual is None else sample.usual
+    return max(float(sample.weights @ fitter.regrets.of(rows, plain)), 1e-9)

@@ -4,7 +4,6 @@ One branch says little, so a regression pools them. The teacher is taken to be r
 gain, and each costs a little at least. Where states cannot be restored, only that least cost is known.
 """
 
-import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,12 +26,14 @@ from surefoot.spaces.interface import Interface
 MOST_LISTED = 128
 RIVALS = 4  # of the teacher's action, in each state
 MOST_STATES = 16_384  # branched from in one lesson
+FEWEST_STATES = 8
 FIRST_STATES = 64
 MOST_REPEATS = 8
 MOST_INPUTS = 32
 FEWEST_BRANCHES = 64
-# Any departure costs at least this share of a typical one.
-LEAST_SHARE = float(os.environ.get("LEAST", 0.1))
+# Any departure costs at least this share of a typical one, and more while there are few branches to go by.
+LEAST_SHARE = 0.02
+LEAST_SHARE_OF_ONE_BRANCH = 4.0
 LEAST_CURVATURE_SHARE = 0.2
 # A nudge moves one dimension of a vector by this many deviations of the teacher's values.
 NUDGE = 0.7
@@ -80,20 +81,25 @@ class Worth:
     def measure(self, guide: Policy, sample: Sample, steps: float) -> None:
         """Spend about `steps` on branches from states that `guide` visits."""
         round = self.round
-        budget = round.runner.budget
-        last_step = budget.steps + steps
+        runner = round.runner
+        if not runner.simulator.can_restore():
+            return
+        last_step = runner.budget.steps + steps
         if not self.horizon:
             self.horizon = find_lookahead(round).horizon if self.is_listed else VECTOR_LOOKAHEAD
-        count = FIRST_STATES
+        if runner.simulator.capabilities.pays_at_end:
+            self.horizon = runner.objective.steps
+        most_at_once = 2**21 // round.policy.interface.step_width
+        # The first states measure what one costs.
+        count = int(np.clip(steps / (4 * RIVALS * self.horizon), FEWEST_STATES, FIRST_STATES))
         repeats = 1
         done = 0
-        while count >= FIRST_STATES:
-            began = budget.steps
-            visits = visit(replace(round, policy=guide), count)
-            self._branch(visits, sample, repeats)
+        while count >= FEWEST_STATES:
+            began = runner.budget.steps
+            self._branch(visit(replace(round, policy=guide), count), sample, repeats)
             done += count
-            affordable = (last_step - budget.steps) * count * repeats / (budget.steps - began)
-            count = int(min(affordable, MOST_STATES - done, 16 * done, 2**21 // round.policy.interface.step_width))
+            affordable = (last_step - runner.budget.steps) * count * repeats / (runner.budget.steps - began)
+            count = int(min(affordable, MOST_STATES - done, 16 * done, most_at_once))
             repeats = int(np.clip(affordable / max(MOST_STATES - done, 1), 1, MOST_REPEATS))
 
     def regrets(self, sample: Sample) -> Regrets:
@@ -114,7 +120,8 @@ class Worth:
             losses = model.predict(self._inputs(sample.codes[rows], sample.taught[rows], codes[actions]))
             nearest = sizes == 1 if (sizes == 1).any() else sizes > 0
             typical = np.average(np.abs(losses[nearest]), weights=sample.weights[rows[nearest]])
-            table[rows, actions] = np.maximum(losses / (typical or 1), 0) + LEAST_SHARE * sizes
+            least = max(LEAST_SHARE, LEAST_SHARE_OF_ONE_BRANCH / len(tried.losses) ** 0.5)
+            table[rows, actions] = self._as_regrets(losses / (typical or 1)) + least * sizes
         return Listed.under_masks(interface.actions, table, sample.masks)
 
     def _curvatures(self, sample: Sample, tried: Tried | None) -> np.ndarray:
@@ -134,8 +141,12 @@ class Worth:
             dimensions = [np.full(len(sample), dimension) for dimension in range(len(units))]
             losses = model.predict(np.vstack([inputs(sample.codes, sample.taught, own) for own in dimensions]))
             typical = np.abs(losses).mean() or 1
-            found = np.maximum(losses.reshape(len(units), -1).T / typical, 0) + LEAST_CURVATURE_SHARE
+            found = self._as_regrets(losses.reshape(len(units), -1).T / typical) + LEAST_CURVATURE_SHARE
         return np.asarray(found / units**2)
+
+    def _as_regrets(self, losses: np.ndarray) -> np.ndarray:
+        """Under constraints, what seems a gain was passed up for the sake of a limit, and matters as much as a loss."""
+        return np.asarray(np.abs(losses) if self.round.runner.constraints else np.maximum(losses, 0))
 
     def _units(self, sample: Sample) -> np.ndarray:
         """(dimensions,) the size of a nudge."""
@@ -149,7 +160,7 @@ class Worth:
         misses = actions - taught
         columns = [codes[:, :MOST_INPUTS], codes.sum(axis=1), taught, actions, misses, np.abs(misses).sum(axis=1)]
         main = self.round.policy.heaviest
-        if isinstance(main, Neural) and not os.environ.get("NOGAP"):
+        if isinstance(main, Neural):
             # A network's scores say which of its choices were close calls.
             states, places = np.unique(codes, axis=0, return_inverse=True)
             scores = main.network.outputs(states)

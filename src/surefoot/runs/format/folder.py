@@ -151,7 +151,8 @@ class Names(Pinned, frozen=True):
 class TreeSize(Pinned, frozen=True):
     leaves: int | None
     gain: float
-    error: float | None
+    error: float
+    safe: bool
 
 
 class Grid(Pinned, frozen=True):
