@@ -76,6 +76,7 @@ class Anchor:
     masks: np.ndarray  # (steps, actions)
     gains: np.ndarray  # (steps, actions) the drawn action's advantage over its probability, and 0 for the rest
     held_gain: float = 0.0  # what the held policy earns of them
+    answers: np.ndarray | None = None  # see `Trace`
 
     @classmethod
     def of(cls, batch: Batch, advantages: np.ndarray, held: Policy, most_steps: int = 4_096) -> "Anchor":
@@ -84,9 +85,11 @@ class Anchor:
         gains = np.zeros((len(rows), trace.masks.shape[1]), np.float32)
         weighted = (advantages - advantages.mean()) / np.maximum(batch.behaviour_probs, 1e-3)
         gains[np.arange(len(rows)), trace.actions[rows]] = weighted[rows]
-        anchor = cls(trace.codes[rows], trace.masks[rows], gains)
+        view = trace.view.rows(rows)
+        anchor = cls(view.codes, view.masks, gains, answers=view.answers)
         return replace(anchor, held_gain=anchor.advantage(held))
 
     def advantage(self, candidate: Policy) -> float:
-        gain = (candidate.distribution(View(self.codes, self.masks)) * self.gains).sum(axis=1).mean()
+        view = View(self.codes, self.masks, answers=self.answers)
+        gain = (candidate.distribution(view) * self.gains).sum(axis=1).mean()
         return float(gain - self.held_gain)

@@ -59,7 +59,7 @@ class DaskClient(Protocol):
 BuiltProblem: TypeAlias = Env | CallbackSimulator | ArraySimulator | FiniteProblem
 # A string is a Gymnasium id, the name of a bundled problem, or "logs:FILE".
 Problem: TypeAlias = str | BuiltProblem | Callable[..., BuiltProblem] | Transitions | DataFrame
-# A sequence or an array is a finite problem's table.
+# A callable with `reset`, or a class of such, has memory. A sequence or an array is a finite problem's table.
 PolicyLike: TypeAlias = (
     Policy | Callable[..., Any] | Predictor | np.ndarray | Sequence[Any] | Literal["uniform", "heuristic"]
 )

@@ -12,7 +12,8 @@ from surefoot.checks.statistics import move_together
 from surefoot.introspection.generators import generator_states, global_generators
 from surefoot.introspection.variables import names, variables
 from surefoot.policies.components import View
-from surefoot.policies.policy import Policy
+from surefoot.policies.memories import Answers
+from surefoot.policies.policy import NO_ANSWERS, Policy
 from surefoot.policies.tables import Uniform
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
@@ -32,7 +33,7 @@ class _SameActions(Policy):
         super().__init__(runner.simulator.interface, [Uniform()])
         self._shared = np.random.default_rng(0)
 
-    def choose(self, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def choose(self, view: View, picks: np.ndarray, draws: np.ndarray, answers: Answers = NO_ANSWERS) -> np.ndarray:
         return super().choose(view, picks, np.full(len(view), self._shared.random()))
 
 

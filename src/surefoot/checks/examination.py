@@ -78,6 +78,9 @@ class Examination:
                 "Certificates hold, but the learner cannot copy it and no state is restored.",
                 "Put what it reads in the observation.",
             )
+        if self.policy.has_memory:
+            meaning = "Each episode gets its own copy. Call policy.reset() before each one."
+            return Finding("ok", "It gives legal actions, and its reset() clears its memory.", meaning)
         return Finding("ok", "It gives legal actions, and shows no memory.")
 
     def episodes(self) -> Finding:

@@ -1,4 +1,4 @@
-"""The checks that keep a certificate honest: episodes must be independent, and rules must have no memory.
+"""The checks that keep a certificate honest: episodes must be independent, and rules must declare any memory.
 
 They run before any test, and a cheap repeat runs after each one, for memory that shows only late.
 """
@@ -106,7 +106,7 @@ class Guard:
             )
 
     def examine_rules(self, policy: Policy) -> None:
-        """Refuse any rule in the policy that has memory, and note what each does on some real observations."""
+        """Refuse any of its rules that has undeclared memory, and note what each does on some real observations."""
         simulator = self.runner.simulator
         for rule in policy.components:
             if isinstance(rule, Rule | Heuristic) and rule not in self.behaviours:
@@ -119,7 +119,8 @@ class Guard:
                         "the baseline may draw from the model's generators, and a replay would not"
                     )
                 if not seen.reads_env:
-                    self.rules[rule] = RuleProbes(replace(seen.view, observations=None), seen.actions, seen.random)
+                    view = replace(seen.view, observations=None)
+                    self.rules[rule] = RuleProbes(view, seen.actions, seen.random, seen.firsts)
 
     def verify(self) -> None:
         """Raise if the simulator or a rule no longer behaves as it did at the start."""
@@ -210,7 +211,8 @@ def _require_unchanged(rule: Rule | Heuristic, seen: RuleBehaviour) -> None:
     if not unchanged:
         raise PolicyError(
             f"The policy {rule.name} now acts differently on observations that it saw at the start, so it has "
-            "memory or reads something besides its observation. Put all that it needs in the observation."
+            "memory or reads something besides its observation. Put all that it needs in the observation, or in the "
+            "attributes of a callable object whose reset() clears them."
         )
 
 

@@ -123,6 +123,6 @@ def refusal(owner: Any, where: str) -> PolicyError:
     return PolicyError(
         f"The rule {rule} has memory: its action on an observation depends on earlier calls"
         f"{f', through {where}' if where else ''}. Surefoot asks it about many episodes in any order, so the result "
-        "would be wrong. Put the memory in the observation (a wrapper can add the step count, the last observation "
-        "or a running sum), and make the rule a function of that observation alone."
+        "would be wrong. Put the memory in the observation, or declare it: make the rule a callable object that keeps "
+        "it in attributes, with a reset() method that clears them. Each episode then gets its own copy."
     )

@@ -1,20 +1,22 @@
-"""Recording what a user's rule does, refusing it if it has memory, and asking it later whether it has changed."""
+"""Recording what a user's rule does, refusing undeclared memory, and asking it later whether it has changed."""
 
 import zlib
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from surefoot.checks.declared_memory import inspect_memory
 from surefoot.checks.rule_memory import inspect_rule, refusal
 from surefoot.checks.statistics import move_together
 from surefoot.errors import PolicyError
 from surefoot.introspection.generators import preserving_states, reseed
-from surefoot.introspection.variables import generators_in, moved_since, names, variables
+from surefoot.introspection.variables import Variable, generators_in, moved_since, names, variables
 from surefoot.policies.components import View
 from surefoot.policies.policy import Policy
+from surefoot.policies.remembering import RememberingRule
 from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.rollouts.runner import Runner
 from surefoot.seeding import Stream
@@ -23,6 +25,7 @@ from surefoot.simulators.gym.adapter import layers
 from surefoot.simulators.gym.simulator import Environment
 
 PROBE_OBSERVATIONS = 128
+_READS_ENV = "the baseline reads the live environment, which a restored copy is not"
 
 
 @dataclass(frozen=True)
@@ -34,16 +37,19 @@ class RuleBehaviour:
     random: bool
     reads_env: bool  # it looks at the live env, so it can be asked only about the state that the env is in
     unchanged: Callable[[], bool]
+    firsts: np.ndarray | None = None  # which observations begin an episode, if the rule has memory
 
 
 def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> RuleBehaviour:
-    """Raise if the rule has memory. A learner also asks the rule about states that the env has left."""
+    """Raise if the rule has undeclared memory. A learner also asks the rule about states that the env has left."""
     simulator = runner.simulator
     count = int(np.clip(runner.budget.max_steps / 20, 4, PROBE_OBSERVATIONS))
     untouched = variables(rule.owner)
     if isinstance(simulator, Environment) and simulator.is_among(untouched):
         return _examine_rule_holding_env(runner, simulator, rule, count, learning)
-    view, played = _record(runner, rule, count)
+    view, played, firsts = _record(runner, rule, count)
+    if isinstance(rule, RememberingRule):
+        return _examine_remembering_rule(rule, view, firsts, untouched)
     try:
         random = _is_random(runner, rule, view)
         actions = _ask(rule, view)
@@ -52,11 +58,25 @@ def examine_rule(runner: Runner, rule: Rule | Heuristic, *, learning: bool) -> R
             if moved := names(moved_since(untouched, rule.owner)):
                 raise refusal(rule.owner, moved)
             random = True
-        return RuleBehaviour(view, actions, random, False, _same_answers_check(rule, view))
+        return RuleBehaviour(view, actions, random, False, _same_answers_check(rule, lambda: _ask(rule, view)))
     except ActionError as error:
         raise PolicyError(
             f"{error}, when asked again out of order. A policy must be a function of its observation alone."
         ) from error.__cause__
+
+
+def _examine_remembering_rule(
+    rule: RememberingRule, view: View, firsts: np.ndarray, untouched: list[Variable]
+) -> RuleBehaviour:
+    def replay() -> np.ndarray:
+        return rule.replayed(view.copied(), firsts)
+
+    episodes = [view.rows(rows) for rows in np.split(np.arange(len(view)), np.flatnonzero(firsts)[1:])]
+    try:
+        random = inspect_memory(rule, episodes, untouched)
+        return RuleBehaviour(view, replay(), random, False, _same_answers_check(rule, replay), firsts)
+    except ActionError as error:
+        raise PolicyError(f"{error}, when its own episodes were shown to it again.") from error.__cause__
 
 
 def _examine_rule_holding_env(
@@ -68,8 +88,11 @@ def _examine_rule_holding_env(
         # It is made on first use, which would be too late to seed it.
         getattr(getattr(layer, "action_space", None), "np_random", None)
     unchanged = _same_episode_check(runner, rule, max(1, count // 4))
-    view, played = _record(runner, rule, count)
+    view, played, _ = _record(runner, rule, count)
     repeatable = unchanged()
+    if rule.has_memory:  # it is asked only in the course of an episode, and so about the state that the env is in
+        simulator.forgo_restoring(_READS_ENV)
+        return RuleBehaviour(view, played, not repeatable, True, unchanged if repeatable else lambda: True)
     try:
         random = _is_random(runner, rule, view)
         reads_env = not random and not rule.interface.action_space.same(_ask(rule, view), played).all()
@@ -84,8 +107,10 @@ def _examine_rule_holding_env(
     if reads_env and not repeatable:
         raise refusal(rule.owner, "its own variables or the environment's")
     if reads_env:
-        simulator.forgo_restoring("the baseline reads the live environment, which a restored copy is not")
-    return RuleBehaviour(view, played, random, reads_env, unchanged if repeatable else _same_answers_check(rule, view))
+        simulator.forgo_restoring(_READS_ENV)
+    if not repeatable:
+        unchanged = _same_answers_check(rule, lambda: _ask(rule, view))
+    return RuleBehaviour(view, played, random, reads_env, unchanged)
 
 
 class _Recording(Policy):
@@ -97,13 +122,13 @@ class _Recording(Policy):
         super().__init__(runner.simulator.interface, [rule])
         self.observations: list[Any] = []
 
-    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> Any:
+    def act(self, observation: Any, *arguments: Any, **options: Any) -> Any:
         self.observations.append(deepcopy(observation))
-        return super().act(observation, codes, mask, pick, draw)
+        return super().act(observation, *arguments, **options)
 
 
-def _record(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, np.ndarray]:
-    """`count` states from at least two of the rule's own episodes, and what it did in each."""
+def _record(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, np.ndarray, np.ndarray]:
+    """`count` states from at least two of the rule's own episodes, what it did in each, and which began an episode."""
     policy = _Recording(runner, rule)
     stream = Stream("rules")
     traces = []
@@ -113,12 +138,12 @@ def _record(runner: Runner, rule: Rule | Heuristic, count: int) -> tuple[View, n
         traces.append(runner.play(policy, stream.keys(1), limits=limit, record=True).recorded)
         left -= len(traces[-1].actions)
     trace = join(traces)
-    return View(trace.codes, trace.masks, policy.observations or None), trace.actions
+    firsts = np.concatenate([np.arange(len(each.actions)) == 0 for each in traces])
+    return View(trace.codes, trace.masks, policy.observations or None), trace.actions, firsts
 
 
 def _ask(rule: Rule | Heuristic, view: View) -> np.ndarray:
-    # A rule may write to its observation.
-    return rule.actions(replace(view, observations=deepcopy(view.observations)))
+    return rule.actions(view.copied())
 
 
 def _is_random(runner: Runner, rule: Rule | Heuristic, view: View) -> bool:
@@ -145,16 +170,16 @@ def _is_random(runner: Runner, rule: Rule | Heuristic, view: View) -> bool:
     return random
 
 
-def _same_answers_check(rule: Rule | Heuristic, view: View) -> Callable[[], bool]:
+def _same_answers_check(rule: Rule | Heuristic, ask: Callable[[], np.ndarray]) -> Callable[[], bool]:
     """Whether the rule still answers as it does now. Always so, if its noise cannot be fixed."""
-    answers = _with_fixed_noise(rule, lambda: _ask(rule, view))
+    answers = _with_fixed_noise(rule, ask)
     expected = answers()
     if not np.array_equal(expected, answers()):
         return lambda: True
 
     def unchanged() -> bool:
         # Rare fresh entropy can spoil one comparison, but not the same answer every time.
-        changed = np.ones(len(view), bool)
+        changed = np.ones(len(expected), bool)
         for _ in range(4):
             if changed.any():
                 changed &= ~rule.interface.action_space.same(answers(), expected)

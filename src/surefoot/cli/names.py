@@ -99,19 +99,16 @@ def policy(name: str | None, **again: Any) -> Any:
     if ":" not in name and not name.endswith(".py"):
         unknown = f"There is no stored run at {name}." if "/" in name else f"Unknown policy {name!r}."
         raise SurefootError(f"{unknown} Give {POLICIES}")
-    return instance(name)
+    from surefoot.policies.remembering import declares_memory
+
+    found = own(name)
+    return found if declares_memory(found) else instance(name)
 
 
 def keywords(text: str | None) -> dict[str, Any] | None:
-    try:
-        found = None if text is None else json.loads(text)
-    except ValueError as error:
-        raise SurefootError(
-            f"""--env-kwargs must be JSON, such as '{{"size": 8}}'; {text!r} is not: {error}."""
-        ) from None
-    if text is not None and not isinstance(found, dict):
-        raise SurefootError(f"--env-kwargs must be a JSON object; got {text!r}.")
-    return found
+    from surefoot.cli.values import json_object  # which imports this module
+
+    return json_object("--env-kwargs", text)
 
 
 @contextmanager

@@ -56,7 +56,7 @@ class Visits:
 
     @property
     def view(self) -> View:
-        return View(self.codes, self.masks)
+        return View(self.codes, self.masks, states=self.states)
 
 
 def draw_visits(

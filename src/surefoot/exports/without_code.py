@@ -42,6 +42,8 @@ def _as_table(component: Component, interface: Interface, masks: np.ndarray | No
     def refusal(why: str) -> LeaningError:
         return LeaningError(f"This policy still leans on {_name(component)}, which no exported file can hold{why}.")
 
+    if component.has_memory:
+        raise refusal(": it has memory")
     if table_obstacle(interface):
         raise refusal("")
     if isinstance(component, Missing):

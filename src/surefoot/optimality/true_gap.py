@@ -150,6 +150,8 @@ def _probabilities(mdp: "MDP", policy: Policy, time_left: int | None, allowance:
 
 
 def _of_component(component: Component, view: View, passes: int, allowance: _Allowance) -> np.ndarray:
+    if component.has_memory:
+        raise Unknown(f"{component.name} has memory, so the state does not tell what it does")
     if not isinstance(component, Rule):
         allowance.spend(_SWEEP + view.masks.size * _OWN_CHOICE)
         return component.probabilities(view)

@@ -2,8 +2,9 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from surefoot.errors import PolicyError, StoredRunError
 from surefoot.policies import kernels
 from surefoot.spaces.actions import ActionSpace
 from surefoot.spaces.interface import Interface
+
+if TYPE_CHECKING:
+    from surefoot.policies.remembering import RememberingRule
 
 Arrays = Mapping[str, Any]
 
@@ -23,6 +27,9 @@ class View:
     masks: np.ndarray  # (batch, actions)
     observations: Sequence[Any] | None = None  # the env's own objects, where they are at hand
     proposed: np.ndarray | None = None  # the anchor's actions, for a component that `corrects` them
+    # A rule with memory cannot tell its action from the above. It finds it in one of these, where they are at hand.
+    answers: np.ndarray | None = None  # (batch,) what such rules answered when the steps were played
+    states: np.ndarray | None = None  # (batch, ...) saved states, which hold their memory
 
     @classmethod
     def empty(cls, interface: Interface) -> "View":
@@ -33,14 +40,18 @@ class View:
 
     def rows(self, rows: np.ndarray) -> "View":
         observations = None if self.observations is None else [self.observations[row] for row in rows]
-        return View(self.codes[rows], self.masks[rows], observations)
+        answers, states = (None if array is None else array[rows] for array in (self.answers, self.states))
+        return View(self.codes[rows], self.masks[rows], observations, None, answers, states)
+
+    def copied(self) -> "View":
+        """With observations of its own, since a rule may write to them."""
+        return replace(self, observations=deepcopy(self.observations))
 
 
 class Component(Protocol):
     """Name this as a base to get the defaults, which suit a stateless component that only Python can run.
 
-    Such a component need only give `probabilities`. One with memory sets `has_memory`, and gives `start`, `act` and
-    `observe`. Its memory is an array with an entry for each episode, which whoever plays the episodes holds for it.
+    Such a component need only give `probabilities`. Only a `RememberingRule` has memory.
     """
 
     kind: ClassVar[str] = ""  # names its stored form
@@ -66,6 +77,11 @@ class Component(Protocol):
         return False
 
     @property
+    def remembering(self) -> tuple["RememberingRule", ...]:
+        """The rules with memory that it is, or may ask. It finds the `answers` of others in its view."""
+        return ()
+
+    @property
     def program(self) -> np.ndarray | None:
         """What native code runs (see `kernels`), or None if only Python can run it, as with any that has memory."""
         return None
@@ -83,12 +99,11 @@ class Component(Protocol):
         """(batch, actions), zero for illegal actions."""
         raise PolicyError(f"The probabilities of {self.name} do not follow from an observation alone.")
 
-    def start(self, episodes: int) -> np.ndarray | None:
-        """(episodes, ...) the memory of episodes that have not begun."""
-        return None
-
     def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
-        """An action for each row, given its uniform draw. Only the rows that picked this component are here."""
+        """An action for each row, given its uniform draw. Only the rows that picked this component are here.
+
+        While episodes are played, `memory` is what a rule with memory has answered at this step.
+        """
         if self.program is not None:
             return kernels.choose(self.program, view.codes, view.masks, draws)
         return space.sample(self.probabilities(view), draws)
@@ -103,10 +118,6 @@ class Component(Protocol):
         None stands for the anchor that it corrects.
         """
         return None
-
-    def observe(self, memory: np.ndarray, view: View, taken: np.ndarray) -> np.ndarray:
-        """The memory after a step. It sees every step, whichever component chose the action that was `taken`."""
-        return memory
 
     def to_arrays(self) -> Arrays:
         """Its stored form. `runs.components` finds the way back by its `kind`."""

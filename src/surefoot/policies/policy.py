@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from surefoot.errors import PolicyError
 from surefoot.policies.components import Component, View
 from surefoot.policies.kernels import DEFERRED
-from surefoot.policies.memories import Memories
+from surefoot.policies.memories import Answers, Memory, as_records, ask_each, memory_at, stacked, tell_each
 from surefoot.policies.reading import read_masks, read_observations
+from surefoot.policies.remembering import RememberingRule
 from surefoot.policies.rules import ActionError
 from surefoot.policies.tables import Uniform
 from surefoot.spaces.actions import one_hot
@@ -28,6 +29,7 @@ Observation = ArrayLike | Sequence["Observation"] | Mapping[str, "Observation"]
 Action = int | float | str | np.ndarray | tuple["Action", ...] | dict[str, "Action"]
 # Flags for the legal actions: one array, or one for each dimension of the action.
 Mask = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+NO_ANSWERS: Answers = MappingProxyType({})
 
 
 class Policy:
@@ -42,7 +44,7 @@ class Policy:
         self.components = tuple(components)
         self.weights = tuple(weights)
         self._generator: np.random.Generator | None = None
-        self._episode: Memories | None = None  # of the calls since `reset`
+        self._episode: Memory | None = None  # of the calls since `reset`
 
     def __call__(
         self,
@@ -59,10 +61,11 @@ class Policy:
         """
         view = self._view([observation], None if mask is None else [mask], time_left)
         if self.has_memory:
-            self._episode = self._episode or self.start(1)
-            index = self._step(view, self._episode)[0]
+            self._episode = self._episode or self.memory_at(None)
+            index = self._step(view, [self._episode])[0]
         else:
-            index = self.act(observation, view.codes[0], view.masks[0], *self._draws(1)[:, 0])
+            pick, draw = self._draws(1)[:, 0]
+            index = self.act(observation, view.codes[0], view.masks[0], pick, draw)
         return self._for_env(observation, index, project)
 
     def reset(self) -> None:
@@ -78,18 +81,20 @@ class Policy:
     ) -> np.ndarray:
         """(batch, actions), for an array or a list of the env's own observations."""
         view = self._view(self.interface.observations.unstack(observations), masks, time_left)
+        for rule in self.remembering:
+            raise PolicyError(f"{rule.name} has memory, so its probabilities do not follow from an observation alone.")
         vectors = self.interface.vectors
         return self.distribution(view) if vectors is None else self._listed_distribution(vectors, view)
 
     def predict(
         self,
         observation: Observation,
-        state: Memories | None = None,
+        state: list[Memory] | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = False,
         action_masks: Mask | None = None,
         project: Projection | None = None,
-    ) -> tuple[np.ndarray, Memories | None]:
+    ) -> tuple[np.ndarray, list[Memory] | None]:
         """Stable-Baselines3's convention. `deterministic` changes nothing: only the mixture itself was certified."""
         is_batch = self.interface.observations.is_batch(observation)
         if is_batch:
@@ -178,7 +183,11 @@ class Policy:
 
     @cached_property
     def has_memory(self) -> bool:
-        return any(component.has_memory for component in self.components)
+        return bool(self.remembering)
+
+    @cached_property
+    def remembering(self) -> tuple[RememberingRule, ...]:
+        return tuple(dict.fromkeys(rule for component in self.components for rule in component.remembering))
 
     @cached_property
     def edges(self) -> list[float]:
@@ -212,38 +221,50 @@ class Policy:
                 total += weight * one_hot(space.encoding.indices(actions), legal.shape[1])
         return total
 
-    def start(self, episodes: int) -> Memories | None:
-        """The memories of episodes that have not begun, or None if no component has any."""
-        return Memories.start(self.components, episodes) if self.has_memory else None
+    def memory_at(self, state: Any) -> Memory:
+        """That of an episode which starts from this saved state, or from None."""
+        return memory_at(self.remembering, state)
 
-    def act(self, observation: Any, codes: np.ndarray, mask: np.ndarray, pick: float, draw: float) -> Any:
-        """One action of a policy without memory. `pick` selects the component, and `draw` its action."""
+    def act(
+        self,
+        observation: Any,
+        codes: np.ndarray,
+        mask: np.ndarray,
+        pick: float,
+        draw: float,
+        answers: Answers = NO_ANSWERS,
+    ) -> Any:
+        """One action. `pick` selects the component, and `draw` its action. `answers` are those of its `Memory`."""
         component = self.components[bisect_right(self.edges, pick)]
+        if component.has_memory:
+            return answers[component]
+        if answers and component.remembering:
+            view = View(codes[None], mask[None], [observation])
+            return self.choose(view, np.array([pick]), np.array([draw]), stacked(self.remembering, [answers]))[0]
         space = self.interface.action_space
         if component.corrects:
-            proposed = self.anchor.act_one(space, observation, codes, mask, draw)
+            proposed = self.anchor_action(observation, codes, mask, draw, answers)
             return component.act(space, None, View(codes[None], mask[None], None, proposed[None]), np.array([draw]))[0]
         action = component.act_one(space, observation, codes, mask, draw)
         deferred = component.defers and action == DEFERRED
-        return self.anchor.act_one(space, observation, codes, mask, draw) if deferred else action
+        return self.anchor_action(observation, codes, mask, draw, answers) if deferred else action
 
-    def choose(self, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """As `act`, for a batch."""
-        if self.has_memory:
-            raise PolicyError("A policy with memory can act only in the course of an episode.")
-        return self._choose(view, picks, draws, {})
+    def anchor_action(
+        self, observation: Any, codes: np.ndarray, mask: np.ndarray, draw: float, answers: Answers
+    ) -> Any:
+        anchor = self.anchor
+        if anchor.has_memory:
+            return answers[anchor]
+        return anchor.act_one(self.interface.action_space, observation, codes, mask, draw)
 
-    def choose_with(self, memories: Memories, view: View, picks: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """As `choose`, given the memories of the view's episodes. The caller then has them `observe` the step."""
-        return self._choose(view, picks, draws, memories.arrays)
-
-    def _choose(
-        self, view: View, picks: np.ndarray, draws: np.ndarray, memories: Mapping[Component, np.ndarray]
-    ) -> np.ndarray:
+    def choose(self, view: View, picks: np.ndarray, draws: np.ndarray, answers: Answers = NO_ANSWERS) -> np.ndarray:
+        """As `act`, for a batch. Only a learner may leave out the `answers`; see `RememberingRule.actions`."""
         space = self.interface.action_space
+        if answers and not answers.keys() <= set(self.components):
+            view = replace(view, answers=as_records(self.remembering, answers))
         if len(self.components) == 1:
             component = self.components[0]
-            return component.act(space, memories[component] if component.has_memory else None, view, draws)
+            return component.act(space, answers.get(component), view, draws)
         actions = space.empty(len(view))
         picked = np.searchsorted(self.edges, picks, side="right")
 
@@ -251,7 +272,7 @@ class Policy:
             seen = view.rows(rows)
             if component.corrects:
                 seen = replace(seen, proposed=ask(self.anchor, rows))
-            memory = memories[component][rows] if component.has_memory else None
+            memory = answers[component][rows] if component in answers else None
             try:
                 return component.act(space, memory, seen, draws[rows])
             except ActionError as error:
@@ -269,13 +290,13 @@ class Policy:
                 picked[rows[actions[rows] == DEFERRED]] = 0
         return actions
 
-    def _step(self, view: View, memories: Memories | None) -> np.ndarray:
+    def _step(self, view: View, memories: list[Memory] | None) -> np.ndarray:
         """Choose by this policy's own draws, and take it that the caller plays those actions."""
         picks, draws = self._draws(len(view))
         if memories is None:
             return self.choose(view, picks, draws)
-        actions = self.choose_with(memories, view, picks, draws)
-        memories.observe(np.arange(len(view)), view, actions)
+        actions = self.choose(view, picks, draws, ask_each(memories, self.remembering, view))
+        tell_each(memories, actions)
         return actions
 
     def _for_env(self, observation: Any, action: Any, project: Projection | None) -> Action:
@@ -291,14 +312,10 @@ class Policy:
         except ValueError as error:
             raise PolicyError(f"The projection {error}.") from error.__cause__
 
-    def _carried_on(self, state: Memories | None, episode_start: ArrayLike | None, count: int) -> Memories | None:
+    def _carried_on(self, state: list[Memory] | None, episode_start: ArrayLike | None, count: int) -> list[Memory]:
         """A copy of the caller's `state`, with a fresh memory wherever an episode starts."""
-        if state is None:
-            return self.start(count)
-        memories = Memories({part: deepcopy(memory) for part, memory in state.arrays.items()})
-        if episode_start is not None:
-            memories.restart(np.flatnonzero(episode_start))
-        return memories
+        starts = np.broadcast_to(False if episode_start is None else episode_start, count)
+        return [self.memory_at(None) if state is None or starts[row] else state[row].copy() for row in range(count)]
 
     def _draws(self, count: int) -> np.ndarray:
         if self._generator is None:

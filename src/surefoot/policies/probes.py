@@ -7,6 +7,7 @@ import numpy as np
 
 from surefoot.policies.components import Arrays, Component, View
 from surefoot.policies.policy import Missing
+from surefoot.policies.remembering import RememberingRule
 from surefoot.policies.rules import ActionError, Heuristic, Rule
 from surefoot.spaces.interface import Interface
 
@@ -18,22 +19,26 @@ class RuleProbes:
     view: View
     actions: np.ndarray
     random: bool
+    firsts: np.ndarray | None = None  # (observations,) those that begin an episode, if the rule has memory
 
     def to_arrays(self) -> Arrays:
-        return {"codes": self.view.codes, "masks": self.view.masks, "actions": self.actions, "random": self.random}
+        arrays = {"codes": self.view.codes, "masks": self.view.masks, "actions": self.actions, "random": self.random}
+        return arrays if self.firsts is None else arrays | {"firsts": self.firsts}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "RuleProbes":
-        return cls(View(arrays["codes"], arrays["masks"]), arrays["actions"], bool(arrays["random"]))
+        return cls(
+            View(arrays["codes"], arrays["masks"]), arrays["actions"], bool(arrays["random"]), arrays.get("firsts")
+        )
 
     def match(self, rule: Rule | Heuristic) -> bool:
         try:
             if not len(self.actions):
                 return True
             if not self.random:
-                return bool(rule.interface.action_space.same(rule.actions(self.view), self.actions).all())
+                return bool(rule.interface.action_space.same(self._ask(rule), self.actions).all())
             # A rule that draws at random should agree with its stored self about as often as it does with itself.
-            again = np.array([rule.actions(self.view) for _ in range(8)])
+            again = np.array([self._ask(rule) for _ in range(8)])
         except ActionError:
             return False
         # Amounts never agree exactly, so they count as agreeing when they are as near as they usually are.
@@ -41,6 +46,11 @@ class RuleProbes:
         with_stored = (np.abs(again - self.actions) <= near).mean()
         with_itself = (np.abs(again[1:] - again[:-1]) <= near).mean()
         return bool(abs(with_stored - with_itself) <= 2 / np.sqrt(len(self.actions)))
+
+    def _ask(self, rule: Rule | Heuristic) -> np.ndarray:
+        if isinstance(rule, RememberingRule):
+            return rule.replayed(self.view, np.ones(len(self.view), bool) if self.firsts is None else self.firsts)
+        return rule.actions(self.view)
 
 
 def find_rule(arrays: Arrays, interface: Interface, rules: Sequence[Rule | Heuristic]) -> Component:

@@ -48,10 +48,17 @@ class Rule(Tunable):
 
     @classmethod
     def of(cls, interface: Interface, owner: Any) -> "Rule":
+        from surefoot.policies.remembering import RememberingRule, declares_memory  # which builds on this class
+
+        return RememberingRule.of(interface, owner) if declares_memory(owner) else cls.without_memory(interface, owner)
+
+    @staticmethod
+    def without_memory(interface: Interface, owner: Any) -> "Rule":
         call = getattr(owner, "predict", owner)
         if not callable(call) or isinstance(owner, type):
             raise SurefootError(
-                "A policy must be a function of the observation, an object with a predict method, a Surefoot policy, "
+                "A policy must be a function of the observation, an object with a predict method, a callable object "
+                "with a reset method or a class of such, a Surefoot policy, "
                 f"or for a finite problem an array with an action for each state; got {owner!r}."
             )
         try:
@@ -60,7 +67,7 @@ class Rule(Tunable):
             parameters = set()
         options = {"deterministic": True} if call is not owner and "deterministic" in parameters else {}
         mask_parameter = min(parameters & {"mask", "action_mask", "action_masks"}, default=None)
-        return cls(interface, owner, call, options, mask_parameter, preparation(call, interface))
+        return Rule(interface, owner, call, options, mask_parameter, preparation(call, interface))
 
     @cached_property
     def name(self) -> str:
@@ -78,10 +85,13 @@ class Rule(Tunable):
     def ask(self, observation: Any, mask: np.ndarray) -> Any:
         """The rule's action, checked against the space and the mask."""
         options = {**self.options, **self.keywords} if self.keywords else self.options
+        return self._ask(self.call, options, observation, mask)
+
+    def _ask(self, call: Callable[..., Any], options: dict[str, Any], observation: Any, mask: np.ndarray) -> Any:
         if self.mask_parameter is not None:
             options = {**options, self.mask_parameter: self._own_form(mask)}
         try:
-            action = self.call(observation if self.prepare is None else self.prepare(observation), **options)
+            action = call(observation if self.prepare is None else self.prepare(observation), **options)
         except Exception as error:
             raise ActionError(f"The policy {self.name} raised {error!r} on the observation {observation!r}") from error
         if type(action) is tuple and len(action) == 2 and (action[1] is None or self.call is not self.owner):
@@ -105,8 +115,8 @@ class Rule(Tunable):
         if (actions.size == 2 and np.isscalar(pair[0])) or (self.interface.vectors and actions.keys == (0, 1)):
             return pair
         raise ActionError(
-            f"The policy {self.name} returned {pair!r}, with a recurrent state beside its action. A policy with memory "
-            "cannot be mixed step by step: put what it remembers in the observation"
+            f"The policy {self.name} returned {pair!r}, with a recurrent state beside its action. Wrap it in a "
+            "callable object that keeps the state and has a reset() method, or put what it remembers in the observation"
         )
 
     def actions(self, view: View) -> np.ndarray:

@@ -50,6 +50,10 @@ class Remote:
         """Whether workers may play this. If so, all that they need is then in the store."""
         if job.uses_states and not self.simulator.capabilities.portable_states:
             return False
+        # A state that holds a rule's memory knows that rule only in this process.
+        keeps_memory = policy.has_memory and (job.keep_states or job.keep_final_states)
+        if keeps_memory or (job.uses_states and job.starts is not None and job.starts.dtype == object):
+            return False
         if reason := self.simulator.why_local(policy):
             self._warn(reason)
             return False

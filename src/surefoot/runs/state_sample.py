@@ -38,7 +38,7 @@ def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Rest
     sampler = _Sampler(runner, stream)
     obstacle = ""
     try:
-        sampler.play(policy)
+        sampler.play(_watched(policy, baseline))
         sampler.draw(restarts)
         if any(behaviour.reads_env for behaviour in guard.behaviours.values()):
             obstacle = "the baseline reads the live environment, so it cannot be asked about another policy's states"
@@ -61,6 +61,12 @@ def in_words(restarts: Restarts) -> str:
         return f"a given list of {len(restarts.states):,} states"
     named = {Start: "the usual start", Uniform: "states from the whole space", Sampler: "a given sampler"}
     return named.get(type(restarts), f"the restart distribution {type(restarts).__name__}")
+
+
+def _watched(policy: Policy, baseline: Policy) -> Policy:
+    """A rule with memory can say what it would do only if it has seen the episode, so it joins with a weight of 0."""
+    watchers = [rule for rule in baseline.remembering if rule not in policy.components]
+    return Policy(policy.interface, [*policy.components, *watchers], [*policy.weights, *[0.0] * len(watchers)])
 
 
 class _Sampler:

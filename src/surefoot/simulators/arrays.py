@@ -45,7 +45,10 @@ def declared_measures(given: Sequence[str]) -> tuple[str, ...]:
 
 
 class ArraySimulator(ABC):
-    """A `Simulator` whose states are the rows of a float64 array. A subclass says how to start, observe and step."""
+    """A `Simulator` whose states are the rows of a float64 array. A subclass says how to start, observe and step.
+
+    States that are kept under a rule with memory also hold that; see `with_memories`.
+    """
 
     name: str
     interface: Interface
@@ -130,7 +133,7 @@ class ArraySimulator(ABC):
         return rows
 
     def view(self, states: np.ndarray) -> View:
-        return View(*self.observe(states))
+        return View(*self.observe(np.asarray(states, np.float64)))
 
     def return_range(self, objective: Objective) -> tuple[float, float] | None:
         return None

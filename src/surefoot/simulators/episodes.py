@@ -109,10 +109,11 @@ class Trace:
     final_codes: np.ndarray  # (episodes, width) after the last step; meaningless where the episode ended
     states: np.ndarray | None = None  # (steps, ...) before each action
     bonuses: np.ndarray | None = None  # (steps,) from the job's prices; the rewards do not hold them
+    answers: np.ndarray | None = None  # (steps,) what each rule with memory would have done, in a field of its own
 
     @property
     def view(self) -> View:
-        return View(self.codes, self.masks)
+        return View(self.codes, self.masks, answers=self.answers)
 
 
 @dataclass(frozen=True)
@@ -173,6 +174,8 @@ def join(parts: Sequence[Any]) -> Any:
     if len(parts) == 1 or first is None:
         return first
     if isinstance(first, np.ndarray):
+        if first.dtype.names and any(part is None or part.dtype != first.dtype for part in parts):
+            return None  # the answers of different rules
         return np.concatenate(parts)
     if isinstance(first, int):
         return sum(parts)

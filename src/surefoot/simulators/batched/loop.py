@@ -1,14 +1,15 @@
 """Episodes of an array simulator, in lockstep, under any policy."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.components import View
-from surefoot.policies.memories import Memories
-from surefoot.policies.policy import Policy
+from surefoot.policies.memories import Answers, Memory, as_records, ask_each, tell_each, with_memories
+from surefoot.policies.policy import NO_ANSWERS, Policy
 from surefoot.policies.rules import ActionError
 from surefoot.seeding import DRAW, PICK, uniforms
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, join, placed
@@ -34,22 +35,24 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
     keys = job.keys
     actions = None
     states = first_states(simulator, job)
-    final_states = np.zeros_like(states) if job.keep_final_states else None
-    memories = policy.start(count)
+    rules = policy.remembering
+    memories = [policy.memory_at(start) for start in (states if job.starts is None else job.starts)] if rules else []
+    final_states = np.zeros_like(states, object if rules else None) if job.keep_final_states else None
     tally = Tally.start(job, simulator.measures) if job.signals else None
     for step in range(int(job.limits.max())):
         if spent + len(live) > allowance.steps or allowance.late():
             raise Unfinished(spent)
         view = look(simulator, job, live, states, step, actions)
-        actions = _choose(policy, memories, job, live, view, keys, step)
-        if memories is not None:
-            memories.observe(live, view, actions)
+        kept = _saved(states, memories) if job.keep_states else None
+        actions, answers = _choose(policy, memories, job, live, view, keys, step)
+        if rules:
+            tell_each(memories, actions)
         following, rewards, over, measures = _step(simulator, job, live, states, actions, keys, step)
         done = over | (job.limits[live] == step + 1)
         bonuses = None if tally is None else tally.add(job, live, np.full(len(live), step), measures, done)
         if job.record:
-            kept = states if job.keep_states else None
-            log.append((live, view.codes, view.masks, actions, rewards, kept, bonuses if job.prices else None))
+            extras = (kept, bonuses if job.prices else None, as_records(rules, answers) if rules else None)
+            log.append((live, view.codes, view.masks, actions, rewards, *extras))
         if step >= job.warmup:
             totals[live] += discount * rewards
         discount *= job.gamma
@@ -62,11 +65,12 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
             lengths[live[done]] = step + 1
             ended[live[done]] = over[done]
             if final_states is not None:
-                final_states[live[done]] = states[done]
+                final_states[live[done]] = _saved(states[done], list(compress(memories, done)))
             if job.record and (cut := done & ~over).any():
                 last = look(simulator, job, live[cut], states[cut], step + 1, actions[cut], acting=False)
                 final_codes[live[cut]] = last.codes
             live = live[~done]
+            memories = list(compress(memories, ~done))
             keys = keys[~done]
             states = states[~done]
             actions = actions[~done]
@@ -79,7 +83,7 @@ def play(simulator: "ArraySimulator", policy: Policy, job: Job, allowance: Allow
 
 def first_states(simulator: "ArraySimulator", job: Job) -> np.ndarray:
     if job.starts is not None:
-        return job.starts.copy()
+        return np.array(job.starts, np.float64, order="C")
     try:
         return simulator.start_states(job.keys)
     except SimulatorError as error:
@@ -120,25 +124,25 @@ def look(
     return View(codes, masks)
 
 
+def _saved(states: np.ndarray, memories: list[Memory]) -> np.ndarray:
+    return with_memories(states, memories) if memories else states
+
+
 def _choose(
-    policy: Policy, memories: Memories | None, job: Job, live: np.ndarray, view: View, keys: np.ndarray, step: int
-) -> np.ndarray:
+    policy: Policy, memories: list[Memory], job: Job, live: np.ndarray, view: View, keys: np.ndarray, step: int
+) -> tuple[np.ndarray, Answers]:
     """The actions that the `live` episodes take: the policy's, except where the job forces the first."""
     forced = policy.interface.action_space.is_forced(job.first_actions) if step == 0 else None
-    if forced is not None and forced.all():
-        return job.first_actions
-    picks = uniforms(keys, step, PICK)
-    draws = uniforms(keys, step, DRAW)
     try:
-        if memories is None:
-            actions = policy.choose(view, picks, draws)
-        else:
-            actions = policy.choose_with(memories.rows(live), view, picks, draws)
+        answers = ask_each(memories, policy.remembering, view) if memories else NO_ANSWERS
+        if forced is not None and forced.all():
+            return job.first_actions, answers
+        actions = policy.choose(view, uniforms(keys, step, PICK), uniforms(keys, step, DRAW), answers)
     except ActionError as error:
         raise PolicyError(f"{error} ({job.place(live[error.row], step)}).") from error.__cause__
     if forced is not None:
         actions[forced] = job.first_actions[forced]
-    return actions
+    return actions, answers
 
 
 def _step(
@@ -184,5 +188,5 @@ def _trace(log: list[tuple[Any, ...]], final_codes: np.ndarray) -> Trace:
     episodes, *columns = map(join, zip(*log, strict=True))
     order = np.argsort(episodes, kind="stable")
     ordered: list[Any] = [None if column is None else column[order] for column in columns]
-    codes, masks, actions, rewards, states, bonuses = ordered
-    return Trace(codes, masks, actions, rewards, final_codes, states, bonuses)
+    codes, masks, actions, rewards, *extras = ordered
+    return Trace(codes, masks, actions, rewards, final_codes, *extras)

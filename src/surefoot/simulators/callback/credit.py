@@ -1,8 +1,8 @@
 """Spreading a total that comes only at an episode's end over the steps that earned it.
 
-The last observation does not show what has built up, so a critic can learn little from such a total. Instead, totals are
-regressed on sums of features of the steps, and each step is credited with its own term. This is return decomposition
-(Efroni, Merlis and Mannor, 2021). The last step keeps what the fit misses, so every total stays as it was.
+The last observation does not show what has built up, so a critic can learn little from such a total. Instead, totals
+are regressed on sums of features of the steps, and each step is credited with its own term. This is known as return
+decomposition. The last step keeps what the fit misses, so every total stays as it was.
 """
 
 from dataclasses import replace

@@ -60,7 +60,7 @@ class Actor:
         self.act_one: Any = _compiled_act_one() if programs else None
         # Whether observations may go to `act_one` as they come.
         flat = not interface.masked and interface.observations.kind == "array"
-        self.direct = flat and bool(programs) and not (policy is not None and policy.defers)
+        self.direct = flat and bool(programs) and not (policy is not None and (policy.defers or policy.has_memory))
         self.to_env = interface.action_space.to_env
 
     def prepare(self, block: np.ndarray, key: np.uint64, first: int) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 
 from surefoot.errors import PolicyError, SimulatorError, SurefootError
 from surefoot.policies.kernels import DEFERRED
+from surefoot.policies.memories import Answers
+from surefoot.policies.policy import NO_ANSWERS, Policy
 from surefoot.policies.rules import ActionError
 from surefoot.seeding import reset_seed
 from surefoot.simulators.episodes import Allowance, Job, Unfinished, placed
@@ -29,9 +31,10 @@ _FIRST_BLOCK = 64
 class Rollout:
     """What the episodes of one job share. Whatever a step needs is looked up here once."""
 
-    def __init__(self, simulator: "Environment", job: Job, allowance: Allowance) -> None:
+    def __init__(self, simulator: "Environment", policy: Policy, job: Job, allowance: Allowance) -> None:
         interface = simulator.interface
         self.simulator = simulator
+        self.policy = policy
         self.job = job
         self.steps = 0  # taken so far
         self.most_steps = allowance.steps
@@ -52,6 +55,7 @@ class Outcome(NamedTuple):
     codes: list[np.ndarray]  # blocks, with one row more than there are steps
     masks: list[np.ndarray]  # also empty if the env has none
     states: list[Snapshot]
+    answers: list[Answers]  # empty unless the job records and the policy has memory
     replayed: int
 
 
@@ -75,6 +79,9 @@ class Episode:
         self._blocks: list[np.ndarray] = []
         self._masks: list[np.ndarray] = []
         self._states: list[Snapshot] = []
+        self._memory = rollout.policy.memory_at(self._start) if rollout.policy.has_memory else None
+        self.answers = NO_ANSWERS  # of the memory, to the latest observation
+        self._all_answers: list[Answers] = []
         self._mask = actor.legal
         self._terminated = False
         self._truncated = False
@@ -131,7 +138,8 @@ class Episode:
     def outcome(self) -> Outcome:
         actions = self._actions if self._rollout.job.record else []
         ended = bool(self._terminated)
-        return Outcome(self._rewards, ended, actions, self._blocks, self._masks, self._states, self._replayed)
+        kept = (self._blocks, self._masks, self._states, self._all_answers)
+        return Outcome(self._rewards, ended, actions, *kept, self._replayed)
 
     def _begin(self) -> tuple[Any, dict[str, Any], int]:
         """Reset or restore. Gives the observation, the info, and the steps that were replayed to get there."""
@@ -184,10 +192,13 @@ class Episode:
             if actor.policy is None:
                 return True
             if not is_native:
-                action = actor.policy.act(self._observation, block[row], self._mask, actor.picks[row], actor.draws[row])
+                pick = actor.picks[row]
+                action = actor.policy.act(
+                    self._observation, block[row], self._mask, pick, actor.draws[row], self.answers
+                )
             elif (action := actor.choose(row)) == DEFERRED:
-                space = actor.policy.interface.action_space
-                action = actor.policy.anchor.act_one(space, self._observation, block[row], self._mask, actor.draws[row])
+                draw = actor.draws[row]
+                action = actor.policy.anchor_action(self._observation, block[row], self._mask, draw, self.answers)
             if (
                 self._rollout.listed and action < 0
             ):  # the observation is outside its space, as the block's check will say
@@ -252,8 +263,16 @@ class Episode:
             return False
         if rollout.masked or (self._info and "action_mask" in self._info):
             self._read_mask()
+        memory = self._memory
+        if memory is not None and self._actions:
+            memory.last_action = self._actions[-1]
         if rollout.job.keep_states:
-            self._states.append(Snapshot(self.env.save(), deepcopy(self._observation), self._mask))
+            remembered = None if memory is None else memory.copy()
+            self._states.append(Snapshot(self.env.save(), deepcopy(self._observation), self._mask, remembered))
+        if memory is not None:
+            self.answers = memory.ask(self._observation, self._mask)
+            if rollout.job.record:
+                self._all_answers.append(self.answers)
         return True
 
     def _read_mask(self) -> None:

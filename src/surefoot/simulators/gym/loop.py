@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from surefoot.policies.components import View
-from surefoot.policies.memories import Memories
+from surefoot.policies.memories import as_records, stacked
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import ActionError
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace
@@ -25,15 +25,14 @@ LANES = 32
 
 
 def play(simulator: "Environment", policy: Policy, job: Job, allowance: Allowance) -> Episodes:
-    rollout = Rollout(simulator, job, allowance)
+    rollout = Rollout(simulator, policy, job, allowance)
     if rollout.restores:
         envs: list[Any] = [simulator.restoring.env]
     elif policy.wants_batches:
         envs = simulator.lanes(min(LANES, len(job)))
     else:
         envs = [simulator.env]
-    # Played in turn, every step passes through Python, so a component with memory can be shown each of them.
-    if len(envs) > 1 or policy.has_memory:
+    if len(envs) > 1:
         return _collect(rollout, _in_turn(rollout, envs, policy))
     return _collect(rollout, _one_by_one(rollout, envs[0], policy))
 
@@ -50,7 +49,6 @@ def _one_by_one(rollout: Rollout, env: Any, policy: Policy) -> list[Outcome]:
 
 def _in_turn(rollout: Rollout, envs: list[Any], policy: Policy) -> list[Outcome]:
     count = len(rollout.job)
-    memories = policy.start(count)
     waiting = iter(range(count))
     free = [(env, Actor(rollout.simulator.interface)) for env in envs]
     running: list[Episode] = []
@@ -70,7 +68,7 @@ def _in_turn(rollout: Rollout, envs: list[Any], policy: Policy) -> list[Outcome]
             return [outcomes[number] for number in range(count)]
         episodes = running.copy()
         running.clear()
-        for episode, action in zip(episodes, _choose(policy, memories, episodes), strict=True):
+        for episode, action in zip(episodes, _choose(policy, episodes), strict=True):
             try:
                 episode.take(action)
             except Exception as error:
@@ -78,24 +76,17 @@ def _in_turn(rollout: Rollout, envs: list[Any], policy: Policy) -> list[Outcome]
             advance(episode)
 
 
-def _choose(policy: Policy, memories: Memories | None, episodes: list[Episode]) -> list[Any]:
+def _choose(policy: Policy, episodes: list[Episode]) -> list[Any]:
     """The policy's choice for each of these paused episodes, in one batch."""
     observations, codes, masks, picks, draws = zip(*(episode.seen() for episode in episodes), strict=True)
     view = View(np.array(codes), np.array(masks), observations)
     for row in np.flatnonzero(policy.interface.observations.invalid(view.codes)).tolist():
         episodes[row].fail(UnusableValue())
+    answers = stacked(policy.remembering, [episode.answers for episode in episodes])
     try:
-        if memories is None:
-            return list(policy.choose(view, np.array(picks), np.array(draws)).tolist())
-        numbers = np.array([episode.number for episode in episodes])
-        actions = policy.choose_with(memories.rows(numbers), view, np.array(picks), np.array(draws))
+        return list(policy.choose(view, np.array(picks), np.array(draws), answers).tolist())
     except ActionError as error:
         episodes[error.row].fail(error)
-    for row, episode in enumerate(episodes):
-        if episode.forced is not None:
-            actions[row] = episode.forced
-    memories.observe(numbers, view, actions)
-    return list(actions.tolist())
 
 
 def _collect(rollout: Rollout, outcomes: list[Outcome]) -> Episodes:
@@ -121,6 +112,8 @@ def _trace(rollout: Rollout, outcomes: list[Outcome], lengths: np.ndarray, rewar
     masks = [mask for outcome in outcomes for mask in outcome.masks]
     states = np.fromiter(chain.from_iterable(outcome.states for outcome in outcomes), object)
     actions = chain.from_iterable(outcome.actions for outcome in outcomes)
+    rules = rollout.policy.remembering
+    answers = stacked(rules, [step for outcome in outcomes for step in outcome.answers])
     return Trace(
         np.concatenate([rows[:length] for rows, length in zip(codes, lengths, strict=True)]),
         np.array(masks) if masks else simulator.interface.action_space.all_legal(len(rewards)),
@@ -128,6 +121,7 @@ def _trace(rollout: Rollout, outcomes: list[Outcome], lengths: np.ndarray, rewar
         rewards,
         _final_codes(simulator, codes, lengths),
         states if rollout.job.keep_states else None,
+        answers=as_records(rules, answers) if rules else None,
     )
 
 

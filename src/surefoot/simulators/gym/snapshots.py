@@ -11,6 +11,7 @@ import numpy as np
 
 from surefoot.introspection.generators import reseed
 from surefoot.introspection.object_state import SavedState, capture
+from surefoot.policies.memories import Memory
 from surefoot.simulators.gym.adapter import as_given, is_env
 
 # Beyond either size an attribute is too slow to save every time, and is taken for a constant until it changes.
@@ -219,3 +220,4 @@ class Snapshot:
     saved: Any
     observation: Any
     mask: np.ndarray
+    memory: Memory | None = None  # of the rules that were playing, before they saw this observation
