@@ -96,11 +96,15 @@ class Slow(Uniform):
 def test_it_sees_the_steps_that_others_choose_and_those_that_are_forced(name, other):
     simulator = SIMULATORS[name]()
     rule = Rule.of(simulator.interface, Tally)
-    episodes = play(simulator, Policy(simulator.interface, [rule, other()], [0.5, 0.5]), limit=[1, 7, 70], forced=[2, -1])
+    episodes = play(
+        simulator, Policy(simulator.interface, [rule, other()], [0.5, 0.5]), limit=[1, 7, 70], forced=[2, -1]
+    )
     trace = episodes.recorded
     numbers = np.repeat(np.arange(len(episodes)), episodes.lengths)
     keys = Stream(0).keys(len(episodes))
-    picks = np.array([uniforms(keys[[number]], time, PICK)[0] for number, time in zip(numbers, episodes.times, strict=True)])
+    picks = np.array(
+        [uniforms(keys[[number]], time, PICK)[0] for number, time in zip(numbers, episodes.times, strict=True)]
+    )
     forced = (episodes.times == 0) & (numbers % 2 == 0)
     own = (picks < 0.5) & ~forced
     assert 50 < own.sum() < len(own) - 50
@@ -132,7 +136,9 @@ def test_a_saved_state_holds_the_memory_and_can_be_used_again(name):
     for _ in range(2):
         again = play(simulator, policy, count=len(trace.actions), limit=3, starts=trace.states)
         assert np.array_equal(again.recorded.actions[again.times == 0], trace.actions)
-    without_memory = play(simulator, Policy(simulator.interface, [Uniform()]), len(trace.actions), 1, starts=trace.states)
+    without_memory = play(
+        simulator, Policy(simulator.interface, [Uniform()]), len(trace.actions), 1, starts=trace.states
+    )
     assert np.array_equal(without_memory.recorded.codes, trace.codes)
 
 
