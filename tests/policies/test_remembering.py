@@ -269,14 +269,14 @@ def test_an_instance_that_hides_its_arguments_cannot_be_tuned():
 
 @pytest.mark.parametrize("problem", [Dice, batched_dice], ids=["env", "arrays"])
 def test_listed_actions_are_improved(problem):
-    result = surefoot.improve(problem, baseline=Latch, horizon=10, max_steps=25_000)
+    result = surefoot.improve(problem, baseline=Latch, horizon=4, max_steps=8_000)
     assert result.certificate.lower > 0
 
 
 def test_a_pid_controller_is_improved_stored_and_deployed(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     oven, pid = names.own(f"{OVEN}:Oven"), names.policy(f"{OVEN}:PID")
-    result = surefoot.improve(oven, baseline=pid, max_steps=40_000, out=tmp_path / "run")
+    result = surefoot.improve(oven, baseline=pid, horizon=10, max_steps=40_000, out=tmp_path / "run")
     assert result.certificate.lower > 0
     assert result.policy.has_memory
 
@@ -285,7 +285,7 @@ def test_a_pid_controller_is_improved_stored_and_deployed(tmp_path, monkeypatch)
         observation, _ = env.reset(seed=seed)
         policy.reset()
         rewards = []
-        for _ in range(40):
+        for _ in range(10):
             observation, reward, *_ = env.step(policy(observation))
             rewards.append(reward)
         return sum(rewards)

@@ -106,9 +106,15 @@ def policy(name: str | None, **again: Any) -> Any:
 
 
 def keywords(text: str | None) -> dict[str, Any] | None:
-    from surefoot.cli.values import json_object  # which imports this module
-
-    return json_object("--env-kwargs", text)
+    try:
+        found = None if text is None else json.loads(text)
+    except ValueError as error:
+        raise SurefootError(
+            f"""--env-kwargs must be JSON, such as '{{"size": 8}}'; {text!r} is not: {error}."""
+        ) from None
+    if text is not None and not isinstance(found, dict):
+        raise SurefootError(f"--env-kwargs must be a JSON object; got {text!r}.")
+    return found
 
 
 @contextmanager

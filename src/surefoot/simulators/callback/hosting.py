@@ -1,6 +1,7 @@
 """What a callback model needs of an `Environment` beyond what any env does."""
 
 import gc
+from contextlib import closing
 from dataclasses import replace
 
 import gymnasium as gym
@@ -55,6 +56,7 @@ class Host:
             )
 
     def close(self) -> None:
+        self.model.close()
         gc.collect()  # an abandoned model's generators are in cycles, and close only when they are collected
         set_states(self._generators, self._states)
 
@@ -70,7 +72,8 @@ class ByModelReplay(ByReplay):
 
 def restoring_by_replay(env: gym.Env, agent: RandomAgent) -> Restoring:
     """A paused model can be neither copied nor put back, so only replay is tried."""
-    reason = self_check(ByModelReplay(env), agent) or _why_noise_stays(ByModelReplay(env), agent)
+    with closing(env.unwrapped):  # which abandons the last trial's episode
+        reason = self_check(ByModelReplay(env), agent) or _why_noise_stays(ByModelReplay(env), agent)
     return Restoring(None, {ByReplay.method: reason}) if reason else Restoring(ByModelReplay(env), {})
 
 
