@@ -132,12 +132,12 @@ def test_an_episode_is_that_of_the_model_calling_the_rule_itself(model):
 
 @pytest.mark.parametrize("model", [in_simpy, in_ciw, in_salabim, in_threads])
 def test_the_checks_pass_and_leave_nothing_behind(model):
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     state = random.getstate()
     checkup = surefoot.check(CallbackSimulator(model, NUMBERS, 2), baseline=alternating, max_steps=1_500)
     assert checkup.ok
     assert checkup["memory"].status == checkup["seeding"].status == "ok"
-    assert threading.active_count() == threads
+    assert not set(threading.enumerate()) - threads
     assert random.getstate() == state
 
 
@@ -215,25 +215,26 @@ def test_the_generators_and_greenlets_of_an_abandoned_model_are_ended():
     generators = []
     greenlets = []
 
-    def model(decide, seed):
-        def idle():
-            yield env.timeout(100)
+    def with_generators(decide, seed):
+        def ask():
+            while True:
+                yield env.timeout(1 + decide([0, 0]))
 
         env = simpy.Environment()
-        generators.append(weakref.ref(env.process(idle())._generator))
-        env.run(1)
-        return in_salabim(decide, seed, greenlets)
+        generators.extend(weakref.ref(env.process(ask())._generator) for _ in range(2))
+        env.run()
 
-    simulator = Environment(CallbackSimulator(model, NUMBERS, 2).as_env())
     gc.disable()
     try:
-        played(simulator.env, 0, steps=2)
-        assert any(greenlets)
-        simulator.close()
+        for model in (with_generators, lambda decide, seed: in_salabim(decide, seed, greenlets)):
+            simulator = Environment(CallbackSimulator(model, NUMBERS, 2).as_env())
+            played(simulator.env, 0, steps=2)
+            assert any(greenlets) or generators[-1]()
+            simulator.close()
+            assert not any(greenlets)
+            assert not any(generator() for generator in generators)
     finally:
         gc.enable()
-    assert not any(greenlets)
-    assert not any(generator() for generator in generators)
 
 
 @pytest.mark.parametrize(

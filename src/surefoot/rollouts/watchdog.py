@@ -42,7 +42,8 @@ def watchdog(budget: Budget) -> Iterator[None]:
     done = threading.Event()
     by_signal = _WAKE is not None and threading.current_thread() is threading.main_thread()
     earlier = signal.signal(_WAKE, _raise_stuck) if _WAKE and by_signal else None
-    threading.Thread(target=_watch, args=(budget, thread, by_signal, done), daemon=True).start()
+    watcher = threading.Thread(target=_watch, args=(budget, thread, by_signal, done), daemon=True)
+    watcher.start()
     try:
         yield
     except Stuck as stuck:
@@ -51,6 +52,7 @@ def watchdog(budget: Budget) -> Iterator[None]:
         done.set()
         if _WAKE and by_signal:
             signal.signal(_WAKE, earlier or signal.SIG_DFL)
+        watcher.join()
 
 
 def _raise_stuck(number: int, frame: FrameType | None) -> None:
