@@ -50,7 +50,6 @@ class TuningState:
     centre: np.ndarray  # the best point so far
     searches: int
     accepted: int  # the run's accepted steps, as of the last search
-    fruitless: int  # searches in a row after which no step was taken
 
 
 @dataclass(frozen=True)
@@ -59,13 +58,12 @@ class Tuning:
 
     ranges: Ranges
     then: Chooser | None = None
-    first_deviation: float = 0.25  # of the first search, in sides of the cube
-    later_deviation: float = 0.08
-    generations: int = 12  # and as many again, times the root of the number of parameters
+    wide_deviation: float = 0.25  # of a search's first part, in sides of the cube
+    narrow_deviation: float = 0.04
+    generations: int = 8  # and as many again, times the root of the number of parameters
+    sweep_points: int = 24
     round_work: float = 4.0  # times the pace's `work_steps`
-    race_share: float = 0.3  # of a round's steps, for picking among the best points found
     most_doublings: int = 6
-    patience: int = 2  # fruitless searches before `then` takes over
     most_share: float = 0.35  # of the budget, if `then` is waiting
 
     def propose(self, round: Round) -> Proposal:
@@ -75,25 +73,20 @@ class Tuning:
         assert isinstance(rule, Tunable)
         state = from_memory(TuningState, round.memory)
         if state is None:
-            state = TuningState(self.ranges.point({**rule.defaults(), **rule.keywords}), 0, round.accepted, 0)
-        else:
-            state = replace(state, fruitless=0 if round.accepted > state.accepted else state.fruitless + 1)
-            if self.then is not None and (
-                state.fruitless >= self.patience or round.runner.budget.used > self.most_share
-            ):
+            state = TuningState(self.ranges.point({**rule.defaults(), **rule.keywords}), 0, round.accepted)
+        elif self.then is not None:
+            is_fruitless = state.searches > 1 and state.accepted == round.accepted
+            if is_fruitless or round.runner.budget.used > self.most_share:
                 return self._hand_over(round, {})
 
         work = self.round_work * 2 ** min(state.searches, self.most_doublings)
         steps = min(work * round.runner.pace(round.policy).work_steps, round.affordable_steps())
         contest = Contest(round, rule, self.ranges)
-        # Every other search looks widely again, in case an earlier one has settled on a lesser peak.
-        deviation = self.later_deviation if state.searches % 2 else self.first_deviation
         with round.runner.priced(()):  # it sees the constraints themselves
-            found = self._search(contest, state.centre, deviation, (1 - self.race_share) * steps)
-            best = contest.race([state.centre, *found], self.race_share * steps)
-        memory = to_memory(TuningState(best, state.searches + 1, round.accepted, state.fruitless))
-        last = self.then is None and state.fruitless + 1 >= self.patience
-        # It counts its own fruitless rounds, so that none counts against the learner that is waiting.
+            best = self._search(contest, state.centre, steps)
+        memory = to_memory(TuningState(best, state.searches + 1, round.accepted))
+        # Any search after the first is the last unless it gains. None counts as a stall of the learner that is waiting.
+        last = self.then is None and state.searches > 0
         return Proposal(contest.policy(best), method="tuning", memory=memory, progress=True, settled=True, last=last)
 
     def _hand_over(self, round: Round, memory: Memory) -> Proposal:
@@ -102,7 +95,14 @@ class Tuning:
         proposal = self.then.propose(replace(round, baseline=round.rule, memory=memory))
         return replace(proposal, memory={**proposal.memory, _HANDED_OVER: np.array(True)})
 
-    def _search(self, contest: "Contest", centre: np.ndarray, deviation: float, steps: float) -> list[np.ndarray]:
+    def _search(self, contest: "Contest", centre: np.ndarray, steps: float) -> np.ndarray:
+        wide = self._evolve(contest, centre, self.wide_deviation, 0.2 * steps)
+        swept = self._sweep(contest, contest.race([centre, *wide], 0.05 * steps), 0.15 * steps)
+        narrow = self._evolve(contest, swept, self.narrow_deviation, 0.4 * steps)
+        neighbours = [narrow[0] + side * cell for cell in np.diag(self.ranges.cells) if cell.any() for side in (-1, 1)]
+        return contest.race([centre, swept, *narrow, *neighbours], 0.2 * steps).clip(0, 1)
+
+    def _evolve(self, contest: "Contest", centre: np.ndarray, deviation: float, steps: float) -> list[np.ndarray]:
         """The final mean, and the best points of the last generations. Each generation meets fresh noise."""
         from cmaes import CMA
 
@@ -110,24 +110,33 @@ class Tuning:
         size = len(centre)
         # CMA-ES needs two dimensions, so a lone parameter gets an idle one beside it.
         optimiser = CMA(np.resize(centre, max(2, size)), deviation, seed=round.stream.seed())
-        generations = math.ceil(self.generations * (1 + math.sqrt(size)))
+        affordable = steps / round.runner.mean_length / optimiser.population_size / contest.fewest_episodes
+        generations = math.ceil(min(self.generations * (1 + math.sqrt(size)), affordable + 1))
         # Near the peak differences are small, so later generations play more episodes.
-        shares = np.geomspace(1, 8, generations)
+        shares = np.geomspace(1, 4, generations)
         found = []
         for share in shares / shares.sum():
             points = [optimiser.ask() for _ in range(optimiser.population_size)]
             losses = -contest.scores([point[:size] for point in points], share * steps)
-            # Outside the cube a point plays as its nearest inside, and ranks just behind that one.
+            # Outside the cube a point plays as its nearest inside, and ranks further behind the further out it is.
             outside = np.array([np.abs(point - point.clip(0, 1)).sum() for point in points])
             ranks = np.lexsort((outside, losses)).argsort() + len(points) * outside
             optimiser.tell(list(zip(points, ranks, strict=True)))
             found.append(points[int(ranks.argmin())][:size].clip(0, 1))
-            is_settled = (np.ptp(points, axis=0)[:size] < np.maximum(self.ranges.cells / 2, 1e-4)).all()
-            if is_settled or round.overdue:
+            if (np.ptp(points, axis=0)[:size] < np.maximum(self.ranges.cells / 2, 1e-4)).all():
                 break
-        mean = optimiser.mean[:size].clip(0, 1)
-        neighbours = [mean + side * cell for cell in np.diag(self.ranges.cells) if cell.any() for side in (-1, 1)]
-        return [mean, *found[-4:], *(point.clip(0, 1) for point in neighbours)]
+        return [optimiser.mean[:size].clip(0, 1), *found[-3:]]
+
+    def _sweep(self, contest: "Contest", centre: np.ndarray, steps: float) -> np.ndarray:
+        """Try each parameter over its whole range. Evolution drifts where one has no effect, and never comes back."""
+        steps /= len(centre)
+        affordable = steps / contest.round.runner.mean_length / contest.fewest_episodes / 2
+        count = int(min(self.sweep_points, affordable))
+        for place, offset in enumerate(contest.round.stream.generator().random(len(centre)) if count > 1 else ()):
+            line = np.tile(centre, (count, 1))
+            line[:, place] = (np.arange(count) + offset) / count
+            centre = contest.race([centre, *line], steps)
+        return centre
 
 
 class Contest:
@@ -137,6 +146,7 @@ class Contest:
         self.round = round
         self.rule = rule
         self.ranges = ranges
+        self.fewest_episodes = 8 if round.runner.constraints else 1  # a margin needs a spread
 
     def policy(self, point: np.ndarray) -> Policy:
         return Policy(self.round.policy.interface, [self.rule.tuned(self.ranges.keywords(point))])
@@ -146,8 +156,7 @@ class Contest:
         runner = self.round.runner
         settings = [tuple(self.ranges.keywords(point).values()) for point in points]
         distinct = dict(zip(settings, points, strict=True))
-        fewest = 8 if runner.constraints else 1
-        keys = self.round.stream.keys(int(max(fewest, steps / len(distinct) / runner.mean_length)))
+        keys = self.round.stream.keys(int(max(self.fewest_episodes, steps / len(distinct) / runner.mean_length)))
         played = {setting: runner.tried(self.policy(point), keys)[0] for setting, point in distinct.items()}
         means = np.array([played[setting].values.mean() for setting in settings])
         if not runner.constraints:
