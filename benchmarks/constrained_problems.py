@@ -127,7 +127,7 @@ def _stock(on_hand, arriving, order, demand):
     return left, order, 12.0 * (order > 0) + on_hand - sold, sold, demand
 
 
-def _reorder(state, low=14, high=22):
+def _reorder(state, low=13, high=16):
     position = state[0] + 2 * state[1]
     return min((high - position + 1) // 2, 10) if position <= low and position < high else 0
 
@@ -140,7 +140,7 @@ def _serve(queue, running, action, event):
     return min(queue + arrives, 19) - leaves, action, cost, queue, queue >= 6
 
 
-def _speed_up(state, above=0):
+def _speed_up(state, above=2):
     return 2 if state[0] > above else 1
 
 
@@ -156,21 +156,22 @@ def _admit(cheap, dear, action, event):
     return cheap - (bed < cheap), dear - (cheap <= bed < cheap + dear), 0.0, 0, 0
 
 
-def _reserve(state, beds=4):
-    return 1 if 8 - state[0] - state[1] > beds else 0
+def _quota(state, beds=3):
+    return 1 if state[0] < beds else 0
 
 
 def _wear(wear, age, action, event):
-    """Action 1 services the machine and 2 replaces it. Old machines wear faster, and at a wear of 7 they fail."""
+    """Action 1 services the machine and 2 replaces it. Old machines wear faster, and worn ones fail."""
     if action == 2:
         return 0, 0, 14.0, 0, 1
     if action == 1:
         return max(wear - 3, 0), min(age + 1, 4), 3.0, 0, 1
-    wear += event < 3 + age
-    return (0, 0, 8.0, 1, 1) if wear >= 7 else (wear, age, 0.0, 0, 0)
+    if event >= 12 - wear:
+        return 0, 0, 8.0, 1, 1
+    return min(wear + (event < 3 + age), 6), age, 0.0, 0, 0
 
 
-def _replace(state, at=3):
+def _replace(state, at=4):
     return 2 if state[0] >= at else 0
 
 
@@ -181,8 +182,8 @@ def _cycle(charge, price, action, event):
     return charge + change, following, 6.0 + change * (1.0 + 2 * price), abs(change), charge == 0
 
 
-def _trade(state, below=1, above=3):
-    return 1 if state[1] < below and state[0] < 3 else 2 if state[1] > above and state[0] > 2 else 0
+def _trade(state, below=2, above=2):
+    return 1 if state[1] < below and state[0] < 2 else 2 if state[1] > above else 0
 
 
 def _route(fast, slow, action, event):
@@ -195,7 +196,7 @@ def _route(fast, slow, action, event):
 
 
 def _outsource(state, at=2):
-    return 0 if state[0] < at else 2
+    return 1 if state[1] < at else 0 if state[0] < at else 2
 
 
 _DEMANDS = np.diff(stats.poisson.cdf(np.arange(14), 4), prepend=0, append=1)
@@ -206,13 +207,13 @@ PROBLEMS = {
     "stock": Problem(
         _stock, _reorder, _DEMANDS, (SHELF + 1, 11), 11, ("sold", "demand"), ("sold:sum / demand:sum >= 0.95",)
     ),
-    "server": Problem(_serve, _speed_up, [0.1] * 10, (20, 3), 3, ("queue", "long"), ("queue <= 2.5",)),
+    "server": Problem(_serve, _speed_up, [0.1] * 10, (20, 3), 3, ("queue", "long"), ("queue <= 3.5",)),
     "beds": Problem(
-        _admit, _reserve, _BED_EVENTS, (9, 9), 2, ("refused", "urgent"), ("refused:sum / urgent:sum <= 0.1",)
+        _admit, _quota, _BED_EVENTS, (9, 9), 2, ("refused", "urgent"), ("refused:sum / urgent:sum <= 0.1",)
     ),
-    "machine": Problem(_wear, _replace, [0.1] * 10, (7, 5), 3, ("failures", "stops"), ("failures:sum <= 3",)),
+    "machine": Problem(_wear, _replace, [0.1] * 10, (7, 5), 3, ("failures", "stops"), ("failures:sum <= 6.5",)),
     "battery": Problem(
-        _cycle, _trade, [0.2] * 5, (7, 5), 3, ("wear", "empty"), ("wear:sum <= 2 * baseline", "empty <= 0.05")
+        _cycle, _trade, [0.2] * 5, (7, 5), 3, ("wear", "empty"), ("wear:sum <= 1.2 * baseline", "empty <= 0.35")
     ),
-    "routing": Problem(_route, _outsource, [0.125] * 8, (10, 6), 3, ("jobs", "slow"), ("jobs <= 2.5",)),
+    "routing": Problem(_route, _outsource, [0.125] * 8, (10, 6), 3, ("jobs", "slow"), ("jobs <= 3",)),
 }

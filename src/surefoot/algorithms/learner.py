@@ -37,7 +37,7 @@ class LearnerChooser:
     learner: Learner[Any]
 
     def propose(self, round: Round) -> Proposal:
-        state = from_memory(self.learner.state_type, round.memory)
+        state = None if round.repriced else from_memory(self.learner.state_type, round.memory)
         round = replace(round, memory={})
         if state is None:
             state = self.learner.init(round)

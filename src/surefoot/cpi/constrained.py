@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from surefoot.constraints.constraint import linearised
 from surefoot.constraints.prices import step_prices
 from surefoot.cpi.line_search import is_last_call, weigh_test
 from surefoot.cpi.mixing import LEAST_WEIGHT, best_mixing, blend, nearest_mixing
@@ -29,6 +30,7 @@ class Constrained:
     corrections: int = 4  # of a mixture, whose slacks are only nearly linear in its weights
     margin_errors: float = 2.0  # the panel's standard errors by which a step stays inside, beyond what the audit needs
     price_growth: float = 4.0  # in each round in which no mixture keeps a limit
+    stale_ratio: float = 1.5  # a price that has moved by this factor makes what was learned misleading
     panel_share: float = 0.25  # of the steps spent so far, for one round's trials
 
     def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
@@ -42,7 +44,7 @@ class Constrained:
         mixing = best_mixing(returns, room)
         if mixing is None:
             weights = nearest_mixing(room, trials.units)
-            multipliers = self._raised(round, trials, returns, weights @ room < 0)
+            multipliers = self._raised(trials, returns, room, weights @ room < 0)
             options = [blend(columns, weights)]
         else:
             weights, multipliers = mixing
@@ -56,8 +58,14 @@ class Constrained:
         kept = [columns[place] for place in np.argsort(-lagrangians, kind="stable")[:count]]
         prices = _prices(round, multipliers, join([trials.returns(best), trials.returns(candidate)]))
         panel = trials.panel.keeping([*kept, best, round.policy, trials.baseline])
-        search = Search(panel, tuple(kept), tuple(multipliers), prices)
+        search = Search(panel, tuple(kept), tuple(multipliers), prices, *self._learned_at(round.search, multipliers))
         return replace(decision, candidate=best, search=search)
+
+    def _learned_at(self, earlier: Search, multipliers: np.ndarray) -> tuple[tuple[float, ...], bool]:
+        """The multipliers at which the learner's memory began, and whether they have moved too far to go on from it."""
+        began = np.array(earlier.learned_at or np.zeros(len(multipliers)))
+        is_stale = bool((np.maximum(began, multipliers) > self.stale_ratio * np.minimum(began, multipliers)).any())
+        return tuple(multipliers if is_stale else began), is_stale
 
     def _corrected(
         self, trials: "Trials", columns: list[Policy], returns: np.ndarray, room: np.ndarray
@@ -85,12 +93,17 @@ class Constrained:
             targets = planned + (aim - found) / slopes
         return options
 
-    def _raised(self, round: Round, trials: "Trials", returns: np.ndarray, short: np.ndarray) -> np.ndarray:
-        """Higher prices for the limits that no mixture keeps. The first makes a shortfall worth the returns' spread."""
+    def _raised(self, trials: "Trials", returns: np.ndarray, room: np.ndarray, short: np.ndarray) -> np.ndarray:
+        """Higher prices for the limits that no mixture keeps.
+
+        Each starts from the rate at which the columns trade return for slack, or else from how episodes vary in both.
+        """
+        round = trials.round
         earlier = np.array(round.search.multipliers or np.zeros(len(short)))
-        spread = max(np.ptp(returns), trials.returns(round.policy).values.std()) or abs(returns[0]) or 1.0
-        first = spread / trials.units
-        return np.where(short, np.clip(self.price_growth * earlier, first, 1e4 * first), earlier)
+        spread = trials.returns(round.policy).values.std() or abs(returns[0]) or 1.0
+        ranges = np.ptp(room, axis=0)
+        rates = np.divide(np.ptp(returns), ranges, out=spread / trials.units, where=ranges * np.ptp(returns) > 0)
+        return np.where(short, np.clip(self.price_growth * earlier, self.price_growth * rates, 1e3 * rates), earlier)
 
 
 class Trials:
@@ -129,7 +142,9 @@ class Trials:
     @cached_property
     def units(self) -> np.ndarray:
         """(constraints,) a natural size for each one's slack."""
-        sizes = np.sqrt((self.slacks(self.baseline) ** 2).mean(axis=0)) + np.abs(self.room(self.baseline))
+        parts = Pairs(*[self.returns(self.baseline)] * 2).parts[0]
+        sizes = np.array([linearised(parts[:, place]).std() for place in range(parts.shape[1])])
+        sizes += np.abs(self.room(self.baseline))
         return np.where(sizes > 0, sizes, 1.0)
 
     @cached_property

@@ -141,6 +141,7 @@ class Loop:
             schedule=schedule,
             baseline=self.baseline,
             rule=self.rule,
+            repriced=state.search.repriced,
             margins=self.certifier.margins,
         )
 

@@ -30,6 +30,8 @@ class Search:
     columns: tuple[Policy, ...] = ()  # earlier candidates, which may yet be mixed in
     multipliers: tuple[float, ...] = ()  # one for each constraint
     prices: tuple[float, ...] = ()  # one for each of the constraints' signals; the chooser sees them in its rewards
+    learned_at: tuple[float, ...] = ()  # the multipliers when the learner last started afresh
+    repriced: bool = False  # they have since moved far
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Round:
     rule: Policy | None = None  # the baseline, as far as it has been tuned
     # From (episodes, constraints) slacks, how far inside each limit a policy must be for the audit to prove it.
     margins: Callable[[np.ndarray], np.ndarray] | None = None
+    repriced: bool = False  # the prices in the rewards have moved so far that what was learned from them misleads
     # Only a step rule is told these.
     search: Search = Search()
     settled: bool = False  # see `Proposal`
