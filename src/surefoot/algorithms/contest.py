@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surefoot.algorithms.screening import Screen
 from surefoot.cpi.constrained import Constrained, Trials
 from surefoot.cpi.panel import Panel
 from surefoot.cpi.parts import Round
@@ -18,6 +19,7 @@ MOST_CONSTRAINED_EPISODES = 8_192
 @dataclass(frozen=True)
 class Contest:
     trials: Trials
+    screen: Screen
 
     @classmethod
     def within(cls, round: Round, policies: float) -> "Contest":
@@ -26,7 +28,13 @@ class Contest:
         lengths = [runner.tried(policy, round.stream.keys(2))[0].lengths.mean() for policy in _references(round)]
         most = MOST_CONSTRAINED_EPISODES if runner.constraints else MOST_EPISODES
         episodes = int(np.clip(runner.affordable_steps(0.8) / (policies * max(lengths)), FEWEST_EPISODES, most))
-        return cls(Trials(round, Panel(round.stream.keys(episodes)), Constrained.margin_errors))
+        return cls(Trials(round, Panel(round.stream.keys(episodes)), Constrained.margin_errors), Screen(round))
+
+    def play(self, policy: Policy) -> bool:
+        """False if it runs away, and so is left out."""
+        if self.screen.passes(policy):
+            self.gains(policy)
+        return self.has_played(policy)
 
     def has_played(self, policy: Policy) -> bool:
         return policy in self.trials.panel.played

@@ -85,7 +85,7 @@ def _safest(round: Round, field: list[Candidate]) -> Candidate:
     with round.runner.budget.at_most(PILOT_SHARE):
         contest = Contest.within(round, len(field) + 1)
         for policy in by_policy:
-            contest.gains(policy)
+            contest.play(policy)
         contest.note(winner := contest.best(list(by_policy), [0.0] * len(by_policy)))
         return by_policy[winner]
     return field[-1]

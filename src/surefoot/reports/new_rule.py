@@ -42,7 +42,8 @@ def leaves(result: Result, tree: Distilled | None) -> list[Section]:
     noun = "saving" if result.certificate.objective.costs else "gain"
     caveat = (
         "These figures come from the episodes that picked the tree. They are not certified, and run a little hopeful. "
-        "± is two standard errors. A size is missing where it was not tried, or fitted no better than a smaller one."
+        "± is two standard errors. A size is missing if it fitted no better than a smaller one, or lost so fast that "
+        "its trial was cut short."
     )
     # A tree that is far too small can lose many times the gain, which would flatten the rest of the chart.
     scale = max(abs(size.gain) for size in tree.sizes if size.leaves in (None, tree.leaves))

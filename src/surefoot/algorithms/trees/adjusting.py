@@ -44,23 +44,20 @@ class Adjuster:
         scale = FIRST_STEP
         penalty = FIRST_PENALTY
 
-        def tried(moves: list[Move]) -> Policy:
+        def moved(moves: list[Move]) -> Policy:
             root = tree_of(centre).root
             for (sides, dimension), value in moves:
                 root = _with_number(root, sides, dimension, value)
-            policy = known.setdefault(root, start.with_only(Tree(start.interface, root)))
-            self.contest.gains(policy)
-            return policy
+            return known.setdefault(root, start.with_only(Tree(start.interface, root)))
 
         for _ in range(MOST_SWEEPS):
-            moves = list(self._moves(tree_of(centre).root, (), scale))
-            singles = []
-            for move in moves:
-                singles.append(tried([move]))
-                yield singles[-1]
-            for together in self._combinations(centre, moves, singles):
-                yield tried(together)
-            best = self._best(list(known.values()), penalty)
+            singles = {}
+            for move in self._moves(tree_of(centre).root, (), scale):
+                if self.contest.play(policy := moved([move])):
+                    singles[move] = policy
+                    yield policy
+            yield from filter(self.contest.play, map(moved, self._combinations(centre, singles)))
+            best = self._best(list(filter(self.contest.has_played, known.values())), penalty)
             if best is centre:
                 scale /= 2
                 penalty *= PENALTY_GROWTH
@@ -76,15 +73,15 @@ class Adjuster:
         merits = -shortfalls.sum(axis=1) if mixing is None else gains - penalty * shortfalls @ mixing.multipliers
         return trees[int(merits[: len(trees)].argmax())]
 
-    def _combinations(self, centre: Policy, moves: list[Move], singles: list[Policy]) -> Iterator[list[Move]]:
+    def _combinations(self, centre: Policy, singles: dict[Move, Policy]) -> Iterator[list[Move]]:
         """The best sets of moves, of two and of any number. Effects add up less well the more there are."""
         from scipy.optimize import Bounds, LinearConstraint, milp
 
-        if not moves:
+        if not (moves := list(singles)):
             return
         contest = self.contest
-        gains = np.array([(contest.gains(policy) - contest.gains(centre)).mean() for policy in singles])
-        rooms = np.array([contest.room(policy) - contest.room(centre) for policy in singles])
+        gains = np.array([(contest.gains(policy) - contest.gains(centre)).mean() for policy in singles.values()])
+        rooms = np.array([contest.room(policy) - contest.room(centre) for policy in singles.values()])
         places = list(dict.fromkeys(place for place, _ in moves))
         one_each = LinearConstraint([[place == own for own, _ in moves] for place in places], ub=1)
         inside = LinearConstraint(rooms.T, lb=-contest.room(centre))

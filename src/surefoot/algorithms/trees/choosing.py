@@ -104,7 +104,7 @@ def _largest_first(series: Series) -> list[Policy]:
 
 def _play(contest: Contest, policies: Iterable[Policy]) -> None:
     for policy in policies:
-        contest.gains(policy)
+        contest.play(policy)
 
 
 def _best(contest: Contest, field: list[Policy], leaf_share: float) -> Policy:
@@ -119,15 +119,16 @@ def _add_adjusted(contest: Contest, series: Series, field: list[Policy]) -> None
     """Adjust the trees that would be best if room to the limits could be bought and sold at its price."""
     round = contest.trials.round
     parts = [round.policy.with_only(part) for part in round.policy.components] if round.policy.is_mixture else []
-    columns = [*field, round.policy, contest.trials.baseline, *parts]
+    fitted = list(filter(contest.has_played, field))
+    columns = [*fitted, round.policy, contest.trials.baseline, *filter(contest.play, parts)]
     gains = np.array([contest.gains(policy).mean() for policy in columns])
     rooms = np.array(list(map(contest.room, columns)))
     mixing = best_mixing(gains, rooms)
     worth = np.minimum(rooms, 0).sum(axis=1) if mixing is None else gains + rooms @ mixing.multipliers
-    stake = 0 if mixing is None else abs(gains[len(field)])
-    left = dict(zip(field, worth, strict=False))
+    stake = 0 if mixing is None else abs(gains[len(fitted)])
+    left = dict(zip(fitted, worth, strict=False))
     adjuster = Adjuster(contest, series.sample.codes, series.sample.taught, series.dimensions)
-    for share in [FIRST_LEAF_SHARE, *[LEAF_SHARE] * (len(left) - 1)]:
+    for share in [FIRST_LEAF_SHARE, *[LEAF_SHARE] * len(left)][: len(left)]:
         scores = {tree: own - stake * _handicap(tree, share) for tree, own in left.items()}
         del left[start := max(scores, key=scores.__getitem__)]
         for policy in adjuster.adjusted(start):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.algorithms import learning
+from surefoot.algorithms.screening import Screen
 from surefoot.algorithms.trees.growing import Grower
 from surefoot.algorithms.trees.leaves import Dimensions, LeafFitter
 from surefoot.algorithms.trees.regrets import Sample
@@ -63,6 +64,7 @@ def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[Series]:
     answers = not teacher.has_memory and not runner.simulator.why_local(teacher)
     dimensions = Dimensions.of(interface, _ordered(round))
     worth = Worth(round, dimensions.ordered)
+    screen = Screen(round)
     guides = [teacher]
     walks = list[Walk]()
     latest: dict[bool, list[Node]] = {defers: [] for defers in (False, True)[: 1 + (rule is not None)]}
@@ -83,8 +85,9 @@ def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[Series]:
             grower = Grower(fitter, splitter, stake, defers, runner.budget.spend)
             latest[defers] = grower.trees(most, [*earlier[-1:], *(latest[False][-1:] if defers else ())])
             trees = [_as_policy(teacher, rule, root) for root in latest[defers]]
-            guides.append(trees[-1])
             yield Series(trees, sample, dimensions)
+            guides += filter(screen.passes, trees[-1:])
+        guides = guides or [teacher]
 
 
 def _as_policy(teacher: Policy, rule: Policy | None, root: Node) -> Policy:
