@@ -193,6 +193,17 @@ def test_the_lines_use_the_users_names_and_units():
         "Follow your rule, except in these cases.",
         "If 2 < stock + in transit <= 6, then order = 4.",
     ]
+    assert distilled(SHOP, leaf(9, (0, -0.5), (1, 0.5)), names=names).lines == [
+        "Always: order = 9 - 0.5 * (stock - in transit)."
+    ]
+    days = Interface.of(spaces.Discrete(4), spaces.Discrete(3))
+    root = Split(Among(0, (0, 3)), Split(AtMost(((0, 1.0),), 1), leaf(0), leaf(1)), Split(AtMost(((0, 1.0),), 1), leaf(2), leaf(0)))
+    assert distilled(days, root, names=Names(["Mon", "Tue", "Wed", "Thu"], ["wait", "mend", "replace"])).lines == [
+        "If state is Mon, then wait.",
+        "Else if state is one of Mon, Thu, then mend.",
+        "Else if state is from Mon to Tue, then replace.",
+        "Else wait.",
+    ]
 
 
 TRICKS = [

@@ -11,6 +11,7 @@ from surefoot.cpi.parts import Round
 from surefoot.policies.policy import Policy
 
 FEWEST_EPISODES = 2
+MEASURED_EPISODES = 32  # show how long an episode is
 MOST_EPISODES = 2_048
 # Room to a limit is set aside for the noise of these episodes, so more of them are worth playing under constraints.
 MOST_CONSTRAINED_EPISODES = 8_192
@@ -25,9 +26,10 @@ class Contest:
     def within(cls, round: Round, policies: float) -> "Contest":
         """With as many episodes as the budget that is left buys for this many policies."""
         runner = round.runner
-        lengths = [runner.tried(policy, round.stream.keys(2))[0].lengths.mean() for policy in _references(round)]
+        count = int(np.clip(runner.affordable_steps(0.05) / runner.mean_length, FEWEST_EPISODES, MEASURED_EPISODES))
+        lengths = [runner.tried(policy, round.stream.keys(count))[0].lengths.mean() for policy in _references(round)]
         most = MOST_CONSTRAINED_EPISODES if runner.constraints else MOST_EPISODES
-        episodes = int(np.clip(runner.affordable_steps(0.8) / (policies * max(lengths)), FEWEST_EPISODES, most))
+        episodes = int(np.clip(runner.affordable_steps(0.7) / (policies * max(lengths)), FEWEST_EPISODES, most))
         return cls(Trials(round, Panel(round.stream.keys(episodes)), Constrained.margin_errors), Screen(round))
 
     def play(self, policy: Policy) -> bool:

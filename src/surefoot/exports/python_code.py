@@ -74,11 +74,7 @@ def _condition(split: Split, variables: Sequence[str]) -> str:
 
 
 def _columns_read(root: Node) -> set[int]:
-    columns = set[int]()
-    for _, node in walk(root):
-        for part in node.formulas if isinstance(node, Leaf) else [node.test]:
-            columns |= {part.column} if isinstance(part, Among) else {column for column, _ in part.terms}
-    return columns
+    return {column for _, node in walk(root) for column in (node if isinstance(node, Leaf) else node.test).columns}
 
 
 def _identifiers(names: Sequence[str]) -> list[str]:

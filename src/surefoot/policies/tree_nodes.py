@@ -27,6 +27,10 @@ class AtMost(_Data, frozen=True, tag=True):
     terms: Terms
     threshold: float
 
+    @property
+    def columns(self) -> set[int]:
+        return {column for column, _ in self.terms}
+
     def holds(self, codes: np.ndarray) -> np.ndarray:
         return np.asarray(summed(self.terms, codes) <= self.threshold)
 
@@ -34,6 +38,10 @@ class AtMost(_Data, frozen=True, tag=True):
 class Among(_Data, frozen=True, tag=True):
     column: int
     values: tuple[float, ...]
+
+    @property
+    def columns(self) -> set[int]:
+        return {self.column}
 
     def holds(self, codes: np.ndarray) -> np.ndarray:
         return np.isin(codes[:, self.column], self.values)
@@ -46,6 +54,10 @@ class Leaf(_Data, frozen=True, tag=True):
     """A formula for each dimension of the action. With none, the leaf leaves the choice to the user's rule."""
 
     formulas: tuple[Formula, ...] = ()
+
+    @property
+    def columns(self) -> set[int]:
+        return {column for formula in self.formulas for column, _ in formula.terms}
 
     @property
     def defers(self) -> bool:

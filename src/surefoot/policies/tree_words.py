@@ -80,6 +80,16 @@ def fixed_action(leaf: Leaf, naming: Naming) -> str | None:
     return naming.action(int(actions.indices(constants)[0]))
 
 
+def _factored(formula: Formula, columns: Sequence[str], rule: str) -> str:
+    """As `expression`, with a factor that all its terms share written once."""
+    sizes = {abs(factor) for _, factor in formula.terms}
+    if len(formula.terms) < 2 or len(sizes) > 1 or sizes == {1}:
+        return expression(formula, columns, rule)
+    shared = formula.terms[0][1]
+    inner = expression(Formula(0.0, tuple((column, factor / shared) for column, factor in formula.terms)), columns)
+    return expression(Formula(formula.constant, ((0, shared),), formula.from_rule), [f"({inner})"], rule)
+
+
 def _kept_within(low: float, high: float) -> list[str]:
     least, most = (f"{end:.7g}" for end in (low, high))
     if np.isfinite(low) and np.isfinite(high):
@@ -105,13 +115,26 @@ def _conditions(path: Path, naming: Naming) -> str:
     """Thresholds on one sum become one range."""
     ranges = dict[Terms, list[float]]()
     lists = []
-    for test, holds in path:
+    for test, holds in _with_short_lists(path):
         if isinstance(test, AtMost):
             ends = ranges.setdefault(test.terms, [-np.inf, np.inf])
             ends[holds] = min(ends[1], test.threshold) if holds else max(ends[0], test.threshold)
         else:
             lists.append(_listed(test, holds, naming))
     return " and ".join([*lists, *(_ranged(terms, low, high, naming) for terms, (low, high) in ranges.items())])
+
+
+def _with_short_lists(path: Path) -> Path:
+    """A list of a column's values takes in every other test of that column alone."""
+    for listing, wanted in path:
+        if isinstance(listing, Among) and wanted:
+            own = [step for step in path if step[0].columns == {listing.column}]
+            codes = np.repeat(np.array(listing.values)[:, None], listing.column + 1, axis=1)
+            values = codes[np.all([test.holds(codes) == holds for test, holds in own], axis=0), 0].tolist()
+            if values:
+                others = tuple(step for step in path if step not in own)
+                return ((Among(listing.column, tuple(values)), True), *_with_short_lists(others))
+    return path
 
 
 def _listed(test: Among, holds: bool, naming: Naming) -> str:
@@ -142,7 +165,7 @@ def _action(leaf: Leaf, naming: Naming, rule: str) -> str:
     parts = []
     for dimension, (name, formula) in enumerate(zip(naming.dimensions, leaf.formulas, strict=True)):
         if formula.terms or formula.from_rule:
-            parts.append(f"{name} = {expression(formula, naming.columns, f'the {name} of {rule}')}")
+            parts.append(f"{name} = {_factored(formula, naming.columns, f'the {name} of {rule}')}")
         else:
             parts.append(f"{name} = {naming.chosen(dimension, formula.constant)} {naming.unit(name)}".rstrip())
     return "; ".join(parts)
