@@ -197,7 +197,11 @@ def test_the_lines_use_the_users_names_and_units():
         "Always: order = 9 - 0.5 * (stock - in transit)."
     ]
     days = Interface.of(spaces.Discrete(4), spaces.Discrete(3))
-    root = Split(Among(0, (0, 3)), Split(AtMost(((0, 1.0),), 1), leaf(0), leaf(1)), Split(AtMost(((0, 1.0),), 1), leaf(2), leaf(0)))
+    root = Split(
+        Among(0, (0, 3)),
+        Split(AtMost(((0, 1.0),), 1), leaf(0), leaf(1)),
+        Split(AtMost(((0, 1.0),), 1), leaf(2), leaf(0)),
+    )
     assert distilled(days, root, names=Names(["Mon", "Tue", "Wed", "Thu"], ["wait", "mend", "replace"])).lines == [
         "If state is Mon, then wait.",
         "Else if state is one of Mon, Thu, then mend.",
