@@ -46,5 +46,5 @@ def test_a_component_is_stored_under_its_pinned_names(component, kind, names):
 def test_code_is_not_stored_and_an_unknown_kind_is_not_loaded():
     with pytest.raises(StoredRunError, match="cannot hold code"):
         dump(Rule.of(INTERFACE, lambda state: 0), {})
-    with pytest.raises(ValueError, match="unknown kind 'tree'"):
-        load(pack({"kind": "tree"}), INTERFACE, [], None)
+    with pytest.raises(ValueError, match="unknown kind 'forest'"):
+        load(pack({"kind": "forest"}), INTERFACE, [], None)

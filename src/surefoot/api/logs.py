@@ -32,6 +32,7 @@ from surefoot.runs.result import Result
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Simulator
 from surefoot.spaces.interface import Interface
+from surefoot.spaces.naming import Naming
 
 # The settings that logs heed, and those that only ration simulated episodes. Any other needs a simulator.
 _HEEDED = {"objective", "gamma", "horizon", "warmup", "delta", "return_range", "seed", "columns", "names"}
@@ -55,6 +56,7 @@ def improve_from_logs(
     began = time.perf_counter()
     inquiry, (held,) = inquiry_into(problem, settings, baseline)
     logs = inquiry.logs
+    Naming(logs.interface, settings.terms.names)  # it refuses names that do not fit
     if progress:
         print(f"Improving from {len(logs):,} logged steps in {logs.first.sum():,} episodes", file=sys.stderr)
     with threadpool_limits(1):

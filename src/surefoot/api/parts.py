@@ -16,6 +16,7 @@ from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Runner
 from surefoot.runs.driver import Run
 from surefoot.runs.recorder import Recorder
+from surefoot.spaces.naming import Naming
 
 
 def loop_for(settings: Settings, certifier: Certifier, baseline: Policy) -> Loop:
@@ -32,6 +33,7 @@ def loop_for(settings: Settings, certifier: Certifier, baseline: Policy) -> Loop
 
 
 def run_for(settings: Settings, recorder: Recorder) -> Run:
+    Naming(recorder.loop.runner.simulator.interface, settings.terms.names)  # it refuses names that do not fit
     today = None if settings.tune is None else todays_values(recorder.history.baseline, settings.tune)
     return Run(recorder, settings.measures, settings.headroom, settings.terms, today)
 

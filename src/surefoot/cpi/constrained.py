@@ -18,6 +18,7 @@ from surefoot.cpi.panel import Panel
 from surefoot.cpi.parts import Decision, Round, Search
 from surefoot.cpi.validated import on_unseen_scenarios
 from surefoot.estimation.paired import Pairs
+from surefoot.policies.components import Component
 from surefoot.policies.policy import Policy
 from surefoot.policies.tunable import Tunable
 from surefoot.rollouts.runner import Returns
@@ -181,11 +182,17 @@ def _step_to(round: Round, trials: Trials, best: Policy) -> Decision:
 
 def _mixable(round: Round, policies: list[Policy]) -> list[Policy]:
     """Without repeats. Once tuning is over, other settings of the rule go too, since a mixture has only one."""
-    if round.rule is not None and not round.settled:
-        policies = [
-            each for each in policies if each.anchor is round.rule.anchor or not isinstance(each.anchor, Tunable)
-        ]
-    return list(dict.fromkeys(policies))
+    rule = None if round.rule is None or round.settled else round.rule.anchor
+
+    def is_another_setting(part: Component) -> bool:
+        return (
+            isinstance(part, Tunable)
+            and isinstance(rule, Tunable)
+            and part is not rule
+            and part.original is rule.original
+        )
+
+    return [policy for policy in dict.fromkeys(policies) if not is_another_setting(policy.anchor)]
 
 
 def _prices(round: Round, multipliers: np.ndarray, seen: Returns) -> tuple[float, ...]:

@@ -115,6 +115,9 @@ class Run:
     def _rule(self) -> Policy:
         """The baseline, as far as it has been tuned. Steps that an audit has refuted no longer count."""
         history = self.recorder.history
+        held = history.state.policy
+        if held.defers:
+            return Policy(held.interface, [held.anchor])
         return history.policy_after(history.tuned_steps) if history.moved else history.baseline
 
     def _make(self, moves: Iterator[Move], tested: bool) -> bool:
@@ -125,7 +128,8 @@ class Run:
             budget.allowance()
             state, records = next(moves)
             staked = any(isinstance(record, Staked) for record in records)
-            if staked and state.candidate is not None:
+            provisional = any(isinstance(record, Accepted) and record.provisional for record in records)
+            if (staked or provisional) and state.candidate is not None:
                 self.guard.examine_rules(state.candidate)
             if tested:
                 self.guard.verify()

@@ -121,6 +121,11 @@ class Result:
         course = [
             f"Stopped: {WHY[self.stop_reason]} ({count}, {self.simulator_steps:,} simulator steps, "
             f"{self.seconds:.1f} s).",
+            *(
+                [f"Last round: {self.history[-1]['reason']}."]
+                if self.constraints and self.history and not self.steps
+                else []
+            ),
             *([] if self.unconfirmed is None else [self._about_unconfirmed()]),
             *([] if self.optimality == Optimality() else [f"Distance from optimal: {self.optimality.summary}"]),
         ]
