@@ -5,6 +5,7 @@ import html
 import json
 import re
 import runpy
+from dataclasses import replace
 
 import cues
 import numpy as np
@@ -170,6 +171,26 @@ def test_a_rule_that_no_small_tree_can_copy_is_kept_with_its_exception(tmp_path)
     assert list(map(act, CELLS.tolist())) == list(map(tree.policy, CELLS)) == right(CELLS).tolist()
     with pytest.raises(SurefootError, match="Nothing was written"):
         surefoot.export(result, tmp_path / "rule.onnx", **again)
+
+
+def chequered_below(seen, top=0):
+    return chequered(seen) if seen[1] < top else 0
+
+
+def test_a_tree_builds_on_the_tuned_rule_in_every_file(tmp_path):
+    def right(states):
+        return np.where(states[..., 0] == 7, 2, states.sum(axis=-1) % 2 * (states[..., 1] < 6)).astype(int)
+
+    problem = drawn(lambda states, actions: 1.0 * (actions == right(states)), actions=3)
+    tuning = {"baseline": chequered_below, "tune": {"top": (0, 8)}, "chooser": "tune", "max_steps": STEPS}
+    result = surefoot.improve(problem, **tuning, out=tmp_path / "run")
+    assert "Your rule, tuned Set top to 6 (today 0). This is the new policy." in page_text(result.report)
+    result = replace(result, policy=surefoot.improve(problem, baseline=right, max_steps=0).policy)
+    tree = surefoot.distill(result, problem=problem, leaves=2, max_steps=STEPS)
+    assert tree.lines[0] == "Follow your rule (with top=6), except in these cases."
+    stored = surefoot.Distilled.load(surefoot.export(tree, tmp_path / "tree.npz").out, baseline=chequered_below)
+    act = runpy.run_path(str(surefoot.export(tree, tmp_path / "rule.py").out))["act"]
+    assert [act(seen, rule=chequered_below) for seen in CELLS] == list(map(stored.policy, CELLS)) == [*right(CELLS)]
 
 
 def test_one_leaf_holds_a_linear_law_for_vector_actions():

@@ -22,10 +22,11 @@ from surefoot.cpi.parts import Round
 from surefoot.display import counted
 from surefoot.errors import OutOfBudget, SurefootError
 from surefoot.estimation.side_measures import SideMeasures
+from surefoot.limits import require_at_most
 from surefoot.names import Names
 from surefoot.policies.policy import Policy
 from surefoot.policies.tree import tree_of
-from surefoot.policies.tree_nodes import MOST_LEAVES
+from surefoot.policies.tree_nodes import MOST_DIMENSIONS, MOST_LEAVES
 from surefoot.records import Certificate
 from surefoot.reports.progress import shown
 from surefoot.restarts.distributions import Start
@@ -84,6 +85,9 @@ def distill(
     """
     require_leaves(leaves)
     past = Past.of(run, problem, baseline, regressor)
+    if leaves is not None:
+        advice = "Nobody could read such a tree. Leave out leaves, to distil a network."
+        require_at_most(past.result.policy.interface.actions.size, MOST_DIMENSIONS, "dimensions in an action", advice)
     names = Naming(past.result.policy.interface, past.result.names.updated(names)).names
     delta = past.result.certificate.delta if delta is None else delta
     settings = Settings.among(locals())

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 MOST_LEAVES = 64
+MOST_DIMENSIONS = 64  # of an action, each of which has a formula in every leaf
 
 # The terms of a sum: a column of the codes, and the factor that it is multiplied by.
 Terms = tuple[tuple[int, float], ...]

@@ -27,10 +27,9 @@ def constraints(result: Result) -> list[Answer]:
     checks = audited(result.certificate).constraints
     if not checks:
         return []
-    unproved = sum(not check.confirmed for check in checks)
-    short = "Not all shown" if unproved else "Yes"
-    if broken := sum(check.broken for check in checks):
-        short = f"No, {broken:,} of {len(checks):,} {'is' if broken == 1 else 'are'} broken"
+    unproved = not all(check.confirmed for check in checks)
+    broken = any(check.broken for check in checks)
+    short = "No" if broken else "Not shown" if unproved else "Yes"
     who = policy_name(result).lower() if result.steps else "baseline"
     tone = "bad" if broken else "unsure" if unproved else "good"
     return [
@@ -53,14 +52,14 @@ def moves(measures: Sequence[SideMeasure], names: Names) -> list[Move]:
 
 def side_measures(result: Result) -> list[Answer]:
     compared = [measure for measure in result.measures if measure.policy_error is not None]
-    if not compared:
+    if not compared or not result.improved:
         return []
     question = "Did anything else get worse?"
     if not (found := moves(result.measures, result.names)):
         detail = f"Of {counted(len(compared), 'side measure')}, none got clearly worse. That is not certified."
         return [Answer(question, "Not clearly", detail)]
     items = [Item("bad" if move.worse else "unsure", move.words) for move in found[:MOST_MOVES]]
-    detail = "Side measures are not certified, and the run did not look after them. A constraint would."
+    detail = "Side measures are not certified. To hold one in place, make it a constraint."
     if len(found) > MOST_MOVES:
         detail = f"{len(found) - MOST_MOVES:,} more moved too; see the table below. {detail}"
     if found[0].worse:

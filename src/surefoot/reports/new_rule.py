@@ -51,8 +51,8 @@ def leaves(result: Result, tree: Distilled | None) -> list[Section]:
     if len(shown) < len(sizes):
         caveat += " Trees that lose heavily are only in the table."
     chart = _chart(shown, own, tree.leaves, f"{noun} in {return_name(result, with_unit=True)}")
-    rows = [_row(size, before, own, tree.leaves) for before, size in zip([None, *sizes], sizes, strict=False)]
-    head = ["Leaves", noun.capitalize(), "More than the row above", f"Share of the new policy's {noun}"]
+    rows = [_row(size, sizes[:place], own, tree.leaves) for place, size in enumerate(sizes)]
+    head = ["Leaves", noun.capitalize(), "Over the best smaller tree", f"Share of the new policy's {noun}"]
     return [Section("leaves", "What each further leaf buys", [[chart], caveat, Table("", head, rows)])]
 
 
@@ -72,13 +72,15 @@ def _chart(sizes: list[TreeSize], own: TreeSize, chosen: int | None, label: str)
     return chart
 
 
-def _row(size: TreeSize, before: TreeSize | None, own: TreeSize, chosen: int | None) -> list[str | Bar]:
+def _row(size: TreeSize, smaller: list[TreeSize], own: TreeSize, chosen: int | None) -> list[str | Bar]:
     name, colour = _kind(size, chosen)
-    further = "" if before is None else f"{'+' * (size.gain > before.gain)}{number(size.gain - before.gain, 2)}"
+    before = max((other.gain for other in smaller if other.safe), default=None)
+    further = "" if before is None or not size.safe else f"{'+' * (size.gain > before)}{number(size.gain - before, 2)}"
     share: str | Bar = ""
     if own.gain > 0:
         share = Bar(f"{size.gain / own.gain:.0%}", min(size.gain / own.gain, 1), colour) if size.gain >= 0 else "a loss"
-    leaves = f"{size.leaves}{f' ({name})' * (colour != BLUE)}"
+    remarks = [*[name] * (colour != BLUE), *["builds on your rule"] * size.defers]
+    leaves = f"{size.leaves} ({', '.join(remarks)})" if remarks else str(size.leaves)
     return [leaves, f"{number(size.gain, 3)} ± {number(2 * size.error, 2)}", further, share]
 
 

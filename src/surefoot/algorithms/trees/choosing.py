@@ -36,7 +36,8 @@ class TreeSize:
     leaves: int | None  # None stands for the run's own policy
     gain: float
     error: float  # its standard error
-    safe: bool = True  # it was far enough inside every constraint for an audit to prove that
+    defers: bool  # it leaves some choices to the user's rule
+    safe: bool  # it was far enough inside every constraint for an audit to prove that
 
 
 @dataclass(frozen=True)
@@ -149,5 +150,5 @@ def _sizes(contest: Contest, field: list[Policy], winner: Policy, own: Policy) -
     found = []
     for leaves, policy in (best | {None: own}).items():
         gain = Estimate.of(contest.gains(policy))
-        found.append(TreeSize(leaves, gain.mean, gain.error, not contest.shortfall(policy)))
+        found.append(TreeSize(leaves, gain.mean, gain.error, policy.defers, not contest.shortfall(policy)))
     return tuple(found)

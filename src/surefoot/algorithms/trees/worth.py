@@ -5,7 +5,6 @@ gain, and each costs a little at least. Where states cannot be restored, only th
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -116,8 +115,8 @@ class Worth:
         sizes = np.where(self.ordered, misses, misses > 0).sum(axis=1)
         table[rows, actions] = sizes
         if tried is not None and len(rows):
-            model = self._fitted(self._inputs(tried.codes, tried.taught, tried.actions), tried.losses)
-            losses = model.predict(self._inputs(sample.codes[rows], sample.taught[rows], codes[actions]))
+            wanted = self._inputs(sample.codes[rows], sample.taught[rows], codes[actions])
+            losses = self._predicted(self._inputs(tried.codes, tried.taught, tried.actions), tried.losses, wanted)
             nearest = sizes == 1 if (sizes == 1).any() else sizes > 0
             typical = np.average(np.abs(losses[nearest]), weights=sample.weights[rows[nearest]])
             least = max(LEAST_SHARE, LEAST_SHARE_OF_ONE_BRANCH / len(tried.losses) ** 0.5)
@@ -137,9 +136,10 @@ class Worth:
                 own = np.take_along_axis(taught, dimensions[:, None], axis=1)
                 return np.column_stack([codes[:, :MOST_INPUTS], dimensions, own])
 
-            model = self._fitted(inputs(tried.codes, tried.taught, moved), tried.losses / squares, squares**2)
             dimensions = [np.full(len(sample), dimension) for dimension in range(len(units))]
-            losses = model.predict(np.vstack([inputs(sample.codes, sample.taught, own) for own in dimensions]))
+            wanted = np.vstack([inputs(sample.codes, sample.taught, own) for own in dimensions])
+            known = inputs(tried.codes, tried.taught, moved)
+            losses = self._predicted(known, tried.losses / squares, wanted, weights=squares**2)
             typical = np.abs(losses).mean() or 1
             found = self._as_regrets(losses.reshape(len(units), -1).T / typical) + LEAST_CURVATURE_SHARE
         return np.asarray(found / units**2)
@@ -168,8 +168,12 @@ class Worth:
             columns.append(scores[places.ravel(), index(taught)] - scores[places.ravel(), index(actions)])
         return np.column_stack(columns)
 
-    def _fitted(self, inputs: np.ndarray, losses: np.ndarray, weights: np.ndarray | None = None) -> Any:
+    def _predicted(
+        self, inputs: np.ndarray, losses: np.ndarray, wanted: np.ndarray, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The losses at the `wanted` inputs, by a regression on those that were tried."""
         from sklearn.ensemble import HistGradientBoostingRegressor
+        from threadpoolctl import threadpool_limits
 
         # Branches are noisy, so a leaf of the regression must pool many.
         fewest = int(max(16, len(losses) ** 0.5 / 2))
@@ -177,7 +181,9 @@ class Worth:
         model = HistGradientBoostingRegressor(
             learning_rate=0.2, max_iter=30, min_samples_leaf=fewest, early_stopping=False, random_state=seed
         )
-        return model.fit(inputs, losses, sample_weight=weights)
+        # On a busy machine its threads spend far longer waiting for each other than working.
+        with threadpool_limits(1):
+            return np.asarray(model.fit(inputs, losses, sample_weight=weights).predict(wanted))
 
     def _branch(self, visits: Visits, sample: Sample, repeats: int) -> None:
         round = self.round

@@ -152,6 +152,7 @@ class TreeSize(Pinned, frozen=True):
     leaves: int | None
     gain: float
     error: float
+    defers: bool
     safe: bool
 
 
