@@ -4,7 +4,7 @@ import numpy as np
 
 from surefoot.cpi.parts import Round
 from surefoot.networks.losses import Loss, imitation
-from surefoot.networks.network import LossGradient, Network
+from surefoot.networks.network import LossGradient, Network, Rates
 from surefoot.policies import scorers
 from surefoot.policies.adapting import uniform_policy
 from surefoot.policies.components import View
@@ -24,6 +24,8 @@ SHORTEST_CUT = 200
 IMITATION_STEPS = 4_096
 IMITATION_RATE = 0.01
 IMITATION_UPDATES = 600
+# An annealed learning rate falls this many times in a pass.
+TURNS_A_PASS = 32
 
 
 def collect(
@@ -80,7 +82,7 @@ def new_value_network(round: Round) -> Network:
 
 
 def train(
-    round: Round, network: Network, codes: np.ndarray, loss: LossGradient, rates: list[float], batch: int = 256
+    round: Round, network: Network, codes: np.ndarray, loss: LossGradient, rates: Rates, batch: int = 256
 ) -> None:
     for _ in network.train(codes, loss, rates, batch, round.stream.generator()):
         round.runner.budget.spend()
@@ -98,9 +100,13 @@ def with_log_barrier(loss: Loss, weight: float) -> Loss:
     return loss._replace(terms=terms, distance_weight=weight)
 
 
-def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> list[float]:
-    """A learning rate for each of the passes that make about `updates` updates, falling towards zero."""
-    return falling(rate, int(np.clip(updates * batch / max(rows, batch), 2, 300)))
+def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> np.ndarray:
+    """(passes, turns) learning rates for about `updates` updates.
+
+    They fall towards zero within a pass too. Many rows make few passes, and the last rate sets the weights' noise.
+    """
+    passes = int(np.clip(updates * batch / max(rows, batch), 2, 300))
+    return np.reshape(falling(rate, passes * TURNS_A_PASS), (passes, TURNS_A_PASS))
 
 
 def falling(rate: float, passes: int) -> list[float]:

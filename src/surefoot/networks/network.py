@@ -1,7 +1,7 @@
 """The built-in learner: a small ReLU network, trained by Adam on a loss that the caller supplies."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, pairwise
 from typing import Any
@@ -17,6 +17,8 @@ MOST_CATEGORIES = 1_024
 
 # One of `losses`. Or, far slower, a function from a minibatch's outputs and rows to the gradient of its mean loss.
 LossGradient = Loss | Callable[[np.ndarray, np.ndarray], np.ndarray]
+# For each pass, a learning rate, or a row of them that take equal turns within it.
+Rates = Sequence[float] | np.ndarray
 
 
 @dataclass
@@ -59,6 +61,11 @@ class Network:
             matrix[:] = generator.normal(0, math.sqrt((2 if depth else 1) / active_inputs), matrix.shape)
             bias[:] = generator.normal(0, 0 if depth else 0.5, bias.shape)
         return network
+
+    @property
+    def output_count(self) -> int:
+        """The width of a row of `outputs`."""
+        return int(self.repeats * self.sizes[-1])
 
     def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
         return {prefix + item.name: getattr(self, item.name) for item in fields(self)}
@@ -146,7 +153,7 @@ class Network:
         outputs = np.empty((len(columns), self.sizes[-1]), np.float32)
         space = aligned_zeros(forward.room(self.sizes, len(self.centre), 1))
         forward.fill_outputs(self.packed(), len(self.sizes) - 1, columns, outputs, space)
-        return outputs.reshape(len(codes), int(self.repeats) * outputs.shape[1])
+        return outputs.reshape(len(codes), self.output_count)
 
     def input_slopes(self, codes: np.ndarray, output_weights: np.ndarray) -> np.ndarray:
         """(batch, columns) the slope in each column of the outputs' sum under `output_weights` (batch, outputs)."""
@@ -168,9 +175,9 @@ class Network:
         return np.asarray(slopes @ numeric.T * self.scale)
 
     def train(
-        self, codes: np.ndarray, loss: LossGradient, rates: list[float], batch: int, generator: np.random.Generator
+        self, codes: np.ndarray, loss: LossGradient, rates: Rates, batch: int, generator: np.random.Generator
     ) -> Iterator[None]:
-        """One pass over `codes` for each learning rate. It yields now and then, so that the caller can stop it."""
+        """One pass over `codes` for each of the `rates`. It yields now and then, so that the caller can stop it."""
         if not self.moments.size:
             self.moments = np.zeros((2, len(self.weights)), np.float32)
         columns = self._columns(codes)
@@ -178,7 +185,7 @@ class Network:
         work = training.workspace(self.sizes, len(self.centre), int(self.repeats), len(packed))
 
         def descend(columns: np.ndarray, loss: Loss, rows: np.ndarray, rate: float) -> None:
-            shape = (len(columns) // int(self.repeats), int(self.repeats * self.sizes[-1]))
+            shape = (len(columns) // int(self.repeats), self.output_count)
             if (len(loss.starts) - 1, loss.outputs) != shape:  # native code trusts it
                 raise ValueError(f"The loss does not fit outputs of the shape {shape}.")
             steps = math.ceil(len(rows) / batch)
@@ -188,17 +195,16 @@ class Network:
             training.descend(packed, layers, columns, loss, rows, corrected, self.weights, self.moments, work)
             self.updates = np.array(self.updates + steps)
 
-        for rate in rates:
-            order = generator.permutation(len(codes))
-            if isinstance(loss, Loss):
-                for rows in np.array_split(order, math.ceil(len(order) / (16 * batch))):
+        parts = math.ceil(len(codes) / (16 * batch if isinstance(loss, Loss) else batch))
+        for turns in map(np.atleast_1d, rates):
+            for part, rows in enumerate(np.array_split(generator.permutation(len(codes)), parts)):
+                rate = float(turns[part * len(turns) // parts])
+                if isinstance(loss, Loss):
                     descend(columns, loss, rows, rate)
-                    yield
-            else:
-                for rows in np.array_split(order, math.ceil(len(order) / batch)):
+                else:
                     slopes = linear(len(rows) * loss(self.outputs(codes[rows]), rows))
                     descend(self._columns(codes[rows]), slopes, np.arange(len(rows)), rate)
-                    yield
+                yield
 
     def _columns(self, codes: np.ndarray) -> np.ndarray:
         """(batch × repeats, columns)"""
