@@ -12,9 +12,11 @@ branches.
 A round ends with a trial of the candidate. One that does no worse becomes the lead, whose advantages the next round
 labels, so gains too small to prove can add up. After one that does no better the lookahead is checked, and after one
 that does worse the next round also labels the states that it strays into.
+
+A long lookahead is truer, but its noise can drown what it adds. So long branches are also read at the shortest one, and
+after a candidate that does worse, a network is fitted to that reading too. If it is clearly better, branches stay short.
 """
 
-import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,7 +35,7 @@ from surefoot.algorithms.labels import (
     most_states,
 )
 from surefoot.algorithms.pair_critic import MOST_INPUTS, PairCritic
-from surefoot.algorithms.trials import Estimate, Trial, branched_advantage, is_short_sighted, paired_gain
+from surefoot.algorithms.trials import Trial, branched_advantage, is_short_sighted, paired_gain
 from surefoot.algorithms.visits import require_restoring
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.estimation.advantages import Visits
@@ -49,6 +51,7 @@ class Stage:
 
     labels: Labels
     accepted: int  # the steps that led to the policy whose advantages these are; 0 is the baseline
+    outgrown: bool = False  # its lookahead has misled, so it counts only if a longer one does worse still
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class BranchingState:
     accepted: int = 0  # the run's accepted steps, as of the last round
     lead: Network | None = None  # the latest candidate to do no worse than the one before, since the last step
     least_lookahead: int = 0  # a shorter one has misled it
+    stays_short: bool = False  # a longer lookahead than the shortest has done clearly worse
     strays: bool = False  # whether the last candidate clearly did worse
     critic: PairCritic | None = None
     critic_failed: bool = False  # it added more noise than it was worth
@@ -105,12 +109,16 @@ class Branching:
             led = replace(round, policy=as_candidate(round, lead), accepted=round.accepted + 1)
         steps = self.round_work * runner.pace(led.policy).work_steps * round.effort
 
+        earlier = state.scorer
         state, labelling = self._learn(state, led, steps)
         assert state.scorer is not None
         candidate = round.policy
         gain = None
         if state.scorer.updates:
             offered, gain = self._offer(led, state.scorer, steps)
+            if shortened := self._shortened(replace(state, scorer=earlier), led, gain, steps):
+                state, offered, gain = shortened
+                labelling = replace(labelling, horizon=self.least_noisy_lookahead)
             # The audit would refuse a policy that can run away, and every earlier gain would be lost with it.
             if gain is None or not gain.runs_away or (round.stalls and not round.accepted):
                 candidate = as_candidate(round, offered)
@@ -124,7 +132,7 @@ class Branching:
 
     def timeless(self, state: BranchingState) -> BranchingState:
         """The labels, which stay nearly true, and what is known of the lookahead."""
-        return BranchingState(state.stages, least_lookahead=state.least_lookahead)
+        return BranchingState(state.stages, least_lookahead=state.least_lookahead, stays_short=state.stays_short)
 
     def _learn(self, state: BranchingState, round: Round, steps: float) -> tuple[BranchingState, Labelling]:
         """The halving stages of one round, and how the last one labelled its states."""
@@ -132,15 +140,16 @@ class Branching:
         scorer = self._scorer(state, round)
         stage_sizes = self._stage_sizes(actions if state.scorer is None else self.favourites)
         favourites = partial(self._contenders, round, scorer, self.favourites)
-        found = find_lookahead(round, favourites)
-        horizon = max(self._first_lookahead(round, found), state.least_lookahead)
+        shortest = self.least_noisy_lookahead
+        found = Lookahead(shortest) if state.stays_short else find_lookahead(round, favourites)
+        horizon = max(found.horizon, state.least_lookahead, shortest if found.noisy else 0)
         critic = None
         if found.lingers and not state.critic_failed and _can_have_a_critic(round):
             critic = fit_critic(round, state.critic, favourites, horizon, self.critic_share * steps)
             state = replace(state, critic_failed=critic is None)
             steps -= self.critic_share * steps
 
-        outputs = scorer.repeats * scorer.sizes[-1]
+        outputs = scorer.output_count
         stages = tuple(stage for stage in state.stages if stage.labels.known.shape[1] == outputs)
         for done, size in enumerate(stage_sizes):
             left = len(stage_sizes) - done
@@ -153,17 +162,12 @@ class Branching:
                 rule=rule_of(round) if outputs > actions else None,
                 guide=as_candidate(round, scorer) if state.strays else None,
                 critic=critic,
+                early_stop=shortest if found.noisy and critic is None and horizon > shortest else None,
             )
             labels = by_branching(round, stage_steps, labelling, only_telling=True)
             stages = _worth_keeping((*stages, Stage(labels, round.accepted)), round.accepted)
-            self._fit(round, scorer, join([stage.labels for stage in stages]), last=left == 1)
+            self._fit(round, scorer, stages, last=left == 1)
         return replace(state, scorer=scorer, stages=stages, critic=critic), labelling
-
-    def _first_lookahead(self, round: Round, found: Lookahead) -> int:
-        """Where no critic can close them, long branches are mostly noise. They grow only once short ones mislead."""
-        if not found.noisy:
-            return found.horizon
-        return max(self.least_noisy_lookahead, found.horizon if _can_have_a_critic(round) else 0)
 
     def _scorer(self, state: BranchingState, round: Round) -> Network:
         """A copy of the last round's scorer, or a new one that starts as the rule."""
@@ -188,10 +192,28 @@ class Branching:
         other = paired_gain(round, deferring, steps)
         if other is None:
             return alone, gain
-        lead = Estimate(other.mean - gain.mean, math.hypot(other.error, gain.error))
-        if lead.clear_sign > 0 or (gain.runs_away and not other.runs_away):
+        if other.is_clearly_above(gain) or (gain.runs_away and not other.runs_away):
             return scorer.frozen(), other
         return alone, gain
+
+    def _shortened(
+        self, state: BranchingState, round: Round, gain: Trial | None, steps: float
+    ) -> tuple[BranchingState, Network, Trial] | None:
+        """The round's outcome by the shortest lookahead, if that clearly beats a `gain` that is a loss.
+
+        The state has this round's labels, and the last round's scorer.
+        """
+        has_lost = gain is not None and gain.mean < -gain.error and not gain.runs_away
+        is_long = state.critic is None and any(stage.labels.early is not None for stage in state.stages)
+        if gain is None or state.scorer is None or not (has_lost and is_long):
+            return None
+        stages = tuple(Stage(stage.labels.by_one_lookahead(shorter=True), stage.accepted) for stage in state.stages)
+        scorer = deepcopy(state.scorer)
+        self._fit(round, scorer, stages, last=True)
+        offered, own = self._offer(round, scorer, steps)
+        if own is None or not own.is_clearly_above(gain):
+            return None
+        return replace(state, scorer=scorer, stages=stages, least_lookahead=0, stays_short=True), offered, own
 
     def _after_trial(
         self, state: BranchingState, round: Round, offered: Network, gain: Trial, labelling: Labelling, steps: float
@@ -202,11 +224,13 @@ class Branching:
             lead=offered if gain.mean >= -gain.error else state.lead,
             strays=gain.clear_sign < 0 or gain.runs_away,
         )
-        if gain.clear_sign > 0:
+        # With more data a longer lookahead may yet win, so it gets one more try before a halt.
+        if gain.clear_sign > 0 or (state.stays_short and not round.second_last_chance):
             return state
         longer = min(self.lengthening * labelling.horizon, round.runner.objective.steps, LONGEST_LOOKAHEAD)
         if longer > labelling.horizon and is_short_sighted(round, offered, labelling, longer, steps / 2):
-            return replace(state, least_lookahead=longer, stages=())
+            stages = tuple(replace(stage, outgrown=True) for stage in state.stages if labelling.critic is None)
+            return replace(state, least_lookahead=longer, stays_short=False, stages=stages)
         return state
 
     def _stage_sizes(self, contenders: int) -> list[int]:
@@ -223,7 +247,9 @@ class Branching:
         outputs = scorer.outputs(visits.codes)[:, : space.outputs]
         return space.contenders(outputs, visits.masks, count, self.outsider_share, round.stream.generator())
 
-    def _fit(self, round: Round, scorer: Network, labels: Labels, last: bool) -> None:
+    def _fit(self, round: Round, scorer: Network, stages: tuple[Stage, ...], last: bool) -> None:
+        current = [stage.labels.by_one_lookahead(shorter=False) for stage in stages if not stage.outgrown]
+        labels: Labels = join(current).telling()
         if not len(labels):
             return
         advantages = labels.advantages

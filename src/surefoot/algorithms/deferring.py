@@ -46,7 +46,7 @@ def crediting(actions: np.ndarray, count: int, rule_actions: np.ndarray | None) 
 def as_candidate(round: Round, network: Network, soft: bool = False) -> Policy:
     """The policy of a scorer, whether or not it has an output for deferring."""
     interface = round.policy.interface
-    if network.repeats * network.sizes[-1] == interface.action_space.outputs:
+    if network.output_count == interface.action_space.outputs:
         return learning.as_neural(round, network, soft)
     rule = rule_of(round)
     assert rule is not None

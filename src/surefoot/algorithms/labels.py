@@ -42,12 +42,22 @@ class Labels:
     codes: np.ndarray  # (states, width)
     known: np.ndarray  # (states, actions) which actions have an estimate
     advantages: np.ndarray  # (states, actions) float32; 0 where not known
+    early: np.ndarray | None = None  # the same by a shorter lookahead, if the branches went on past that
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray) -> "Labels":
-        return Labels(self.codes[rows], self.known[rows], self.advantages[rows])
+        early = None if self.early is None else self.early[rows]
+        return Labels(self.codes[rows], self.known[rows], self.advantages[rows], early)
+
+    def telling(self) -> "Labels":
+        """Without the states where every action tried earned the same."""
+        differ = self.advantages != 0 if self.early is None else (self.advantages != 0) | (self.early != 0)
+        return self[np.flatnonzero(differ.any(axis=1))]
+
+    def by_one_lookahead(self, shorter: bool) -> "Labels":
+        return Labels(self.codes, self.known, self.early if shorter and self.early is not None else self.advantages)
 
 
 @dataclass(frozen=True)
@@ -60,12 +70,17 @@ class Labelling:
     rule: Policy | None = None  # its action is tried too, and labels a further output, for deferring to it
     guide: Policy | None = None  # some of the states come from its walks
     critic: PairCritic | None = None  # it values what is left of a branch at the horizon
+    early_stop: int | None = None  # a shorter lookahead, by which the same branches give `Labels.early`
 
     def advantages(self, round: Round, visits: Visits, tried: np.ndarray) -> np.ndarray:
         """(visits, actions) against the action that the round's policy took; 0 where not `tried`."""
+        return self.advantages_at(round, visits, tried, [self.horizon])[0]
+
+    def advantages_at(self, round: Round, visits: Visits, tried: np.ndarray, horizons: list[int]) -> list[np.ndarray]:
+        """The `advantages` by each of these rising lookaheads, all from the same branches."""
         branches = Branches(round.runner, round.policy, visits, tried, self.repeats)
-        *_, last = branches.legs(stops_for(self.horizon), round.stream)
-        return np.asarray(branches.by_action(self.closed(round, last)).mean(axis=2))
+        legs = branches.legs(sorted({*stops_for(horizons[-1]), *horizons}), round.stream)
+        return [branches.by_action(self.closed(round, leg)).mean(axis=2) for leg in legs if leg.stop in horizons]
 
     def closed(self, round: Round, leg: Leg) -> np.ndarray:
         """(pairs,) the gains of branches that end with this leg."""
@@ -83,15 +98,16 @@ class Labelling:
             tried = tried | action_flags(usual, tried.shape[1])
         # A lone action has nothing to be compared with.
         tried = tried & (tried.sum(axis=1, keepdims=True) > 1)
-        advantages = self.advantages(round, visits, tried).astype(np.float32)
+        horizons = [self.horizon] if self.early_stop is None else [self.early_stop, self.horizon]
+        tables = [table.astype(np.float32) for table in reversed(self.advantages_at(round, visits, tried, horizons))]
         if usual is not None:
             rows = np.arange(len(visits))
-            tried, advantages = (np.column_stack([table, table[rows, usual]]) for table in (tried, advantages))
-        return Labels(visits.codes, tried, advantages)
+            tried, *tables = (np.column_stack([table, table[rows, usual]]) for table in (tried, *tables))
+        return Labels(visits.codes, tried, *tables)
 
 
 def by_branching(round: Round, steps: float, labelling: Labelling, only_telling: bool = False) -> Labels:
-    """About `steps` of branches. With `only_telling`, states where every action tried earned the same are left out."""
+    """About `steps` of branches. For `only_telling`, see `Labels.telling`."""
     runner = round.runner
     interface = round.policy.interface
     most = most_states(round)
@@ -108,7 +124,7 @@ def by_branching(round: Round, steps: float, labelling: Labelling, only_telling:
         room = min(last_step - began, max(runner.affordable_steps(0.05), cost))
         count = int(np.clip(room / cost, 1, min(max(most - states, most / 8), at_once) if parts else FIRST_STATES))
         labels = labelling.labels(round, visit(round, count, VISITING_SHARE * cost * bool(parts)))
-        parts.append(labels[np.flatnonzero(labels.advantages.any(axis=1))] if only_telling else labels)
+        parts.append(labels.telling() if only_telling else labels)
         cost = (runner.budget.steps - began) / count
         states += max(len(parts[-1]), LEAST_TELLING_SHARE * count)
     joined: Labels = join(parts)

@@ -1,5 +1,6 @@
 """A learner's own trials of its candidate, which tell it why a round failed. They certify nothing."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,6 @@ from surefoot.algorithms.labels import Labelling
 from surefoot.algorithms.visits import visit
 from surefoot.cpi.parts import Round
 from surefoot.estimation.advantages import Visits
-from surefoot.estimation.branches import Branches, stops_for
 from surefoot.networks.network import Network
 from surefoot.policies.policy import Policy
 from surefoot.spaces.actions import action_flags
@@ -40,6 +40,10 @@ class Estimate:
     def clear_sign(self) -> int:
         """1 or −1, or 0 if noise could explain it."""
         return int(np.sign(self.mean)) if abs(self.mean) > CLEAR_ERRORS * self.error else 0
+
+    def is_clearly_above(self, other: "Estimate") -> bool:
+        """The two must come from independent samples."""
+        return Estimate(self.mean - other.mean, math.hypot(self.error, other.error)).clear_sign > 0
 
 
 @dataclass(frozen=True)
@@ -103,10 +107,7 @@ def is_short_sighted(round: Round, scorer: Network, labelling: Labelling, longer
         favourite = ranking[:, 0]
         rival = np.where(favourite == visits.actions, ranking[:, 1], visits.actions)
         tried = (action_flags(favourite, width) | action_flags(rival, width)) & visits.masks[rows, rival][:, None]
-        branches = Branches(round.runner, round.policy, visits, tried)
-        stops = sorted({*stops_for(longer), labelling.horizon})
-        legs = [leg for leg in branches.legs(stops, round.stream) if leg.stop in (labelling.horizon, longer)]
-        tables = [branches.by_action(labelling.closed(round, leg))[:, :, 0] for leg in legs]
+        tables = replace(labelling, repeats=1).advantages_at(round, visits, tried, [labelling.horizon, longer])
         return np.column_stack([table[rows, favourite] - table[rows, rival] for table in tables])
 
     early, whole = _sampled(round, margins, steps, cost).T
