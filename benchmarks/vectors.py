@@ -171,6 +171,7 @@ def main() -> None:
     parser.add_argument("problems", nargs="*", default=[""])
     parser.add_argument("--seeds", type=int, nargs="*", default=[100])
     parser.add_argument("--seconds", type=float)
+    parser.add_argument("--workers", type=int, help="for each run; the default is Surefoot's")
     parser.add_argument("--priorities", action="store_true")
     parser.add_argument("--progress", action="store_true")
     arguments = parser.parse_args()
@@ -187,7 +188,7 @@ def main() -> None:
             began = time.process_time()
             seconds = arguments.seconds or case.seconds
             options = {"baseline": case.baseline(), "progress": arguments.progress}
-            result = surefoot.improve(problem, max_seconds=seconds, seed=seed, **options)
+            result = surefoot.improve(problem, max_seconds=seconds, seed=seed, workers=arguments.workers, **options)
             spent = f"{result.seconds:.0f} s, {time.process_time() - began:.0f} CPU s, {result.simulator_steps:,} steps"
             ending = f"{result.certificate.verdict}, {result.stop_reason}"
             print(f"{name}, seed {seed}: {case.judge(problem, result.policy)}; {spent}; {ending}", flush=True)

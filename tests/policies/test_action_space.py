@@ -9,12 +9,11 @@ from surefoot.spaces.interface import Interface
 SPACE = Interface.of(gym.spaces.Discrete(1), gym.spaces.Discrete(5)).action_space
 
 
-def test_samples_follow_their_log_probabilities():
+def test_samples_follow_their_probabilities():
     distribution = np.tile([0, 0.1, 0, 0.6, 0.3], (1_000, 1))
     actions = SPACE.sample(distribution, (np.arange(1_000) + 0.5) / 1_000)
     shares = np.bincount(actions, minlength=5) / 1_000
     assert shares.tolist() == distribution[0].tolist()
-    assert np.exp(SPACE.log_prob(distribution[:5], np.arange(5))) == pytest.approx(shares)
 
 
 def test_contenders_are_the_legal_favourites_and_sometimes_one_other():

@@ -28,13 +28,7 @@ def rule_of(round: Round) -> Policy | None:
 def new_deferring_scorer(round: Round, narrow: bool = False, head_start: float = 1.0) -> Network:
     """A scorer that defers everywhere, by this `head_start` over each action. Without a rule it has no preference."""
     scorer = learning.new_scorer(round, narrow)
-    if rule_of(round) is None:
-        return scorer
-    widths = (*scorer.sizes[1:-1], scorer.sizes[-1] + 1)
-    scorer = Network.new(scorer.lows, scorer.categories, widths, round.stream.generator())
-    _, bias = scorer.layers()[-1]
-    bias[-1] = head_start
-    return scorer
+    return scorer if rule_of(round) is None else scorer.with_further_output(head_start)
 
 
 def crediting(actions: np.ndarray, count: int, rule_actions: np.ndarray | None) -> np.ndarray:

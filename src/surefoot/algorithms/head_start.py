@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from surefoot.algorithms.trials import paired_gain
 from surefoot.cpi.parts import Chooser, Proposal, Round
-from surefoot.estimation.paired import Pairs
 from surefoot.logs.cross_fitting import CrossFit
 from surefoot.models.transitions import Transitions
 from surefoot.objective import Objective
@@ -13,7 +13,6 @@ from surefoot.seeding import Stream
 
 # Pairs of episodes that show whether the plan is worth a round.
 TRIAL_PAIRS = 64
-TRIAL_SHARE = 0.05  # of what is left of the budget
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,11 @@ class HeadStart:
     def propose(self, round: Round) -> Proposal:
         # A first candidate may be put off as too early to test, so the plan is offered twice.
         if not round.accepted and not round.memory and round.stalls < 2:
-            runner = round.runner
             plan = Policy(round.policy.interface, self._plan.components)
-            count = int(min(TRIAL_PAIRS, runner.affordable_steps(TRIAL_SHARE) / (2 * runner.mean_length)))
-            trial = Pairs.play(runner, plan, round.policy, round.stream.keys(max(2, count)))
-            if trial.mean > trial.error * round.stalls:
+            trial = paired_gain(round, plan, 2 * TRIAL_PAIRS * round.runner.mean_length)
+            # Where the budget buys no trial, the pilot is the judge.
+            is_worth_it = round.stalls == 0 if trial is None else trial.mean > trial.error * round.stalls
+            if is_worth_it:
                 return Proposal(plan, method="logs")
         return self.chooser.propose(round)
 

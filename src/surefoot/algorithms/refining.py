@@ -126,7 +126,8 @@ class Refining:
         latest = state.recent[-1]
         anchor = state.anchor or Anchor.of(latest, advantages[-len(latest.behaviour_probs) :], round.policy)
         actor = deepcopy(state.actor)
-        if state.updates < self.scaling_updates:
+        is_scaled = state.updates >= self.scaling_updates
+        if not is_scaled:
             actor.standardise(codes)
 
         old = softmax(actor.outputs(codes), batch.options)
@@ -135,23 +136,17 @@ class Refining:
         new = softmax(actor.outputs(codes), batch.options)
         exploring = 1 - batch.by_action(new).max(axis=1).mean()
         barrier = state.barrier * np.clip(self.exploration / max(exploring, 1e-9), 0.25, 4) ** 0.5
+        share = 1 / max(1.0, self.averaged_share * state.updates)
         return replace(
             state,
             critic=critic,
             actor=actor,
-            average=self._averaged(state, actor),
+            average=state.average.towards(actor, share) if is_scaled else actor.frozen(),
             anchor=anchor,
             barrier=float(np.clip(barrier, *self.barrier_range)),
             kl_weight=adapted_kl_weight(state.kl_weight, old[::8], new[::8], self.kl_target),
             updates=state.updates + 1,
         )
-
-    def _averaged(self, state: RefiningState, actor: Network) -> Network:
-        average = actor.frozen()
-        if state.updates >= self.scaling_updates:
-            kept = max(0.0, 1 - 1 / (self.averaged_share * state.updates))
-            average.weights += kept * (state.average.weights - actor.weights)
-        return average
 
     def _offer(self, state: RefiningState, round: Round) -> Network:
         """A copy of the averaged actor that needs no code of the user's, unless no such copy acts nearly as it does."""

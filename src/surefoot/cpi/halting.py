@@ -1,7 +1,6 @@
 """When a run stops, and why."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,17 +21,17 @@ def after_no_step(state: State, round: Round, proposal: Proposal, decision: Deci
 def after_refusal(state: State, round: Round, proposal: Proposal, doubtful: bool, lost: bool = False) -> State:
     """Such a round cannot end the run while 𝔸 is clearly positive, since some step must then gain.
 
-    Nor can it while the user has given time that is not used up, unless it has shown that the candidate changes little.
+    Nor can it if it was short of data, or while the user has given time that is not used up, unless it has shown that
+    the candidate changes little.
     """
     promising = proposal.has_advantage(round.schedule)
     has_time = math.isfinite(round.runner.budget.max_seconds)
-    if promising or (has_time and (doubtful or lost)):
-        round = replace(round, starved=True)
-    return after_round(state, round, proposal.progress, doubtful or promising)
+    goes_on = round.starved or promising or (has_time and (doubtful or lost))
+    return after_round(state, round, proposal.progress, doubtful or promising, may_halt=not goes_on)
 
 
-def after_round(state: State, round: Round, gained: bool, doubtful: bool = False) -> State:
-    """Count a round towards halting."""
+def after_round(state: State, round: Round, gained: bool, doubtful: bool = False, may_halt: bool = True) -> State:
+    """Count a round towards halting. Unless it `may_halt`, only a spent budget ends the run."""
     ledger = state.ledger
     schedule = round.schedule
     budget = round.runner.budget
@@ -43,7 +42,7 @@ def after_round(state: State, round: Round, gained: bool, doubtful: bool = False
         return state
     if budget.left < schedule.spent_share * budget.ceiling:
         return state.counting(stop_reason=out_of_budget(state.ledger, schedule))
-    if round.starved:
+    if not may_halt:
         return state.counting(stalls=schedule.patience - 1)
     return state.counting(stop_reason="too_noisy" if doubtful else "no_gain_found")
 

@@ -87,6 +87,18 @@ class Network:
         sizes = np.append(self.sizes[:-1], self.sizes[-1] - 1)
         return replace(self.frozen(), sizes=sizes, weights=np.concatenate([array.ravel() for array in arrays]))
 
+    def with_further_output(self, bias: float) -> "Network":
+        """A frozen copy with one output more, which is always `bias`."""
+        *hidden, (matrix, biases) = self.layers()
+        arrays = [*chain.from_iterable(hidden), np.pad(matrix, ((0, 0), (0, 1))), np.append(biases, np.float32(bias))]
+        sizes = np.append(self.sizes[:-1], self.sizes[-1] + 1)
+        return replace(self.frozen(), sizes=sizes, weights=np.concatenate([array.ravel() for array in arrays]))
+
+    def towards(self, latest: "Network", share: float) -> "Network":
+        """A running average, moved `share` of the way to the `latest` weights. Both must scale their inputs alike."""
+        weights = self.weights + np.float32(share) * (latest.weights - self.weights)
+        return replace(self, weights=weights, updates=latest.updates)
+
     def in_units(self, units: np.ndarray, origins: np.ndarray) -> "Network":
         """A frozen copy whose outputs are `origins` plus `units` times these."""
         copy = self.frozen()

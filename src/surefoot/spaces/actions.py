@@ -63,9 +63,6 @@ class ActionSpace(Protocol):
     def sample(self, distribution: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """An action for each row, as a fixed function of its uniform draw, so that policies can share noise."""
 
-    def log_prob(self, distribution: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """(batch,) the log-probability of each row's action."""
-
     def contenders(
         self, outputs: np.ndarray, legal: np.ndarray, count: int, outsider_share: float, generator: np.random.Generator
     ) -> np.ndarray:
@@ -142,10 +139,6 @@ class Enumerated:
     def sample(self, distribution: np.ndarray, draws: np.ndarray) -> np.ndarray:
         totals = np.cumsum(distribution, axis=1)
         return np.asarray((totals <= draws[:, None] * totals[:, -1:]).sum(axis=1))
-
-    def log_prob(self, distribution: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(distribution[np.arange(len(actions)), actions]))
 
     def contenders(
         self, outputs: np.ndarray, legal: np.ndarray, count: int, outsider_share: float, generator: np.random.Generator

@@ -195,9 +195,6 @@ class Vectors:
     def sample(self, distribution: np.ndarray, draws: np.ndarray) -> NoReturn:
         self._refuse()
 
-    def log_prob(self, distribution: np.ndarray, actions: np.ndarray) -> NoReturn:
-        self._refuse()
-
     def contenders(
         self, outputs: np.ndarray, legal: np.ndarray, count: int, outsider_share: float, generator: np.random.Generator
     ) -> NoReturn:

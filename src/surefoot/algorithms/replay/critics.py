@@ -11,7 +11,7 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.replay.buffer import Steps
-from surefoot.algorithms.vector.actor import Actor, averaged, standardised
+from surefoot.algorithms.vector.actor import Actor, standardised
 from surefoot.cpi.parts import Round
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network, blend
@@ -77,7 +77,7 @@ class Critics:
                 targets = outputs + (wanted - (outputs * known).sum(axis=1, keepdims=True)) / entries.shape[1]
             learning.train(round, network, inputs, squared_error(targets, known), [rate], batch)
         pairs = zip(self.targets, self.networks, strict=True)
-        return replace(rescaled, targets=tuple(averaged(target, network, share) for target, network in pairs))
+        return replace(rescaled, targets=tuple(target.towards(network, share) for target, network in pairs))
 
     def slopes(self, actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
         """(steps, ordered dimensions) the slope of Q at these actions."""

@@ -17,7 +17,7 @@ from surefoot.algorithms.offsets import common_length
 from surefoot.algorithms.replay.buffer import Buffer, Steps
 from surefoot.algorithms.replay.critics import Critics
 from surefoot.algorithms.vector import starting
-from surefoot.algorithms.vector.actor import Actor, Frame, Inputs, averaged, standardised
+from surefoot.algorithms.vector.actor import Actor, Frame, Inputs, standardised
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.networks.losses import squared_error
 from surefoot.networks.network import Network
@@ -160,7 +160,7 @@ class Replay:
         targets = self._advised(actor, critics, steps, network.outputs(steps.features))
         loss = squared_error(targets, np.isfinite(targets))
         learning.train(round, network, steps.features, loss, [self.actor_rate], self.batch)
-        return replace(state, critics=critics, average=averaged(state.average, network, self.average_share))
+        return replace(state, critics=critics, average=state.average.towards(network, self.average_share))
 
     def _next_actions(
         self, state: ReplayState, actor: Actor, steps: Steps, generator: np.random.Generator

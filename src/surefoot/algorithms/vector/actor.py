@@ -107,12 +107,6 @@ def as_rows(actions: np.ndarray) -> np.ndarray:
     return actions.reshape(len(actions), -1).astype(np.float64)
 
 
-def averaged(average: Network, latest: Network, share: float) -> Network:
-    """The average, `share` of the way to the `latest` weights. Both must scale their inputs alike."""
-    weights = average.weights + np.float32(share) * (latest.weights - average.weights)
-    return replace(average, weights=weights, updates=latest.updates)
-
-
 def standardised(network: Network, average: Network, features: np.ndarray) -> tuple[Network, Network]:
     """Copies of a network and of its average, with their scaling moved alike towards that of these features."""
     network = deepcopy(network)

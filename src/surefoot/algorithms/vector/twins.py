@@ -13,7 +13,7 @@ import numpy as np
 from surefoot.algorithms import learning
 from surefoot.algorithms.trials import paired_gain
 from surefoot.algorithms.vector import starting
-from surefoot.algorithms.vector.actor import Actor, Frame, averaged, standardised
+from surefoot.algorithms.vector.actor import Actor, Frame, standardised
 from surefoot.algorithms.vector.coupling import find_foreign, network_in_parts
 from surefoot.algorithms.vector.lookahead import Lookahead, find_lookahead
 from surefoot.algorithms.vector.nudges import Twinned
@@ -80,7 +80,8 @@ class Twins:
         state, average = self._climb(state, round, actor, wanted)
 
         gain = paired_gain(rival, actor.policy(average), (budget.steps - began) / self.steps_per_trial)
-        sign = 0 if gain is None else gain.clear_sign
+        # The audit would refuse an average that can run away, however well it does otherwise.
+        sign = 0 if gain is None else -1 if gain.runs_away else gain.clear_sign
         state = replace(state, doublings=min(state.doublings + (sign <= 0), self.most_doublings))
         if sign < 0:
             state = replace(
@@ -125,7 +126,7 @@ class Twins:
                 network.weights = before + state.paces * (network.weights - before)
             done += 1
             # Each batch counts in proportion to how late it came.
-            average = averaged(average, network, 2 / (earlier + done + 1))
+            average = average.towards(network, 2 / (earlier + done + 1))
         return replace(state, network=network, best=best, lingers=lookahead.lingers, most_steps=most_steps), average
 
     def _follow_slopes(
