@@ -84,7 +84,7 @@ class Refining:
             state = replace(state, anchor=None, accepted=round.accepted)
         began = state.played
         round_steps = max(self.round_steps * round.effort, self.round_growth * began)
-        most_steps = round.runner.affordable_steps(self.batch_share / max(round.runner.budget.left, 1e-9))
+        most_steps = self.batch_share * round.runner.whole_steps
         while state.played == began or (state.played - began < round_steps and not round.overdue):
             steps = np.clip(self.batch_growth * state.played, self.least_batch_steps, self.most_batch_steps)
             state = self._train(self._play(state, round, min(steps, most_steps)), round)

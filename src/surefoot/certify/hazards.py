@@ -13,6 +13,7 @@ Any other is a rare draw, which the audit may miss, and the cap must cover it. I
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -79,9 +80,16 @@ class _Inquiry:
         self._recover_actions()
         if self._is_made_of_explored_rewards():
             return "explored"
-        if self._follows_from_the_actions() or self._follows_from_the_last_step():
+        if self._follows_from_the_actions():
             return "explored" if self._new_policy_avoids_it() else "rare"
-        if self._stops_under_the_new_policy():
+        stops = self._stops_under_the_new_policy()
+        # Scripts are slow, and trying the last step takes the most. So it is left out where it could change nothing.
+        avoids = cache(self._new_policy_avoids_it)
+        if stops and avoids():
+            return "explored"
+        if self._follows_from_the_last_step():
+            return "explored" if avoids() else "rare"
+        if stops:
             return "explored"
         return "shared" if self._strikes_every_policy() else "rare"
 
