@@ -88,7 +88,6 @@ class Branching:
     # One function of each action's features has no such favourites, and too few weights to fit more than close calls.
     per_action_temperature: float = 0.05
     learning_rate: float = 0.005
-    per_action_learning_rate: float = 0.01
     most_updates: int = 1_000  # of one fit, before any doubling
 
     state_type = BranchingState
@@ -265,8 +264,6 @@ class Branching:
         learning.train(round, scorer, labels.codes, loss, rates)
 
     def _rate(self, round: Round, last: bool) -> float:
-        if round.policy.interface.per_action:
-            return self.per_action_learning_rate
         if last:  # no stage follows to catch an action that this fit raises by mistake
             return self.learning_rate / 4
         return self.learning_rate / 2 if round.accepted else self.learning_rate

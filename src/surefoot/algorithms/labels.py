@@ -6,7 +6,7 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.pair_critic import PairCritic
-from surefoot.algorithms.visits import LONG_EPISODE, Contenders, a_rival, detour, ends_rarely, follow, taken, visit
+from surefoot.algorithms.visits import Contenders, a_rival, detour, follow, taken, visit
 from surefoot.cpi.parts import Round
 from surefoot.estimation.advantages import Visits
 from surefoot.estimation.branches import Branches, Leg, Lookahead, lookahead, stops_for
@@ -18,6 +18,8 @@ from surefoot.spaces.actions import action_flags
 
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024
+# Where episodes are endless, it stops here until the data have doubled twice.
+FIRST_ENDLESS_LOOKAHEAD = 128
 # Labelling takes this share of the round's budget, and leaves the rest for fitting.
 LABELLING_SHARE = 0.7
 # The first batch of states is small, because it measures what a state costs.
@@ -136,8 +138,8 @@ def find_lookahead(round: Round, contenders: Contenders | None = None) -> Lookah
     runner = round.runner
     steps = min(runner.pace(round.policy).work_steps * round.effort**0.5 / 2, round.affordable_steps() / 4)
     longest = min(runner.objective.steps, LONGEST_LOOKAHEAD)
-    if runner.objective.kind != "total" or ends_rarely(round):
-        longest = min(longest, LONG_EPISODE << round.doublings // 2)
+    if runner.objective.kind != "total":
+        longest = min(longest, FIRST_ENDLESS_LOOKAHEAD << round.doublings // 2)
     count = int(min(steps / (16 * min(longest, runner.mean_length)), 1_024))
     if count < 8:
         return Lookahead(longest)

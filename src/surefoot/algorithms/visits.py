@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -15,16 +14,12 @@ from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import action_flags
 
-# An episode of more steps is long.
-LONG_EPISODE = 128
-# A long episode soon forgets where it began, so its states would lose what μ is there to cover. Some states therefore
-# come from short walks after a restart. Each row is the length of such walks, and their share of the states.
-OPENINGS = ((4, Fraction(1, 8)),)
-# Where episodes end only after long, what ends them shows almost only soon after a restart.
-OPENINGS_IF_ENDINGS_ARE_RARE = ((8, Fraction(7, 24)), (32, Fraction(7, 24)), (128, Fraction(7, 24)))
+# A long episode soon forgets where it began, so its states would lose what μ is there to cover. This share of the states
+# therefore come from walks of this many steps after a restart.
+OPENING_SHARE = 1 / 8
+OPENING_STEPS = 4
 # Neighbours in an episode say much the same, so about this many steps are played for each state that is kept.
 STEPS_A_STATE = 3
-OPENING_STEPS_A_STATE = 4
 # This share of the states come from walks of a candidate, which last this many steps.
 FOLLOWED_SHARE = 0.5
 FOLLOWED_STEPS = 32
@@ -48,26 +43,23 @@ def visit(round: Round, count: int, spacing: float = 0) -> Visits:
     They lie at least `spacing` steps apart, on average.
     """
     runner = round.runner
-    table = _openings(round) if count >= 8 else ()
-    openings = [(length, int(count * share)) for length, share in table]
-    rest = count - sum(states for _, states in openings)
-    steps = max(STEPS_A_STATE, spacing) * rest
-    if table != OPENINGS_IF_ENDINGS_ARE_RARE:
-        # A simulator that plays in batches gives more episodes for nearly nothing.
-        pace = runner.pace(round.policy)
-        steps = max(steps, min(pace.min_batch * runner.mean_length, pace.work_steps / 8))
+    # A discount already favours early steps.
+    early = 0 if runner.objective.kind == "discounted" else int(count * OPENING_SHARE)
+    pace = runner.pace(round.policy)
+    # A simulator that plays in batches gives more episodes for nearly nothing.
+    batch_steps = min(pace.min_batch * runner.mean_length, pace.work_steps / 8)
+    steps = max(max(STEPS_A_STATE, spacing) * (count - early), batch_steps)
     steps = min(steps, max(round.affordable_steps() / 4, 1))
     episodes = learning.collect(round, round.policy, steps, length=runner.mean_length, keep_states=True)
-    parts = [draw_visits(runner, episodes, rest, round.stream.generator())]
-    for length, states in openings:
-        walks = math.ceil(OPENING_STEPS_A_STATE * states / length)
-        keys = round.stream.keys(walks)
-        starts = round.starts(walks)
-        limit = min(length, runner.objective.steps)
-        episodes = runner.play(round.policy, keys, starts=starts, limits=limit, keep_states=True)
-        parts.append(draw_visits(runner, episodes, states, round.stream.generator()))
-    visits: Visits = join(parts)
-    return visits
+    visits = draw_visits(runner, episodes, count - early, round.stream.generator())
+    if not early:
+        return visits
+    limit = min(OPENING_STEPS, runner.objective.steps)
+    walks = runner.play(
+        round.policy, round.stream.keys(early), starts=round.starts(early), limits=limit, keep_states=True
+    )
+    joined: Visits = join([visits, draw_visits(runner, walks, early, round.stream.generator())])
+    return joined
 
 
 def follow(round: Round, visits: Visits, guide: Policy) -> Visits:
@@ -128,18 +120,6 @@ def a_rival(visits: Visits, contenders: np.ndarray, generator: np.random.Generat
     """(visits,) one of the `contenders` at random, other than the action taken unless there is no other."""
     others = contenders & ~taken(visits)
     return np.where(others.any(axis=1), (generator.random(others.shape) * others).argmax(axis=1), visits.actions)
-
-
-def _openings(round: Round) -> tuple[tuple[int, Fraction], ...]:
-    if round.runner.objective.kind == "discounted":  # the discount already favours early steps
-        return ()
-    return OPENINGS_IF_ENDINGS_ARE_RARE if ends_rarely(round) else OPENINGS
-
-
-def ends_rarely(round: Round) -> bool:
-    """Whether episodes end by themselves, but only after long."""
-    objective = round.runner.objective
-    return objective.kind == "total" and LONG_EPISODE < round.runner.mean_length < objective.steps / 4
 
 
 def taken(visits: Visits) -> np.ndarray:
