@@ -8,8 +8,9 @@ from rounds import a_round
 
 import surefoot
 from surefoot.algorithms import learning
-from surefoot.algorithms.branching import Branching
-from surefoot.algorithms.labels import Labelling
+from surefoot.algorithms.branching import Branching, BranchingState, Stage
+from surefoot.algorithms.deferring import new_deferring_scorer
+from surefoot.algorithms.labels import Labelling, Labels
 from surefoot.algorithms.trials import is_short_sighted, paired_gain
 from surefoot.algorithms.visits import follow, visit
 from surefoot.policies.adapting import as_policy
@@ -55,6 +56,28 @@ def test_a_lookahead_is_short_sighted_only_if_it_misses_a_later_cost(repayment, 
         borrower = learning.new_scorer(round)
         borrower.layers()[-1][1][1] = 1
         assert is_short_sighted(round, borrower, Labelling(DELAY - 2), 2 * DELAY, 200_000) == misled
+
+
+def test_the_same_branches_give_labels_by_two_lookaheads():
+    with a_round(loan(3.0)) as round:
+        labels = Labelling(2 * DELAY, early_stop=DELAY - 2).labels(round, visit(round, 4_000))
+    # The luck of one step differs between the branches, so a label has a variance of 2.
+    tolerance = 4 * (2 / len(labels)) ** 0.5
+    assert labels.early[:, 1].mean() == pytest.approx(1, abs=tolerance)
+    assert labels.advantages[:, 1].mean() == pytest.approx(1 - 3, abs=tolerance)
+
+
+@pytest.mark.parametrize(("early", "stays_short"), [(-50.0, True), (50.0, False)])
+def test_branches_stay_short_only_if_that_mends_a_losing_candidate(early, stays_short):
+    """The planted labels favour a loan that loses, as labels do that noise has drowned."""
+    learner = Branching(round_work=0.2, most_updates=200, most_doublings=0)
+    with a_round(loan(2.0)) as round:
+        codes = round.stream.generator().integers(2, size=(20_000, DELAY)).astype(float)
+        long, short = (np.tile(np.float32([0, gain, 0]), (len(codes), 1)) for gain in (50.0, early))
+        planted = Stage(Labels(codes, np.ones(long.shape, bool), long, short), accepted=0)
+        state, proposal = learner.update(BranchingState((planted,), new_deferring_scorer(round)), round)
+    assert state.stays_short == stays_short
+    assert proposal.policy(np.zeros(DELAY)) == (not stays_short)
 
 
 @pytest.mark.parametrize("repayment", [0.5, 2.0])

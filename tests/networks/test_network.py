@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
+from surefoot.algorithms.learning import annealed
 from surefoot.networks import losses
 from surefoot.networks.network import Network
 
@@ -133,3 +134,18 @@ def test_training_fits_a_curve_whatever_its_inputs_units():
     assert np.mean((network.outputs(codes) - targets) ** 2) > 0.3
     list(network.train(codes, losses.squared_error(targets, np.ones_like(targets)), [0.005] * 50, 128, generator))
     assert np.mean((network.outputs(codes) - targets) ** 2) < 0.003
+
+
+def test_rates_that_fall_within_a_pass_leave_less_noise_in_the_weights():
+    generator = np.random.default_rng(0)
+    codes = generator.normal(size=(100_000, 20))
+    noise = generator.normal(size=(len(codes), 1)).astype(np.float32)
+    rates = annealed(0.05, len(codes), updates=100)
+
+    def error(rates):
+        network = Network.new(np.zeros(20), np.zeros(20, np.int64), (1,), generator)
+        network.standardise(codes)
+        list(network.train(codes, losses.squared_error(noise, np.ones(noise.shape, bool)), rates, 256, generator))
+        return np.mean(network.outputs(codes) ** 2)
+
+    assert error(rates) < error(rates[:, 0]) / 3

@@ -13,7 +13,8 @@ from vector_problems import Aim, Panel, batched_aim, best, four_items, hold_stil
 import surefoot
 from surefoot.algorithms.replay.buffer import Buffer, Steps
 from surefoot.algorithms.replay.learner import Replay
-from surefoot.algorithms.vector import starting
+from surefoot.algorithms.trials import Trial
+from surefoot.algorithms.vector import starting, twins
 from surefoot.algorithms.vector.actor import Actor
 from surefoot.algorithms.vector.auto import default_vector_learner
 from surefoot.algorithms.vector.coupling import find_foreign
@@ -50,6 +51,14 @@ def test_a_learner_starts_exactly_at_a_policy_that_was_learned_before():
         learned = one_round(replace(QUICK_TWINS, round_work=0.02), round)
         actor, network, _ = starting.start(replace(round, policy=learned), (8,))
     assert actor.policy(network)([0.4]).tolist() == learned([0.4]).tolist() != [0, 0]
+
+
+@pytest.mark.parametrize("runs_away", [True, False])
+def test_twins_do_not_offer_an_average_that_can_run_away(runs_away, monkeypatch):
+    monkeypatch.setattr(twins, "paired_gain", lambda *_: Trial(1.0, 0.01, runs_away))
+    with a_round(batched_aim(), hold_still) as round:
+        policy = one_round(replace(QUICK_TWINS, round_work=0.02), round)
+    assert (policy([0.4]).tolist() == [0, 0]) == runs_away
 
 
 def test_twins_learn_each_of_many_masked_choices():

@@ -13,6 +13,7 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.critic import Critic, CriticState
+from surefoot.algorithms.progress import is_in_reach, is_record
 from surefoot.algorithms.scout_batches import Anchor, Batch, adapted_kl_weight, group_numbers
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.networks.losses import proximal_advantage, softmax
@@ -57,7 +58,6 @@ class Scout:
     anneal_steps: int = 30_000
     most_anneal: float = 4.0
     record_errors: float = 2.0  # standard errors by which a mean return is a new best
-    rounds_in_reach: float = 4.0  # it is making progress if this many such gains would pass the held policy
     soft_errors: float = 1.5  # standard errors by which the greedy actor must be worse, for the soft one to be offered
     critic: Critic = field(default_factory=Critic)
 
@@ -148,15 +148,13 @@ class Scout:
     ) -> tuple[ScoutState, bool]:
         """Whether the `latest` returns on μ are clearly the best yet, and may soon pass those of the held policy."""
         mean = float(latest.mean())
-        error = float(latest.std() / math.sqrt(len(latest)))
         best = state.best_return
         if best == -math.inf:
             # A new scout first wins back what softening cost it, which is progress only if nothing has gained yet.
             best = mean if round.accepted else float(earliest.mean())
-        record = mean > best + max(round.epsilon, self.record_errors * error)
-        in_reach = min(latest.max(), mean + self.rounds_in_reach * (mean - best))
-        promising = round.current_return is None or in_reach > round.current_return + round.epsilon
-        return replace(state, best_return=mean if record else best), bool(record and promising)
+        if not is_record(round, latest, best, self.record_errors):
+            return replace(state, best_return=best), False
+        return replace(state, best_return=mean), is_in_reach(round, mean, best, ceiling=float(latest.max()))
 
     def _offer(self, state: ScoutState, round: Round, soft_returns: np.ndarray, steps: float) -> Policy:
         """The actor made greedy, unless that is clearly worse, as where it holds a balance by mixing its actions."""

@@ -21,8 +21,6 @@ def new_scorer(
     outputs = interface.action_space.outputs
     if interface.per_action:
         plain = np.zeros(interface.observations.size // outputs, np.int64)
-        # The network runs once for each action, so it is kept small where the features are few.
-        hidden = (16,) if len(plain) <= 16 else hidden
         return Network.new(plain, plain, (*hidden, 1), generator, repeats=outputs)
     return Network.new(*columns(interface, int(interface.timed)), (*hidden, outputs), generator)
 

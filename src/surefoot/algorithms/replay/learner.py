@@ -14,6 +14,7 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.offsets import common_length
+from surefoot.algorithms.progress import is_in_reach, is_record
 from surefoot.algorithms.replay.buffer import Buffer, Steps
 from surefoot.algorithms.replay.critics import Critics
 from surefoot.algorithms.vector import starting
@@ -61,7 +62,7 @@ class Replay:
     settling_steps: int = 3_000  # after this many it has halved
     bold_share: float = 0.2  # the least share of the episodes that follow a random linear rule; at first all do
     boldness: float = 1.5  # the typical size of such a rule's outputs, in units
-    rounds_in_reach: float = 4.0
+    record_errors: float = 1.0  # standard errors by which a mean return is a new best
     slips: float = 0.05  # the share of random actions, where they are listed
 
     state_type = ReplayState
@@ -107,22 +108,15 @@ class Replay:
                 state = self._train(state, round, actor, *buffer.sample(block * self.batch, generator))
 
         latest = np.concatenate(returns[len(returns) // 2 :])
-        progress = self._is_gaining(state, round, latest)
-        best_return = max(state.best_return, float(latest.mean()))
-        state = replace(state, steps=_worth_keeping((*state.steps, buffer.new_steps())), best_return=best_return)
+        mean = float(latest.mean())
+        best = state.best_return
+        is_gaining = is_record(round, latest, best, self.record_errors) and is_in_reach(round, mean, best)
+        progress = not round.accepted if best == -math.inf else is_gaining
+        state = replace(state, steps=_worth_keeping((*state.steps, buffer.new_steps())), best_return=max(best, mean))
         return state, Proposal(actor.policy(state.average), None, "replay", progress=progress)
 
     def timeless(self, state: ReplayState) -> None:
         return None
-
-    def _is_gaining(self, state: ReplayState, round: Round, latest: np.ndarray) -> bool:
-        """Whether the `latest` returns are the best yet, and a few more such gains would pass the held policy's."""
-        gain = latest.mean() - state.best_return
-        if math.isinf(gain):
-            return not round.accepted
-        is_record = gain > max(round.epsilon, latest.std() / len(latest) ** 0.5)
-        in_reach = round.current_return is None or latest.mean() + self.rounds_in_reach * gain > round.current_return
-        return bool(is_record and in_reach)
 
     def _gamma(self, round: Round) -> float:
         return min(self.discount, round.runner.objective.gamma)
