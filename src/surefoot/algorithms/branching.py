@@ -14,7 +14,7 @@ labels, so gains too small to prove can add up. After one that does no better th
 that does worse the next round also labels the states that it strays into.
 
 A long lookahead is truer, but its noise can drown what it adds. So long branches are also read at the shortest one, and
-after a candidate that does worse, a network is fitted to that reading too. If it is clearly better, branches stay short.
+after a candidate that does worse, a network is fitted to that reading too. If it clearly wins, branches stay short.
 """
 
 from copy import deepcopy

@@ -14,8 +14,8 @@ from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import action_flags
 
-# A long episode soon forgets where it began, so its states would lose what μ is there to cover. This share of the states
-# therefore come from walks of this many steps after a restart.
+# A long episode soon forgets where it began, so its states would lose what μ is there to cover. This share of the
+# states therefore come from walks of this many steps after a restart.
 OPENING_SHARE = 1 / 8
 OPENING_STEPS = 4
 # Neighbours in an episode say much the same, so about this many steps are played for each state that is kept.
