@@ -122,7 +122,10 @@ def test_rounds_with_no_accepted_step_still_carry_policy_iteration_on():
 
 
 @pytest.mark.parametrize(("reach", "runs_away"), [(5, True), (100, False)])
-def test_a_trial_notices_a_candidate_that_never_recovers_from_a_restart(reach, runs_away):
+@pytest.mark.parametrize(("far_share", "horizon", "steps"), [(0.3, 60, 10_000), (0.003, 2_000, 300_000)])
+def test_a_trial_notices_a_candidate_that_never_recovers_from_a_restart(reach, runs_away, far_share, horizon, steps):
+    """In the second case, the trial's whole episodes are too few to be likely to meet such a restart."""
+
     def step(states, actions, noise):
         """Action 1 halves the backlog, which otherwise grows."""
         backlog = np.where(actions, states[:, 0] / 2, states[:, 0]) + noise.random()
@@ -130,15 +133,15 @@ def test_a_trial_notices_a_candidate_that_never_recovers_from_a_restart(reach, r
 
     class Backlogs:
         def draw(self, simulator, count, stream):
-            return stream.generator().integers(7, size=(count, 1)).astype(float)
+            return 6.0 * (stream.generator().random((count, 1)) < far_share)
 
     problem = surefoot.BatchedSimulator(
         start=lambda noise: np.zeros((len(noise), 1)),
         step=step,
         heuristic=lambda seen: np.ones(len(seen), int),
         actions=2,
-        objective=surefoot.Objective.average(60, warmup=10),
+        objective=surefoot.Objective.average(horizon, warmup=10),
     )
     with a_round(problem, restarts=Backlogs()) as round:
-        trial = paired_gain(round, as_policy(lambda seen: int(seen[0] < reach), round.runner.simulator), 10_000)
+        trial = paired_gain(round, as_policy(lambda seen: int(seen[0] < reach), round.runner.simulator), steps)
     assert trial.runs_away == runs_away

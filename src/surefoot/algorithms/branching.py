@@ -198,7 +198,7 @@ class Branching:
     def _shortened(
         self, state: BranchingState, round: Round, gain: Trial | None, steps: float
     ) -> tuple[BranchingState, Network, Trial] | None:
-        """The round's outcome by the shortest lookahead, if that clearly beats a `gain` that is a loss.
+        """The round's outcome by the shortest lookahead, if the `gain` is a loss and that outcome clearly is none.
 
         The state has this round's labels, and the last round's scorer.
         """
@@ -208,9 +208,11 @@ class Branching:
             return None
         stages = tuple(Stage(stage.labels.by_one_lookahead(shorter=True), stage.accepted) for stage in state.stages)
         scorer = deepcopy(state.scorer)
-        self._fit(round, scorer, stages, last=True)
+        # It is trained as far as the loser was, or it would win merely by changing less.
+        for last in (False, True):
+            self._fit(round, scorer, stages, last)
         offered, own = self._offer(round, scorer, steps)
-        if own is None or not own.is_clearly_above(gain):
+        if own is None or own.clear_sign < 0 or not own.is_clearly_above(gain):
             return None
         return replace(state, scorer=scorer, stages=stages, least_lookahead=0, stays_short=True), offered, own
 
@@ -220,7 +222,7 @@ class Branching:
         """Settle how the next round goes on."""
         state = replace(
             state,
-            lead=offered if gain.mean >= -gain.error else state.lead,
+            lead=offered if gain.mean >= -gain.error and not gain.runs_away else state.lead,
             strays=gain.clear_sign < 0 or gain.runs_away,
         )
         # With more data a longer lookahead may yet win, so it gets one more try before a halt.

@@ -16,7 +16,7 @@ def rule_of(round: Round) -> Policy | None:
     baseline = round.baseline or round.policy
     anchor = baseline.anchor
     # One function of each action's features has no place for a further output.
-    if baseline.interface.per_action or not isinstance(anchor, Rule | Heuristic) or anchor.has_memory:
+    if baseline.interface.per_action or not isinstance(anchor, Rule | Heuristic):
         return None
     simulator = round.runner.simulator
     rule = Policy(baseline.interface, [anchor])

@@ -60,8 +60,7 @@ def collect(
         )
         spent += parts[-1].steps + RESET_COST * count
         length = parts[-1].steps / count
-    episodes: Episodes = join(parts)
-    return episodes
+    return runner.simulator.credited(join(parts))
 
 
 def returns_of(round: Round, episodes: Episodes) -> np.ndarray:

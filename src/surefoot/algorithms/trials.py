@@ -21,6 +21,11 @@ MOST_STATES = 2**15
 # An estimate is clear once it is this many standard errors from zero.
 CLEAR_ERRORS = 2.0
 RUNAWAY_SPANS = 10
+# The search for a runaway plays up to this many walks of this many steps. The other policy plays one in so many.
+MOST_WALKS = 4_096
+WALK_STEPS = 64
+WALKS_PER_CONTROL = 8
+WALKING_SHARE = 1 / 3  # of a trial's steps, at most
 # A lookahead may leave out this share of the difference between two actions.
 TOLERATED_SHARE = 0.1
 
@@ -57,6 +62,8 @@ def paired_gain(round: Round, candidate: Policy, steps: float) -> Trial | None:
     steps = min(steps, runner.affordable_steps(BUDGET_SHARE))
     if steps < 2 * FEWEST_SAMPLES * runner.mean_length:
         return None
+    last_step = runner.budget.steps + steps
+    runs_away = _runs_away_from_a_restart(round, candidate, WALKING_SHARE * steps)
     began = runner.budget.steps
     differences = np.zeros(0)
     returns = np.zeros(0)
@@ -73,9 +80,34 @@ def paired_gain(round: Round, candidate: Policy, steps: float) -> Trial | None:
         returns = np.append(returns, runner.scores(old))
         differences = np.append(differences, runner.scores(new) - runner.scores(old))
         spent = runner.budget.steps - began
-        count = int(len(differences) * min(steps / spent - 1, FEWEST_SAMPLES))
+        count = int(len(differences) * min((last_step - began) / spent - 1, FEWEST_SAMPLES))
     gain = Estimate.of(differences)
-    return Trial(gain.mean, gain.error, runs_away=bool(differences.min() < -RUNAWAY_SPANS * np.ptp(returns) < 0))
+    return Trial(gain.mean, gain.error, runs_away or _lies_far_below(differences.min(), returns))
+
+
+def _runs_away_from_a_restart(round: Round, candidate: Policy, steps: float) -> bool:
+    """A runaway may need one restart state in a thousand, but it shows soon. So many short walks look for it."""
+    runner = round.runner
+    length = min(WALK_STEPS, runner.objective.steps)
+    count = int(min(steps / length, MOST_WALKS))
+    controls = count // WALKS_PER_CONTROL
+    if runner.objective.kind != "average" or controls < FEWEST_SAMPLES:
+        return False
+    starts = round.starts(count)
+
+    def late_totals(policy: Policy, starts: np.ndarray) -> np.ndarray:
+        return runner.play(
+            policy, round.stream.keys(len(starts)), starts=starts, limits=length, warmup=length // 2
+        ).totals
+
+    new = late_totals(candidate, starts)
+    # The other policy also plays the candidate's worst starts, which may be bad for any policy.
+    old = late_totals(round.policy, np.concatenate([starts[:controls], starts[np.argsort(new)[:FEWEST_SAMPLES]]]))
+    return _lies_far_below(new.min() - old.min(), old)
+
+
+def _lies_far_below(difference: float, returns: np.ndarray) -> bool:
+    return bool(difference < -RUNAWAY_SPANS * np.ptp(returns) < 0)
 
 
 def branched_advantage(round: Round, candidate: Policy, labelling: Labelling, steps: float) -> Estimate:

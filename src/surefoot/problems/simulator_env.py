@@ -17,7 +17,7 @@ class SimulatorEnv(gym.Env):
 
     An `observation_space` may give the bounds that a simulator does not keep. Masks come in `info["action_mask"]`.
     Gymnasium lets an agent take any action of the space, so a masked one is replaced by the first legal action, and
-    `info["action_replaced"]` says so.
+    `info["action_replaced"]` says so. The simulator's measures are in `info` too.
     """
 
     def __init__(self, simulator: ArraySimulator, observation_space: Space | None = None) -> None:
@@ -50,9 +50,11 @@ class SimulatorEnv(gym.Env):
         elif not self._legal[index]:
             actions[0] = self._legal.argmax()
         replaced = not np.array_equal(actions[0], index)
-        states, rewards, ended = simulator.step(np.array([self.state], np.float64), actions, self._fresh_keys(), 0)
+        before = np.array([self.state], np.float64)
+        states, rewards, ended, measures = simulator.measured_step(before, actions, self._fresh_keys(), 0)
         self.state = states[0]
         observation, info = self._look()
+        info |= zip(simulator.measures, measures[0].tolist(), strict=True)
         if simulator.interface.masked:
             info["action_replaced"] = replaced
         return observation, float(rewards[0]), bool(ended[0]), False, info

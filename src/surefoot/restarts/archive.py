@@ -187,7 +187,9 @@ class Archive:
         trace = episodes.recorded
         assert trace.states is not None
         codes = trace.codes[:, : round.policy.interface.observations.size]
-        cells = Cells(trace.states, codes, np.ones(len(codes)), len(state.paths) + np.arange(len(codes)))
+        # Rows are stored as plain numbers, so a rule with memory starts afresh from them.
+        states = trace.states if trace.states.ndim == 1 else trace.states.astype(np.float64)
+        cells = Cells(states, codes, np.ones(len(codes)), len(state.paths) + np.arange(len(codes)))
         if state.cells is not None:
             cells = join([state.cells, cells])
         grid = state.grid
