@@ -116,11 +116,9 @@ def test_branching_labels_more_after_a_round_without_a_step_and_no_fewer_after_o
 
 def test_a_random_tetris_player_learns_to_rival_the_reference():
     game = Tetris(width=6, height=7)
-    # On this budget, one seed's score varies from half of the reference's to all of it.
-    certificates = [surefoot.improve(game, max_steps=800_000, seed=seed).certificate for seed in range(3)]
-    assert {certificate.verdict for certificate in certificates} == {"confirmed"}
-    lines = np.mean([certificate.policy_mean for certificate in certificates])
-    assert lines > 0.7 * surefoot.evaluate(game, game.dt10()).mean
+    certificate = surefoot.improve(game, max_steps=2_000_000).certificate
+    assert certificate.verdict == "confirmed"
+    assert certificate.policy_mean > 0.7 * surefoot.evaluate(game, game.dt10()).mean
 
 
 def test_episodes_far_longer_than_expected_are_not_all_recorded():

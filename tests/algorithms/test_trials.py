@@ -124,7 +124,7 @@ def test_rounds_with_no_accepted_step_still_carry_policy_iteration_on():
 @pytest.mark.parametrize(("reach", "runs_away"), [(5, True), (100, False)])
 @pytest.mark.parametrize(("far_share", "horizon", "steps"), [(0.3, 60, 10_000), (0.003, 2_000, 300_000)])
 def test_a_trial_notices_a_candidate_that_never_recovers_from_a_restart(reach, runs_away, far_share, horizon, steps):
-    """In the second case, the trial's whole episodes are too few to be likely to meet such a restart."""
+    """In the second case, the trial's whole episodes are too few to be sure of meeting such a restart."""
 
     def step(states, actions, noise):
         """Action 1 halves the backlog, which otherwise grows."""

@@ -16,7 +16,8 @@ def new_scorer(
     interface: Interface, generator: np.random.Generator, hidden: tuple[int, ...] = HIDDEN, narrow: bool = False
 ) -> Network:
     """A network that scores each action. `narrow` is for one that runs at every step of every branch."""
-    if narrow and (interface.width <= 16 or interface.per_action):
+    # With features per action, the network runs once for each action, so it is always narrow.
+    if hidden == HIDDEN and (interface.per_action or (narrow and interface.width <= 16)):
         hidden = (32, 32)
     outputs = interface.action_space.outputs
     if interface.per_action:
