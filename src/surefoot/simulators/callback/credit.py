@@ -2,7 +2,8 @@
 
 The last observation does not show what has built up, so a critic can learn little from such a total. Instead, totals
 are regressed on sums of features of the steps, and each step is credited with its own term. This is known as return
-decomposition. The last step keeps what the fit misses, so every total stays as it was.
+decomposition. The last step keeps what the fit misses, but not its intercept: no policy can change that, and it would
+only add noise wherever an episode's end is hard to foresee.
 """
 
 from dataclasses import replace
@@ -34,6 +35,7 @@ class Credit:
         self._totals: list[float] = []
         self._unfitted = 0
         self._weights: np.ndarray | None = None
+        self._intercept = 0.0
 
     def spread(self, episodes: Episodes) -> Episodes:
         """The recorded episodes with rewards at every step. Those that have any already stay as they are."""
@@ -47,7 +49,7 @@ class Credit:
         if self._weights is None:
             return episodes
         rewards = np.concatenate([self._features(block) @ self._weights for block in blocks])
-        missed = trace.rewards[lasts] - np.add.reduceat(rewards, lasts + 1 - episodes.lengths)
+        missed = trace.rewards[lasts] - self._intercept - np.add.reduceat(rewards, lasts + 1 - episodes.lengths)
         rewards[lasts] += missed * episodes.ended
         return replace(episodes, trace=replace(trace, rewards=rewards))
 
@@ -90,11 +92,9 @@ class Credit:
         from sklearn.linear_model import RidgeCV  # slow to import
 
         sums = np.array(self._sums)
-        lengths = sums[:, 0]
         # The spread of a sum grows as the root of its length, and the penalties should not depend on that.
-        unit = np.sqrt(lengths.mean())
+        unit = np.sqrt(sums[:, 0].mean())
         ridge = RidgeCV(_PENALTIES).fit(sums / unit, self._totals)
         self._weights = ridge.coef_ / unit
-        if not np.ptp(lengths):  # then a constant for each step is the same as one for the episode
-            self._weights[0] += ridge.intercept_ / lengths[0]
+        self._intercept = float(ridge.intercept_)
         self._unfitted = 0
