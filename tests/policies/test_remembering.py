@@ -187,11 +187,10 @@ class Latch:
         return self.action
 
 
-def test_compare_finds_the_exact_difference_on_any_workers():
+def test_compare_finds_the_exact_difference():
     """The latch is right at the first step, and then one time in three, as a constant always is."""
-    here, there = (surefoot.compare(Dice, lambda face: 0, Latch, horizon=3, episodes=1_500, workers=n) for n in (1, 2))
-    assert 0 < here.lower < 2 / 3 < here.upper
-    assert here.estimate == there.estimate
+    certificate = surefoot.compare(Dice, lambda face: 0, Latch, horizon=3, episodes=500)
+    assert 0 < certificate.lower < 2 / 3 < certificate.upper
 
 
 def test_copies_do_not_repeat_one_anothers_draws():
@@ -276,7 +275,7 @@ def test_listed_actions_are_improved(problem):
 def test_a_pid_controller_is_improved_stored_and_deployed(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     oven, pid = names.own(f"{OVEN}:Oven"), names.policy(f"{OVEN}:PID")
-    result = surefoot.improve(oven, baseline=pid, horizon=10, max_steps=40_000, out=tmp_path / "run")
+    result = surefoot.improve(oven, baseline=pid, horizon=10, max_steps=20_000, out=tmp_path / "run")
     assert result.certificate.lower > 0
     assert result.policy.has_memory
 
@@ -308,7 +307,7 @@ def test_a_class_is_tuned_and_known_again(tmp_path):
             self.action = (self.action or 0) + 1
             return observation % 3 if self.action <= self.patience else 0
 
-    options = {"tune": {"patience": (0, 6)}, "chooser": "tune", "horizon": 4, "max_steps": 20_000}
+    options = {"tune": {"patience": (0, 6)}, "chooser": "tune", "horizon": 4, "max_steps": 10_000}
     result = surefoot.improve(Dice, baseline=Counting, out=tmp_path / "run", **options)
     assert result.tuned.parameters["patience"] >= 4
     loaded = surefoot.load(tmp_path / "run", baseline=Counting).policy

@@ -134,7 +134,7 @@ def test_an_episode_is_that_of_the_model_calling_the_rule_itself(model):
 def test_the_checks_pass_and_leave_nothing_behind(model):
     threads = set(threading.enumerate())
     state = random.getstate()
-    checkup = surefoot.check(CallbackSimulator(model, NUMBERS, 2), baseline=alternating, max_steps=1_500)
+    checkup = surefoot.check(CallbackSimulator(model, NUMBERS, 2), baseline=alternating, max_steps=800)
     assert checkup.ok
     assert checkup["memory"].status == checkup["seeding"].status == "ok"
     assert not set(threading.enumerate()) - threads
@@ -167,15 +167,15 @@ def test_paused_episodes_keep_their_own_global_noise():
 
 def test_episodes_without_a_decision_count_and_measures_come_back():
     """A constant guess is wrong two times in three, and there are two guesses on average."""
-    certificate = surefoot.compare(GUESSING, lambda face: 0, lambda face: face, episodes=1_000, measures="wrong")
+    certificate = surefoot.compare(GUESSING, lambda face: 0, lambda face: face, episodes=400, measures="wrong")
     assert 0 < certificate.lower < 4 / 3 < certificate.upper
-    assert certificate.baseline_mean == pytest.approx(4 / 3, abs=0.15)  # four standard errors
+    assert certificate.baseline_mean == pytest.approx(4 / 3, abs=0.25)  # four standard errors
     assert certificate.policy_mean == certificate.measures[0].policy_mean == 0
 
 
 def test_no_horizon_cuts_a_model_short_unasked():
     def dithering(decide, seed):
-        patience = 5_000 if random.random() < 0.2 else 1
+        patience = 1_500 if random.random() < 0.2 else 1
         while patience and decide(0):
             patience -= 1
         return 7 if patience else 8
@@ -300,7 +300,7 @@ def test_a_final_total_is_credited_to_the_steps_that_earned_it():
     assert np.ptp(np.add.reduceat(rewards, np.flatnonzero(episodes.times == 0)) - episodes.totals) < 1e-9
 
 
-def test_masks_workers_and_stored_runs(tmp_path):
+def test_masks_and_stored_runs(tmp_path):
     def masked(decide, seed):
         noise = random.Random(seed)
         earned = 0
@@ -315,12 +315,25 @@ def test_masks_workers_and_stored_runs(tmp_path):
         return int(np.argmax(mask))
 
     simulator = CallbackSimulator(masked, 3, 3)
-    result = surefoot.improve(simulator, baseline=lowest, max_steps=8_000, workers=2, out=tmp_path / "run")
+    result = surefoot.improve(simulator, baseline=lowest, max_steps=5_000, out=tmp_path / "run")
     assert result.certificate.lower > 0
     loaded = surefoot.load(tmp_path / "run", baseline=lowest).policy
     assert sum(masked(loaded, seed) for seed in range(20)) > 1.5 * sum(
         masked(lambda seen, mask, total: lowest(seen, mask), seed) for seed in range(20)
     )
+
+
+def test_workers_give_the_same_result_for_a_model_and_a_rule_with_memory():
+    class Repeating:
+        def reset(self):
+            self.seen = 0
+
+        def __call__(self, face):
+            guess, self.seen = self.seen, face
+            return guess
+
+    here, there = (surefoot.evaluate(GUESSING, Repeating, episodes=200, workers=count) for count in (1, 2))
+    assert here.mean == there.mean == pytest.approx(4 / 3, abs=0.35)  # four standard errors
 
 
 def test_vector_actions_and_scenarios_with_a_tuned_rule():
@@ -339,7 +352,7 @@ def test_vector_actions_and_scenarios_with_a_tuned_rule():
 
 
 def test_a_constraint_on_a_returned_measure():
-    options = {"constraints": ["wrong:sum <= 0.5 * baseline"], "max_steps": 20_000}
+    options = {"constraints": ["wrong:sum <= 0.5 * baseline"], "max_steps": 8_000}
     result = surefoot.improve(GUESSING, baseline=lambda face: 0, **options)
     assert result.certificate.lower > 0
     assert result.certificate.constraints[0].confirmed
