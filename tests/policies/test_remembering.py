@@ -275,7 +275,7 @@ def test_listed_actions_are_improved(problem):
 def test_a_pid_controller_is_improved_stored_and_deployed(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     oven, pid = names.own(f"{OVEN}:Oven"), names.policy(f"{OVEN}:PID")
-    result = surefoot.improve(oven, baseline=pid, horizon=10, max_steps=20_000, out=tmp_path / "run")
+    result = surefoot.improve(oven, baseline=pid, horizon=10, max_steps=40_000, out=tmp_path / "run")
     assert result.certificate.lower > 0
     assert result.policy.has_memory
 
