@@ -20,6 +20,7 @@ from surefoot.networks.network import Network
 from surefoot.policies.components import View
 from surefoot.policies.neural import Neural
 from surefoot.policies.rules import Rule
+from surefoot.policies.script import Script
 from surefoot.policies.tables import Uniform
 from surefoot.seeding import PICK, Stream, uniforms
 from surefoot.simulators.episodes import UNLIMITED, Job
@@ -140,6 +141,17 @@ def test_a_saved_state_holds_the_memory_and_can_be_used_again(name):
         simulator, Policy(simulator.interface, [Uniform()]), len(trace.actions), 1, starts=trace.states
     )
     assert np.array_equal(without_memory.recorded.codes, trace.codes)
+
+
+@pytest.mark.parametrize("name", SIMULATORS)
+def test_it_takes_over_from_a_script_that_it_has_watched(name):
+    simulator = SIMULATORS[name]()
+    script = Script([2], then=Policy(simulator.interface, [Rule.of(simulator.interface, Tally)]))
+    episodes = play(simulator, Policy(simulator.interface, [script]), count=8, limit=12)
+    later = episodes.times > 0
+    assert episodes.recorded.actions[0] == 2
+    assert later.sum() > 30
+    assert np.array_equal(episodes.recorded.actions[later], tallies(episodes)[later])
 
 
 def test_a_paused_branch_goes_on_with_its_memory():

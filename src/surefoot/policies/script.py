@@ -6,6 +6,7 @@ import numpy as np
 
 from surefoot.policies.components import Component, View
 from surefoot.policies.policy import Policy
+from surefoot.policies.remembering import RememberingRule
 from surefoot.spaces.actions import ActionSpace, action_flags
 from surefoot.spaces.vectors import Vectors
 
@@ -18,6 +19,11 @@ class Script(Component):
     def __init__(self, actions: list[Any], then: Policy | None = None) -> None:
         self._actions = iter(actions)
         self._then = then
+
+    @property
+    def remembering(self) -> tuple[RememberingRule, ...]:
+        """They see the scripted steps too, and so can take over."""
+        return () if self._then is None else self._then.remembering
 
     def act(self, space: ActionSpace, memory: np.ndarray | None, view: View, draws: np.ndarray) -> np.ndarray:
         if not isinstance(space, Vectors):

@@ -18,6 +18,8 @@ from surefoot.introspection.generators import global_generators, reseed, saved_s
 
 # A model that is no longer wanted may call `decide` this often before it is left paused for good.
 _MOST_LATE_CALLS = 20_000
+# A model that has greenlets of its own is expected to use one within this many decisions.
+_TRACED_DECISIONS = 8
 
 Question = tuple[Any, Any, Any]  # the arguments of `decide`
 AnyAction = Callable[[Any], Any]  # gives an action that this mask allows
@@ -91,15 +93,21 @@ class InGreenlet(Call):
         # The model may have greenlets of its own, as salabim's do, and any of them may be the one that asks.
         self._asking = self._root
         self._met: set[greenlet] = set()
+        self._resumes = 0
         return self.resume(None)
 
     def resume(self, action: Any) -> Question | Returned:
         if Call._latest is not self:
             self._claim_generators()
         self._caller = getcurrent()
+        self._resumes += 1
+        # Tracing is slow, so it stops if only the caller and the root have been met by now.
+        if self._resumes > _TRACED_DECISIONS and len(self._met) <= 2:
+            event: Question | Returned = self._asking.switch(action)
+            return event
         tracer = settrace(self._note_switch)
         try:
-            event: Question | Returned = self._asking.switch(action)
+            event = self._asking.switch(action)
         finally:
             settrace(tracer)
         return event
