@@ -235,6 +235,8 @@ class Policy:
         answers: Answers = NO_ANSWERS,
     ) -> Any:
         """One action. `pick` selects the component, and `draw` its action. `answers` are those of its `Memory`."""
+        if not (self.edges or answers):  # the usual baseline, for which every lookup below would show in a step's time
+            return self.components[0].act_one(self.interface.action_space, observation, codes, mask, draw)
         component = self.components[bisect_right(self.edges, pick)]
         if component.has_memory:
             return answers[component]
