@@ -81,7 +81,7 @@ def gain(seeds, no_total, seconds):
         )
 
 
-def overhead(episodes=20, repeats=30):
+def overhead(episodes=10, repeats=200):
     """CPU time a decision, of the model calling its rule directly and of the same episodes played by Surefoot."""
     keys = Stream("overhead").keys(episodes)
 
@@ -93,7 +93,8 @@ def overhead(episodes=20, repeats=30):
         policy = as_policy(example.shortest_queue, runner.simulator)
         decisions = runner.play(policy, keys).steps
         times = np.array([[_cpu(directly), _cpu(lambda: runner.play(policy, keys))] for _ in range(repeats)])
-    alone, hosted = 1e6 * np.median(times, axis=0) / decisions
+    # The least, since other work on the machine can only add to a time.
+    alone, hosted = 1e6 * times.min(axis=0) / decisions
     print(f"the model alone {alone:.1f} µs a decision, in Surefoot {hosted:.1f} µs: {hosted - alone:.1f} µs added")
 
 

@@ -284,6 +284,12 @@ def test_listed_actions_are_improved(problem):
     assert result.certificate.lower > 0
 
 
+def test_a_run_whose_archive_holds_rows_resumes(tmp_path):
+    surefoot.improve(batched_dice, baseline=Latch, horizon=4, restarts="archive", max_steps=2_000, out=tmp_path / "run")
+    resumed = surefoot.resume(tmp_path / "run", problem=batched_dice, baseline=Latch, max_steps=10_000)
+    assert resumed.certificate.lower > 0
+
+
 def test_a_pid_controller_is_improved_stored_and_deployed(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     oven, pid = names.own(f"{OVEN}:Oven"), names.policy(f"{OVEN}:PID")
