@@ -60,8 +60,7 @@ def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[Series]:
     teacher = round.policy
     interface = teacher.interface
     generator = round.stream.generator()
-    # A rule with memory, or one that reads the live env, cannot be asked about another policy's states.
-    answers = not teacher.has_memory and not runner.simulator.why_local(teacher)
+    answers = _answers(round, teacher)
     dimensions = Dimensions.of(interface, _ordered(round))
     worth = Worth(round, dimensions.ordered)
     screen = Screen(round)
@@ -79,7 +78,7 @@ def lessons(round: Round, most: int, rule: Policy | None) -> Iterator[Series]:
         sums = Sums.of(interface, sample.codes, sample.taught, int(generator.integers(2**31)))
         fitter = LeafFitter(sample, regrets, sums, dimensions, generator)
         splitter = Splitter(interface, sample, sums)
-        stake = _stake(fitter)
+        stake = _stake(round, fitter)
         guides = []
         for defers, earlier in latest.items():
             grower = Grower(fitter, splitter, stake, defers, runner.budget.spend)
@@ -102,15 +101,13 @@ def _ordered(round: Round) -> np.ndarray:
     if interface.vectors is None:
         return np.asarray(numbers & (interface.actions.categories >= FEWEST_VALUES))
     main = round.policy.heaviest
-    return np.asarray(
-        numbers & (main.ordered if isinstance(main, Correction) else find_ordered(round, interface.vectors))
-    )
+    ordered = main.ordered if isinstance(main, Correction) else find_ordered(round, interface.vectors)
+    return np.asarray(numbers & ordered)
 
 
 def _walk(round: Round, guide: Policy, steps: float) -> Walk:
-    episodes = learning.collect(
-        round, guide, min(steps, MOST_NUMBERS * 2 / guide.interface.step_width), length=round.runner.mean_length
-    )
+    steps = min(steps, 2 * MOST_NUMBERS / guide.interface.step_width)
+    episodes = learning.collect(round, guide, steps, length=round.runner.mean_length)
     trace = episodes.recorded
     weights = round.runner.objective.gamma**episodes.times
     return Walk(trace.codes, trace.masks, trace.actions, weights / weights.sum())
@@ -137,9 +134,19 @@ def _sample(round: Round, walk: Walk, rule: Policy | None, answers: bool) -> Sam
     return Sample(view.codes, view.masks, weights / weights.sum(), as_rows(interface, taught), usual)
 
 
-def _stake(fitter: LeafFitter) -> float:
-    """The regret that there is to be saved: that of the rule, or without one that of the best single leaf."""
+def _stake(round: Round, fitter: LeafFitter) -> float:
+    """The regret that there is to be saved: the baseline's, or if it cannot be asked, that of the best single leaf."""
     sample = fitter.sample
     rows = np.arange(len(sample))
-    plain = fitter.actions(fitter.fit(rows, 0.0, defers=False)) if sample.usual is None else sample.usual
+    if sample.usual is not None:
+        plain = sample.usual
+    elif round.baseline is not None and _answers(round, round.baseline):
+        plain = as_rows(round.policy.interface, likeliest(round, round.baseline, View(sample.codes, sample.masks)))
+    else:
+        plain = fitter.actions(fitter.fit(rows, 0.0, defers=False))
     return max(float(sample.weights @ fitter.regrets.of(rows, plain)), 1e-9)
+
+
+def _answers(round: Round, policy: Policy) -> bool:
+    """A rule with memory, or one that reads the live env, cannot be asked about another policy's states."""
+    return not policy.has_memory and not round.runner.simulator.why_local(policy)
