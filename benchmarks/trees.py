@@ -5,7 +5,7 @@
     python benchmarks/trees.py RUNS --constrained    the problems with constraints
 
 RUNS is a folder. A run that it lacks is made and stored there first, so later calls only distil. A tree keeps
-(tree − rule) / (run − rule), all three evaluated exactly. A tree that is not certified keeps nothing.
+(tree − rule) / (run − rule), each evaluated as in suite.py. A tree that is not certified keeps nothing.
 """
 
 import argparse
