@@ -65,7 +65,7 @@ def test_tuning_alone_finds_the_best_setting_and_stops():
 
 
 def test_by_default_a_network_learns_on_top_and_both_are_certified(tmp_path):
-    result = surefoot.improve(NEWSVENDOR, tune={"level": (0, 29)}, max_steps=1e7, workers=1, out=tmp_path / "run")
+    result = surefoot.improve(NEWSVENDOR, tune={"level": (0, 29)}, max_steps=1e6, workers=1, out=tmp_path / "run")
     assert cost_of(result.policy) < cost_of(result.tuned.policy) - 2
     for offer in (result, result.tuned):
         assert offer.certificate.verdict == "confirmed"
@@ -78,12 +78,12 @@ def test_by_default_a_network_learns_on_top_and_both_are_certified(tmp_path):
     assert cost_of(loaded.tuned.policy) == cost_of(result.tuned.policy)
     with pytest.raises(SurefootError, match="problem again"):
         surefoot.load(tmp_path / "run").tuned.policy(np.zeros(1))
-    resumed = surefoot.resume(tmp_path / "run", problem=NEWSVENDOR, max_steps=1e6, workers=1)
+    resumed = surefoot.resume(tmp_path / "run", problem=NEWSVENDOR, max_steps=1e5, workers=1)
     assert resumed.tuned.certificate == result.tuned.certificate
 
 
 def test_todays_setting_stays_if_none_in_the_range_is_better():
-    result = surefoot.improve(NEWSVENDOR, tune={"level": (0, 4)}, chooser="tune", max_steps=1e6, workers=1)
+    result = surefoot.improve(NEWSVENDOR, tune={"level": (0, 4)}, chooser="tune", max_steps=2e5, workers=1)
     assert not result.improved and not result.tuned.changed
     assert result.tuned.parameters == {"level": 5} and result.tuned.policy is result.baseline
 
@@ -94,7 +94,7 @@ def test_tuning_sees_the_constraints():
     assert least > BEST_LEVEL
     limit = "sold:sum / demand:sum >= 0.975"
     result = surefoot.improve(
-        NEWSVENDOR, tune={"level": (0, 29)}, chooser="tune", constraints=limit, max_steps=1e7, workers=1
+        NEWSVENDOR, tune={"level": (0, 29)}, chooser="tune", constraints=limit, max_steps=4e6, workers=1
     )
     assert result.tuned.parameters == {"level": least}
     assert result.tuned.certificate.constraints[0].confirmed
@@ -123,7 +123,7 @@ def lean(observation, weight=0.0):
 def test_the_command_tunes_a_function_in_an_env(tmp_path):
     words = ["CartPole-v1", "--baseline", f"{__file__}:lean", "--chooser", "tune", "--tune", "weight=-1:1.0"]
     done = CliRunner().invoke(
-        app, ["improve", *words, "--horizon", "60", "--max-steps", "6e4", "--out", str(tmp_path / "run")]
+        app, ["improve", *words, "--horizon", "60", "--max-steps", "3e4", "--out", str(tmp_path / "run")]
     )
     assert done.exit_code == 0 and "Tuned rule: set weight=" in done.output
     tuned = surefoot.load(tmp_path / "run", baseline=lean).tuned

@@ -40,7 +40,7 @@ def exact(policy):
 
 
 def improve(baseline, *constraints, **options):
-    return surefoot.improve(shop(), baseline=baseline, constraints=list(constraints), **{"max_steps": 3e6, **options})
+    return surefoot.improve(shop(), baseline=baseline, constraints=list(constraints), **{"max_steps": 1e6, **options})
 
 
 def test_the_policy_stops_just_inside_a_limit_that_binds(tmp_path):
@@ -54,13 +54,13 @@ def test_the_policy_stops_just_inside_a_limit_that_binds(tmp_path):
     assert str(result).splitlines()[2].startswith("Kept: wear <= 0.4.")
     assert surefoot.load(tmp_path / "run").certificate == result.certificate
 
-    again = surefoot.resume(tmp_path / "run", problem=shop(), max_steps=1e6)
+    again = surefoot.resume(tmp_path / "run", problem=shop(), max_steps=2e5)
     assert exact(again.policy)[1] <= 0.4 and again.certificate.constraints[0].confirmed
 
 
 def test_without_the_constraint_the_limit_is_broken():
     """The negative control."""
-    assert exact(improve(NEVER, max_steps=3e5).policy)[1] > 0.9
+    assert exact(improve(NEVER, max_steps=1e5).policy)[1] > 0.9
 
 
 def test_a_baseline_right_on_its_limit_is_bettered():
@@ -87,7 +87,7 @@ def test_the_chance_of_an_event_is_kept():
 
 @pytest.mark.parametrize("baseline", [NEVER, ALWAYS])
 def test_a_limit_that_cannot_be_met_is_named(baseline):
-    result = improve(baseline, "steps <= 2", "wear <= -0.1", max_steps=5e5)
+    result = improve(baseline, "steps <= 2", "wear <= -0.1", max_steps=1e5)
     assert not result.improved and result.certificate.verdict == "infeasible"
     headline = str(result).splitlines()[0]
     assert "wear <= -0.1" in headline and "steps" not in headline
@@ -149,7 +149,7 @@ def never(observation):
 
 
 def test_the_command_keeps_a_limit_on_an_envs_info(tmp_path):
-    words = [f"{__file__}:Shop", "--baseline", f"{__file__}:never", "--horizon", str(STEPS), "--max-steps", "1e5"]
+    words = [f"{__file__}:Shop", "--baseline", f"{__file__}:never", "--horizon", str(STEPS), "--max-steps", "4e4"]
     done = CliRunner().invoke(app, ["improve", *words, "--constraint", "wear <= 0.4", "--out", str(tmp_path / "run")])
     assert done.exit_code == 0 and "Kept: wear <= 0.4" in done.output
     total, wear = exact(surefoot.load(tmp_path / "run", baseline=never).policy)
