@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surefoot.algorithms.trials import FEWEST_SAMPLES, Estimate
 from surefoot.cpi.memory import from_memory, to_memory
 from surefoot.cpi.parts import Chooser, Memory, Proposal, Round
 from surefoot.estimation.paired import Pairs
@@ -49,12 +50,15 @@ class Ranges:
 class TuningState:
     centre: np.ndarray  # the best point so far
     searches: int
-    accepted: int  # the run's accepted steps, as of the last search
+    converged: bool = False  # the last search gained nothing
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """A chooser whose every round is a search from the best point so far. `then` takes over once none gains."""
+    """A chooser that searches from the best point so far, again and again. `then` takes over once no search gains.
+
+    A round holds as many searches as it affords, since a last small gain is too dear to prove by itself.
+    """
 
     ranges: Ranges
     then: Chooser | None = None
@@ -64,6 +68,7 @@ class Tuning:
     sweep_points: int = 24
     round_work: float = 4.0  # times the pace's `work_steps`
     most_doublings: int = 6
+    negligible_share: float = 1e-4  # of the return: a search that gains less is the last
     most_share: float = 0.35  # of the budget, if `then` is waiting
 
     def propose(self, round: Round) -> Proposal:
@@ -73,21 +78,28 @@ class Tuning:
         assert isinstance(rule, Tunable)
         state = from_memory(TuningState, round.memory)
         if state is None:
-            state = TuningState(self.ranges.point({**rule.defaults(), **rule.keywords}), 0, round.accepted)
-        elif self.then is not None:
-            is_fruitless = state.searches > 1 and state.accepted == round.accepted
-            if is_fruitless or round.runner.budget.used > self.most_share:
-                return self._hand_over(round, {})
+            state = TuningState(self.ranges.point({**rule.defaults(), **rule.keywords}), 0)
+        elif self.then is not None and (state.converged or round.runner.budget.used > self.most_share):
+            return self._hand_over(round, {})
 
-        work = self.round_work * 2 ** min(state.searches, self.most_doublings)
-        steps = min(work * round.runner.pace(round.policy).work_steps, round.affordable_steps())
         contest = Contest(round, rule, self.ranges)
+        last = state.converged  # it has been offered before
         with round.runner.priced(()):  # it sees the constraints themselves
+            state = state if last else self._converge(contest, state)
+        # No round counts as a stall of the learner that is waiting.
+        policy = contest.policy(state.centre)
+        return Proposal(policy, method="tuning", memory=to_memory(state), progress=True, settled=True, last=last)
+
+    def _converge(self, contest: "Contest", state: TuningState) -> TuningState:
+        round = contest.round
+        while True:
+            work = self.round_work * 2 ** min(state.searches, self.most_doublings)
+            steps = min(work * round.runner.pace(round.policy).work_steps, round.affordable_steps())
             best = self._search(contest, state.centre, steps)
-        memory = to_memory(TuningState(best, state.searches + 1, round.accepted))
-        # Any search after the first is the last unless it gains. None counts as a stall of the learner that is waiting.
-        last = self.then is None and state.searches > 0
-        return Proposal(contest.policy(best), method="tuning", memory=memory, progress=True, settled=True, last=last)
+            converged = state.searches > 0 and not contest.beats(best, state.centre, 0.1 * steps, self.negligible_share)
+            state = TuningState(best, state.searches + 1, converged)
+            if converged or round.affordable_steps() < steps:
+                return state
 
     def _hand_over(self, round: Round, memory: Memory) -> Proposal:
         """The learner starts from the tuned rule, and may defer to it."""
@@ -163,6 +175,18 @@ class Contest:
             return means
         shortfalls = self._shortfalls([played[setting] for setting in settings], keys)
         return np.asarray(np.lexsort((means, -shortfalls)).argsort(), float)
+
+    def beats(self, point: np.ndarray, other: np.ndarray, steps: float, negligible_share: float) -> bool:
+        """Whether it clearly earns more, or else is nearer to keeping the constraints."""
+        runner = self.round.runner
+        if self.ranges.keywords(point) == self.ranges.keywords(other):
+            return False
+        keys = self.round.stream.keys(int(max(FEWEST_SAMPLES, steps / 2 / runner.mean_length)))
+        new, old = (runner.tried(self.policy(each), keys)[0] for each in (point, other))
+        if runner.constraints and np.diff(self._shortfalls([new, old], keys)) > 0:
+            return True
+        gain = Estimate.of(new.values - old.values)
+        return gain.clear_sign > 0 and gain.mean > negligible_share * abs(old.values.mean())
 
     def race(self, points: list[np.ndarray], steps: float) -> np.ndarray:
         """The best of them, by successive halving."""
