@@ -15,11 +15,15 @@ that does worse the next round also labels the states that it strays into.
 
 A long lookahead is truer, but its noise can drown what it adds. So long branches are also read at the shortest one, and
 after a candidate that does worse, a network is fitted to that reading too. If it clearly wins, branches stay short.
+Where an effect lingers and there can be no critic, every lookahead falls short, so it grows only as it misleads.
+
+What a network learned under a poor policy can trap it. So it races a new one, until a new one clearly loses.
 """
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +39,7 @@ from surefoot.algorithms.labels import (
     most_states,
 )
 from surefoot.algorithms.pair_critic import MOST_INPUTS, PairCritic
-from surefoot.algorithms.trials import Trial, branched_advantage, is_short_sighted, paired_gain
+from surefoot.algorithms.trials import Trial, branched_advantage, is_short_sighted, offer
 from surefoot.algorithms.visits import require_restoring
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.estimation.advantages import Visits
@@ -62,10 +66,20 @@ class BranchingState:
     accepted: int = 0  # the run's accepted steps, as of the last round
     lead: Network | None = None  # the latest candidate to do no worse than the one before, since the last step
     least_lookahead: int = 0  # a shorter one has misled it
+    open_ended: bool = False  # an action's effect has been seen to linger, and no critic can value the rest
     stays_short: bool = False  # a longer lookahead than the shortest has done clearly worse
     strays: bool = False  # whether the last candidate clearly did worse
+    proven: bool = False  # a new network has clearly done worse than the scorer
     critic: PairCritic | None = None
     critic_failed: bool = False  # it added more noise than it was worth
+
+
+class Entry(NamedTuple):
+    """One way to end a round."""
+
+    state: BranchingState
+    offered: Network
+    gain: Trial | None
 
 
 @dataclass(frozen=True)
@@ -85,8 +99,6 @@ class Branching:
     # The entropy bonus, as a share of a typical advantage.
     temperature: float = 0.3
     barrier: float = 0.05  # the weight of the log barrier, by which a wrong favourite can be unlearned
-    # One function of each action's features has no such favourites, and too few weights to fit more than close calls.
-    per_action_temperature: float = 0.05
     learning_rate: float = 0.005
     most_updates: int = 1_000  # of one fit, before any doubling
 
@@ -112,18 +124,20 @@ class Branching:
         state, labelling = self._learn(state, led, steps)
         assert state.scorer is not None
         candidate = round.policy
-        gain = None
+        progress = False
         if state.scorer.updates:
-            offered, gain = self._offer(led, state.scorer, steps)
-            if shortened := self._shortened(replace(state, scorer=earlier), led, gain, steps):
-                state, offered, gain = shortened
+            entry = self._enter(state, led, steps)
+            if earlier is not None:
+                entry = self._renewed(self._shortened(entry, led, earlier, steps), led, steps)
+            state, offered, gain = entry
+            if state.stays_short:
                 labelling = replace(labelling, horizon=self.least_noisy_lookahead)
             # The audit would refuse a policy that can run away, and every earlier gain would be lost with it.
             if gain is None or not gain.runs_away or (round.stalls and not round.accepted):
                 candidate = as_candidate(round, offered)
             if gain is not None:
                 state = self._after_trial(state, led, offered, gain, labelling, steps)
-        progress = gain is not None and gain.clear_sign > 0 and gain.mean > round.epsilon
+                progress = gain.clear_sign > 0 and gain.mean > round.epsilon
         advantage = branched_advantage(round, candidate, labelling, steps / self.steps_per_estimate)
         return state, Proposal(
             candidate, advantage.mean, "branching", progress=progress, advantage_error=advantage.error
@@ -131,16 +145,24 @@ class Branching:
 
     def timeless(self, state: BranchingState) -> BranchingState:
         """The labels, which stay nearly true, and what is known of the lookahead."""
-        return BranchingState(state.stages, least_lookahead=state.least_lookahead, stays_short=state.stays_short)
+        return BranchingState(
+            state.stages,
+            least_lookahead=state.least_lookahead,
+            open_ended=state.open_ended,
+            stays_short=state.stays_short,
+        )
 
     def _learn(self, state: BranchingState, round: Round, steps: float) -> tuple[BranchingState, Labelling]:
         """The halving stages of one round, and how the last one labelled its states."""
         actions = round.policy.interface.action_space.outputs
-        scorer = self._scorer(state, round)
+        scorer = _new_scorer(round) if state.scorer is None else deepcopy(state.scorer)
         stage_sizes = self._stage_sizes(actions if state.scorer is None else self.favourites)
         favourites = partial(self._contenders, round, scorer, self.favourites)
         shortest = self.least_noisy_lookahead
-        found = Lookahead(shortest) if state.stays_short else find_lookahead(round, favourites)
+        found = Lookahead(shortest) if state.stays_short or state.open_ended else find_lookahead(round, favourites)
+        if found.lingers and found.noisy and not _can_have_a_critic(round):
+            found = Lookahead(shortest)
+            state = replace(state, open_ended=True)
         horizon = max(found.horizon, state.least_lookahead, shortest if found.noisy else 0)
         critic = None
         if found.lingers and not state.critic_failed and _can_have_a_critic(round):
@@ -150,6 +172,8 @@ class Branching:
 
         outputs = scorer.output_count
         stages = tuple(stage for stage in state.stages if stage.labels.known.shape[1] == outputs)
+        if horizon == shortest:
+            stages = _by_the_shortest(stages)
         for done, size in enumerate(stage_sizes):
             left = len(stage_sizes) - done
             stage_steps = min(steps / 2, round.affordable_steps() / left)
@@ -168,53 +192,36 @@ class Branching:
             self._fit(round, scorer, stages, last=left == 1)
         return replace(state, scorer=scorer, stages=stages, critic=critic), labelling
 
-    def _scorer(self, state: BranchingState, round: Round) -> Network:
-        """A copy of the last round's scorer, or a new one that starts as the rule."""
-        if state.scorer is not None:
-            return deepcopy(state.scorer)
-        # A restored env has only its codes to show, and a rule may need more than those.
-        if round.runner.simulator.capabilities.lockstep:
-            return new_deferring_scorer(round, narrow=True)
-        return learning.new_scorer(round, narrow=True)
+    def _enter(self, state: BranchingState, round: Round, steps: float) -> Entry:
+        assert state.scorer is not None
+        return Entry(state, *offer(round, state.scorer, steps / self.steps_per_trial))
 
-    def _offer(self, round: Round, scorer: Network, steps: float) -> tuple[Network, Trial | None]:
-        """The network to offer, and its gain in a trial against the policy that it has learned from.
-
-        It goes without its output for deferring where it can, since it then needs no code of the user's.
-        """
-        steps /= self.steps_per_trial
-        deferring = as_candidate(round, scorer)
-        alone = scorer.without_last_output() if deferring.defers else scorer.frozen()
-        gain = paired_gain(round, as_candidate(round, alone), steps)
-        if gain is None or gain.clear_sign > 0 or not deferring.defers or round.policy.anchor.is_plain:
-            return alone, gain
-        other = paired_gain(round, deferring, steps)
-        if other is None:
-            return alone, gain
-        if other.is_clearly_above(gain) or (gain.runs_away and not other.runs_away):
-            return scorer.frozen(), other
-        return alone, gain
-
-    def _shortened(
-        self, state: BranchingState, round: Round, gain: Trial | None, steps: float
-    ) -> tuple[BranchingState, Network, Trial] | None:
-        """The round's outcome by the shortest lookahead, if the `gain` is a loss and that outcome clearly is none.
-
-        The state has this round's labels, and the last round's scorer.
-        """
-        has_lost = gain is not None and gain.mean < -gain.error and not gain.runs_away
-        is_long = state.critic is None and any(stage.labels.early is not None for stage in state.stages)
-        if gain is None or state.scorer is None or not (has_lost and is_long):
-            return None
-        stages = tuple(Stage(stage.labels.by_one_lookahead(shorter=True), stage.accepted) for stage in state.stages)
-        scorer = deepcopy(state.scorer)
-        # It is trained as far as the loser was, or it would win merely by changing less.
+    def _refitted(self, state: BranchingState, round: Round, scorer: Network, steps: float) -> Entry:
+        """Another scorer for the same labels. It is trained as far as its rival, or it could win by changing less."""
         for last in (False, True):
-            self._fit(round, scorer, stages, last)
-        offered, own = self._offer(round, scorer, steps)
-        if own is None or own.clear_sign < 0 or not own.is_clearly_above(gain):
-            return None
-        return replace(state, scorer=scorer, stages=stages, least_lookahead=0, stays_short=True), offered, own
+            self._fit(round, scorer, state.stages, last)
+        return self._enter(replace(state, scorer=scorer), round, steps)
+
+    def _shortened(self, entry: Entry, round: Round, earlier: Network, steps: float) -> Entry:
+        """After a loss on long branches, the `earlier` round's scorer is fitted to their shortest reading instead."""
+        state, _, gain = entry
+        is_long = state.critic is None and any(stage.labels.early is not None for stage in state.stages)
+        if gain is None or not is_long or gain.mean >= -gain.error or gain.runs_away:
+            return entry
+        state = replace(state, stages=_by_the_shortest(state.stages), least_lookahead=0, stays_short=True)
+        short = self._refitted(state, round, deepcopy(earlier), steps)
+        wins = short.gain is not None and short.gain.clear_sign >= 0 and short.gain.is_clearly_above(gain)
+        return short if wins else entry
+
+    def _renewed(self, entry: Entry, round: Round, steps: float) -> Entry:
+        """The better of this entry and that of a new network, which is spared the oldest labels."""
+        if entry.gain is None or entry.state.proven:
+            return entry
+        stages = _without_the_oldest(entry.state.stages)
+        new = self._refitted(replace(entry.state, stages=stages), round, _new_scorer(round), steps)
+        if new.gain is None or new.gain.runs_away or entry.gain.is_clearly_above(new.gain):
+            return entry._replace(state=replace(entry.state, proven=True))
+        return new if new.gain.mean > entry.gain.mean else entry
 
     def _after_trial(
         self, state: BranchingState, round: Round, offered: Network, gain: Trial, labelling: Labelling, steps: float
@@ -255,26 +262,41 @@ class Branching:
             return
         advantages = labels.advantages
         typical = np.median(np.abs(advantages[advantages != 0]))
-        per_action = round.policy.interface.per_action
-        temperature = self.per_action_temperature if per_action else self.temperature
-        loss = policy_advantage(advantages / typical, labels.known, temperature)
-        if not per_action:
-            loss = learning.with_log_barrier(loss, self.barrier)
+        loss = policy_advantage(advantages / typical, labels.known, self.temperature)
+        loss = learning.with_log_barrier(loss, self.barrier)
         updates = min(len(labels) / 4, self.most_updates * round.effort**0.5)
         scorer.standardise(labels.codes)
-        rates = learning.annealed(self._rate(round, last), len(labels), updates)
+        rates = learning.annealed(self._rate(round, scorer, last), len(labels), updates)
         learning.train(round, scorer, labels.codes, loss, rates)
 
-    def _rate(self, round: Round, last: bool) -> float:
+    def _rate(self, round: Round, scorer: Network, last: bool) -> float:
         if last:  # no stage follows to catch an action that this fit raises by mistake
             return self.learning_rate / 4
-        return self.learning_rate / 2 if round.accepted else self.learning_rate
+        return self.learning_rate / 2 if round.accepted and scorer.updates else self.learning_rate
+
+
+def _new_scorer(round: Round) -> Network:
+    """One that starts as the rule."""
+    # A restored env has only its codes to show, and a rule may need more than those.
+    if round.runner.simulator.capabilities.lockstep:
+        return new_deferring_scorer(round, narrow=True)
+    return learning.new_scorer(round, narrow=True)
+
+
+def _by_the_shortest(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    return tuple(Stage(stage.labels.by_one_lookahead(shorter=True), stage.accepted) for stage in stages)
 
 
 def _can_have_a_critic(round: Round) -> bool:
     """It needs branches that can pause, and an observation that describes the state and not each action."""
     interface = round.policy.interface
     return can_pause(round.runner, round.policy) and not interface.per_action and interface.width <= MOST_INPUTS
+
+
+def _without_the_oldest(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    """Those of the last two policies always stay."""
+    policies = sorted({stage.accepted for stage in stages})
+    return tuple(stage for stage in stages if len(policies) <= 2 or stage.accepted != policies[0])
 
 
 def _worth_keeping(stages: tuple[Stage, ...], accepted: int) -> tuple[Stage, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surefoot.algorithms.deferring import as_candidate
 from surefoot.algorithms.labels import Labelling
 from surefoot.algorithms.visits import visit
 from surefoot.cpi.parts import Round
@@ -83,6 +84,22 @@ def paired_gain(round: Round, candidate: Policy, steps: float) -> Trial | None:
         count = int(len(differences) * min((last_step - began) / spent - 1, FEWEST_SAMPLES))
     gain = Estimate.of(differences)
     return Trial(gain.mean, gain.error, runs_away or _lies_far_below(differences.min(), returns))
+
+
+def offer(round: Round, scorer: Network, steps: float) -> tuple[Network, Trial | None]:
+    """The network to offer, and its gain over the round's policy.
+
+    It goes without its output for deferring where it can, since it then needs no code of the user's.
+    """
+    deferring = as_candidate(round, scorer)
+    alone = scorer.without_last_output() if deferring.defers else scorer.frozen()
+    gain = paired_gain(round, as_candidate(round, alone), steps)
+    if gain is None or gain.clear_sign > 0 or not deferring.defers or round.policy.anchor.is_plain:
+        return alone, gain
+    other = paired_gain(round, deferring, steps)
+    if other is not None and (other.is_clearly_above(gain) or (gain.runs_away and not other.runs_away)):
+        return scorer.frozen(), other
+    return alone, gain
 
 
 def _runs_away_from_a_restart(round: Round, candidate: Policy, steps: float) -> bool:
