@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 from scipy import stats
 
-from surefoot.seeding import Stream, derive, reset_seed, to_unit, uniforms
+from surefoot.seeding import Stream, derive, reset_seed, spread_picks, to_unit, uniforms
 
 
 def test_derive_is_splitmix64():
@@ -30,3 +31,8 @@ def test_the_extremes_stay_in_range():
     low, high = to_unit(np.array([0, 2**64 - 1], np.uint64))
     assert 0 < low < high < 1
     assert reset_seed(2**64 - 1) == 2**31 - 1
+
+
+def test_spread_picks_do_not_fall_in_step_with_a_cycle():
+    moments = spread_picks(np.ones(4_000), 1_000, np.random.default_rng(0)) % 4
+    assert np.bincount(moments, minlength=4) == pytest.approx(250, abs=4 * (1_000 * 3 / 16) ** 0.5)

@@ -68,6 +68,11 @@ class Objective:
         """The most steps that an episode takes."""
         return self.warmup + (self.horizon or 0)
 
+    @property
+    def step_weight(self) -> float:
+        """The most that one unit of reward adds to a return."""
+        return 1 / (self.steps - self.warmup) if self.kind == "average" else 1.0
+
     def within(self, time_limit: int | None) -> "Objective":
         """This objective with a definite horizon, for a simulator that cuts episodes off at `time_limit`."""
         if self.kind == "average" and time_limit is not None and time_limit < max(self.steps, self.warmup + 1):

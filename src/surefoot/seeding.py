@@ -55,9 +55,10 @@ def with_shared_seeds(keys: np.ndarray, group: int) -> np.ndarray:
 def spread_picks(weights: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
     """`count` indices in random order, each as likely as its weight.
 
-    The draws are evenly spaced, so every index gets its share even of a few, and repeats only when it must.
+    One is drawn from each equal part of the weight, so every index gets about its share even of a few. Even spacing
+    would fall in step with episodes of one length, and pick the same moment of each.
     """
-    spots = (generator.random() + generator.permutation(count)) / count * weights.sum()
+    spots = (generator.random(count) + generator.permutation(count)) / count * weights.sum()
     return np.searchsorted(np.cumsum(weights)[:-1], spots, side="right")
 
 

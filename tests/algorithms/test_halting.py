@@ -8,6 +8,8 @@ from rounds import a_round
 
 import surefoot
 from surefoot import Proposal
+from surefoot.certify.certifier import Certifier
+from surefoot.certify.evidence import PairedRollouts, StepRollouts
 from surefoot.cpi.line_search import Certified
 from surefoot.cpi.pilot import Pilot
 from surefoot.policies.adapting import as_policy
@@ -54,6 +56,24 @@ def test_a_candidate_whose_stock_runs_away_leaves_the_cap_alone():
         decision = Certified().decide(round, as_policy(lambda seen: 9, round.runner.simulator), -1.0)
         assert decision.gain < -100
         assert 0 < round.runner.seen.span < 5
+
+
+@pytest.mark.parametrize(("evidence", "widens"), [(StepRollouts, False), (PairedRollouts, True)])
+def test_a_runaway_widens_the_cap_in_an_audit_but_not_in_a_steps_test(evidence, widens):
+    with a_round(LostSales()) as round:
+        runner = round.runner
+        certifier = Certifier(runner, 0.05)
+        runner.returns(round.policy, round.stream.keys(8))
+        evidence(runner, as_policy(lambda seen: 9, runner.simulator), round.policy, round.stream).draw(8)
+        assert (certifier.cap > 100) == widens
+        assert max(outlier.size for outlier in certifier.accounts.outliers.kept) > 100
+
+
+def test_a_sudden_disaster_in_a_steps_test_widens_the_cap():
+    with a_round(bandit(lambda actions, noise: actions * (1 - 500.0 * (noise.random() < 0.05)))) as round:
+        risky = as_policy(lambda seen: 1, round.runner.simulator)
+        assert StepRollouts(round.runner, risky, round.policy, round.stream).draw(200).mean < 0
+        assert round.runner.seen.span >= 499
 
 
 def test_a_sudden_disaster_of_a_refused_candidate_widens_the_cap():

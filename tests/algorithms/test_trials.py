@@ -75,9 +75,20 @@ def test_branches_stay_short_only_if_that_mends_a_losing_candidate(early, stays_
         codes = round.stream.generator().integers(2, size=(20_000, DELAY)).astype(float)
         long, short = (np.tile(np.float32([0, gain, 0]), (len(codes), 1)) for gain in (50.0, early))
         planted = Stage(Labels(codes, np.ones(long.shape, bool), long, short), accepted=0)
-        state, proposal = learner.update(BranchingState((planted,), new_deferring_scorer(round)), round)
+        state = BranchingState((planted,), least_lookahead=32)
+        state, proposal = learner.update(replace(state, scorer=new_deferring_scorer(round)), round)
     assert state.stays_short == stays_short
     assert proposal.policy(np.zeros(DELAY)) == (not stays_short)
+
+
+@pytest.mark.parametrize("proven", [False, True])
+def test_a_new_network_replaces_one_that_can_no_longer_learn(proven):
+    learner = Branching(round_work=0.2, most_updates=200, most_doublings=0)
+    with a_round(loan(0.5)) as round:
+        stuck = new_deferring_scorer(round)
+        stuck.layers()[-1][1][0] = 1e4
+        _, proposal = learner.update(BranchingState(scorer=stuck, proven=proven), round)
+    assert proposal.policy(np.zeros(DELAY)) == (not proven)
 
 
 @pytest.mark.parametrize("repayment", [0.5, 2.0])

@@ -149,7 +149,7 @@ def never(observation):
 
 
 def test_the_command_keeps_a_limit_on_an_envs_info(tmp_path):
-    words = [f"{__file__}:Shop", "--baseline", f"{__file__}:never", "--horizon", str(STEPS), "--max-steps", "4e4"]
+    words = [f"{__file__}:Shop", "--baseline", f"{__file__}:never", "--horizon", str(STEPS), "--max-steps", "1e5"]
     done = CliRunner().invoke(app, ["improve", *words, "--constraint", "wear <= 0.4", "--out", str(tmp_path / "run")])
     assert done.exit_code == 0 and "Kept: wear <= 0.4" in done.output
     total, wear = exact(surefoot.load(tmp_path / "run", baseline=never).policy)

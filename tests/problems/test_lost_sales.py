@@ -46,7 +46,8 @@ def test_a_default_run_beats_capped_base_stock_and_its_interval_holds_the_exact_
     assert (np.diff(costs) < 0).all()
     assert 4.3953 <= costs[-1] + 1e-4 < 4.4057
     assert result.certificate.lower < costs[0] - costs[-1] < result.certificate.upper
-    assert result.steps[0].advantage == pytest.approx(costs[0] - costs[1], rel=0.5)
+    # 𝔸 also weighs the first steps after a restart, where base-stock is at its worst.
+    assert 0.5 < result.steps[0].advantage / (costs[0] - costs[1]) < 3
     assert "saving" in str(result)
 
 

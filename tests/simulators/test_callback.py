@@ -187,6 +187,21 @@ def test_no_horizon_cuts_a_model_short_unasked():
         surefoot.evaluate(simulator, lambda _: 1, episodes=20, horizon=10)
 
 
+def test_a_horizon_that_hides_a_models_measures_is_refused():
+    def wearing(decide, seed):
+        runs = 0
+        for _ in range(3):
+            if decide(0, total=runs):
+                runs += 1 + decide(0, total=runs + 1)
+        return {"total": runs, "wear": runs}
+
+    simulator = CallbackSimulator(wearing, 1, 2)
+    options = {"constraints": ["wear:sum <= 1"], "episodes": 200}
+    assert surefoot.compare(simulator, lambda _: 0, lambda _: 1, **options).verdict == "infeasible"
+    with pytest.raises(SurefootError, match="before it returns its measures"):
+        surefoot.compare(simulator, lambda _: 0, lambda _: 1, horizon=4, **options)
+
+
 @pytest.mark.parametrize("habit", ["goes on", "asks again", "never stops"])
 def test_an_abandoned_model_is_unwound_even_if_it_catches_everything(habit):
     ended = []

@@ -27,6 +27,7 @@ from surefoot.cpi.memory import from_memory, to_memory
 from surefoot.networks.network import Network
 from surefoot.problems import SerialChain
 
+NOISE = np.random.default_rng(0)
 QUICK_TWINS = Twins(round_work=0.3)
 QUICK_REPLAY = Replay(round_steps=1_500, reach=1, warm_steps=200, average_share=0.2)
 
@@ -37,7 +38,7 @@ def one_round(learner, round):
     return proposal.policy
 
 
-@pytest.mark.parametrize("baseline", [hold_still, "uniform", lambda seen: np.random.default_rng().uniform(-1, 1, 2)])
+@pytest.mark.parametrize("baseline", [hold_still, "uniform", lambda seen: NOISE.uniform(-1, 1, 2)])
 def test_twins_find_the_best_action_and_lean_only_on_a_steady_rule(baseline):
     with a_round(batched_aim(), baseline) as round:
         assert miss(round.policy) > 0.3

@@ -36,7 +36,7 @@ class Screen:
     def _trails(self, policy: Policy, steps: int) -> bool:
         runner = self.round.runner
         objective = runner.objective
-        span = runner.seen.span * (objective.steps - objective.warmup if objective.kind == "average" else 1)
+        span = runner.seen.span / objective.step_weight
         [earned] = runner.play(policy, self._keys, limits=steps).totals
         return bool(self._rewards[:steps].sum() - earned > span + SLACK_STEPS * np.ptp(self._rewards))
 

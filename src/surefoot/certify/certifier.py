@@ -12,7 +12,7 @@ from surefoot.certify.audit import Audit
 from surefoot.certify.claims import claim_risk, provable_margin, spread_of
 from surefoot.certify.evidence import Evidence
 from surefoot.certify.hazards import largest_hazard
-from surefoot.certify.outliers import FAR, Outliers, step_weight
+from surefoot.certify.outliers import FAR, Outliers
 from surefoot.certify.step_test import certify_step
 from surefoot.confidence.betting import samples_needed
 from surefoot.confidence.stakes import audit_stake, scenario_stake, step_stake
@@ -121,7 +121,7 @@ class Certifier:
         """The checks of a Gymnasium env play it without the runner, and keep only the extremes of its rewards."""
         for reward in self.runner.simulator.check_rewards:
             if math.isfinite(reward) and self.runner.return_range is None:
-                self.accounts.outliers.note_reward(reward, step_weight(self.runner), self.cap)
+                self.accounts.outliers.note_reward(reward, self.runner.objective.step_weight, self.cap)
 
     def doubts(self, certificate: Certificate, new: Policy, old: Policy, stream: Stream) -> bool:
         """Whether the run has since met a hazard that an earlier certificate does not cover."""

@@ -66,7 +66,7 @@ class PairedRollouts:
         return self.runner.seen
 
     def draw(self, count: int) -> Pairs:
-        pairs = Pairs.play(self.runner, self.new, self.old, self._keys.take(count))
+        pairs = self._play(self._keys.take(count))
         self._keys.note(pairs.new.values)
         self._keys.note(pairs.old.values)
         return pairs
@@ -78,9 +78,19 @@ class PairedRollouts:
         identical = np.ptp(pairs.new.values) == 0 and np.ptp(pairs.old.values) == 0
         return bool(len(pairs) >= FEW_PAIRS and identical and self._noiseless)
 
+    def _play(self, keys: np.ndarray) -> Pairs:
+        return Pairs.play(self.runner, self.new, self.old, keys)
+
     @cached_property
     def _noiseless(self) -> bool:
         return all(plays_without_noise(self.runner, policy) for policy in (self.new, self.old))
+
+
+class StepRollouts(PairedRollouts):
+    """Those of a step's test, in which a loss that builds up does not widen later caps."""
+
+    def _play(self, keys: np.ndarray) -> Pairs:
+        return Pairs.of_step(self.runner, self.new, self.runner.returns(self.old, keys), keys)
 
 
 class ScenarioPairs:

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.certify.outliers import Finding, Outlier, Outliers, step_weight
+from surefoot.certify.outliers import Finding, Outlier, Outliers
 from surefoot.errors import OutOfBudget
 from surefoot.policies.policy import Policy
 from surefoot.policies.script import Script
@@ -98,7 +98,7 @@ class _Inquiry:
         if not self.outlier.actions and self.source is not None:
             policy, job = self.source
             episodes = self.runner.run(policy, replace(job, record=True))
-            self.outliers.locate(self.outlier, episodes, 0, step_weight(self.runner))
+            self.outliers.locate(self.outlier, episodes, 0, self.runner.objective.step_weight)
 
     def _is_made_of_explored_rewards(self) -> bool:
         """As when exploration walks off the same cliff many times in one episode."""
@@ -161,7 +161,7 @@ class _Inquiry:
         limit = min(2 * len(self.outlier.actions) + SLACK, self.outlier.time_left)
         options = {"starts": np.repeat(self.start, TRIES, axis=0), "limits": limit, "gamma": 1.0}
         new, old = (self.runner.play(policy, keys, **options).totals for policy in self.policies)  # type: ignore[arg-type]
-        return bool((old - new).max() * step_weight(self.runner) < self.outlier.size / 2)
+        return bool((old - new).max() * self.runner.objective.step_weight < self.outlier.size / 2)
 
     def _stops_under_the_new_policy(self) -> bool:
         """As when a backlog grows under aimless orders. A breakdown goes on costing, whoever takes over."""
@@ -185,7 +185,7 @@ class _Inquiry:
     def _built_up(self, rewards: np.ndarray) -> np.ndarray:
         """(steps,) how large an outlier of this kind the episode had become by each step."""
         outlier = self.outlier
-        losses = ((self.outliers.typical_reward or 0.0) - rewards) * step_weight(self.runner)
+        losses = ((self.outliers.typical_reward or 0.0) - rewards) * self.runner.objective.step_weight
         if outlier.kind == "reward":
             return losses
         times = np.arange(len(rewards))
@@ -201,7 +201,7 @@ class _Inquiry:
         new, old = (runner.play(policy, key, gamma=1.0, record=True) for policy in self.policies)
         if not (self._met(new)[0] and self._met(old)[0]):
             return False
-        apart = abs(new.totals[0] - old.totals[0]) * step_weight(runner)
+        apart = abs(new.totals[0] - old.totals[0]) * runner.objective.step_weight
         generator = self.stream.generator()
         scripts = [self.space.at_random(len(outlier.actions), generator).tolist() for _ in range(TRIES // 2)]
         return bool(apart < outlier.size / 64) and all(

@@ -83,7 +83,7 @@ class Outliers:
         """Look through a job's episodes, before their returns have widened the cap."""
         if self.typical_reward is None and episodes.trace is not None:
             self.typical_reward = float(np.median(episodes.trace.rewards))
-        weight = step_weight(runner)
+        weight = runner.objective.step_weight
         found = self._odd_rewards(episodes, weight, FAR * cap)
         # A return that one reward explains needs no entry of its own.
         explained = {side: max((odd[2] for odd in found if odd[1] == side), default=0.0) for side in (-1, 1)}
@@ -147,12 +147,6 @@ class Outliers:
         extremes = np.array([episodes.reward_ranges.min(), episodes.reward_ranges.max()])
         odd = _largest_of_each_octave((extremes - typical) * weight * (extremes != 0), far)
         return [("reward", side, size, extremes[at], int((side * episodes.totals).argmax())) for side, size, at in odd]
-
-
-def step_weight(runner: Runner) -> float:
-    """The most that one unit of reward adds to a return."""
-    objective = runner.objective
-    return 1 / (objective.steps - objective.warmup) if objective.kind == "average" else 1.0
 
 
 def _locate_job(outlier: Outlier, job: Job) -> None:

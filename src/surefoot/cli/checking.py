@@ -2,7 +2,7 @@
 
 from typer import Exit
 
-from surefoot.cli import names
+from surefoot.cli import names, values
 from surefoot.cli import options as o
 
 
@@ -38,7 +38,7 @@ def check(
             max_steps=max_steps,
             max_seconds=max_seconds,
             seed=seed,
-            env_kwargs=names.keywords(env_kwargs),
+            env_kwargs=values.json_object("--env-kwargs", env_kwargs),
             get_state=names.own(get_state),
             set_state=names.own(set_state),
         )

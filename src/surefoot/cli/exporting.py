@@ -76,7 +76,7 @@ def export(
                 problem=names.problem(problem, _gamma(run) if problem else None, column),
                 baseline=names.policy(baseline),
                 regressor=names.instance(regressor),
-                env_kwargs=names.keywords(env_kwargs),
+                env_kwargs=values.json_object("--env-kwargs", env_kwargs),
                 masks=names.own(masks),
                 **{name: value for name, value in distilling.items() if value is not None},
                 **({"progress": not quiet} if (deterministic or leaves) and run.is_dir() else {}),

@@ -91,4 +91,7 @@ def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
     passed = {name: arguments[name] for name in (*same, "seed")}
     passed["workers"] = names.workers(arguments["workers"], arguments["cluster"])
     passed["measures"] = arguments["measure"]
-    return passed | {"env_kwargs": names.keywords(arguments["env_kwargs"]), "progress": not arguments["quiet"]}
+    return passed | {
+        "env_kwargs": values.json_object("--env-kwargs", arguments["env_kwargs"]),
+        "progress": not arguments["quiet"],
+    }

@@ -105,18 +105,6 @@ def policy(name: str | None, **again: Any) -> Any:
     return found if declares_memory(found) else instance(name)
 
 
-def keywords(text: str | None) -> dict[str, Any] | None:
-    try:
-        found = None if text is None else json.loads(text)
-    except ValueError as error:
-        raise SurefootError(
-            f"""--env-kwargs must be JSON, such as '{{"size": 8}}'; {text!r} is not: {error}."""
-        ) from None
-    if text is not None and not isinstance(found, dict):
-        raise SurefootError(f"--env-kwargs must be a JSON object; got {text!r}.")
-    return found
-
-
 @contextmanager
 def reporting(as_json: bool) -> Iterator[list[Any]]:
     """Prints the result that is appended to the list. Meanwhile, what the user's code prints goes to standard error."""

@@ -97,7 +97,7 @@ def improve(
             workers=names.workers(workers, cluster),
             out=out or _free_folder(problem),
             progress=not quiet,
-            env_kwargs=names.keywords(env_kwargs),
+            env_kwargs=values.json_object("--env-kwargs", env_kwargs),
             use_time=use_time,
             headroom=headroom,
             measures=measure,
@@ -147,7 +147,7 @@ def resume(
             scenarios=values.scenarios(scenarios),
             workers=names.workers(workers, cluster),
             progress=not quiet,
-            env_kwargs=names.keywords(env_kwargs),
+            env_kwargs=values.json_object("--env-kwargs", env_kwargs),
         )
         results.append(result)
     _offer_more(result, quiet or as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from surefoot.cli import names
+from surefoot.cli import names, values
 from surefoot.cli import options as o
 from surefoot.errors import SurefootError
 
@@ -40,7 +40,7 @@ def solve(
             raise SurefootError("An average reward has no discount. Leave out --gamma, or --objective.")
         gamma = 1.0
     with names.reporting(as_json) as results:
-        mdp = _table(problem, gamma, start, names.keywords(env_kwargs), column)
+        mdp = _table(problem, gamma, start, values.json_object("--env-kwargs", env_kwargs), column)
         solution = solve(mdp, objective=objective)
         if out is not None:
             solution.write_csv(out)

@@ -36,7 +36,7 @@ def json_object(option: str, text: str | None) -> dict[str, Any] | None:
     try:
         found = None if text is None else json.loads(text)
     except ValueError as error:
-        raise SurefootError(f"{option} must be a JSON object; {text!r} is not: {error}.") from None
+        raise SurefootError(f"""{option} must be JSON, such as '{{"name": 8}}'; {text!r} is not: {error}.""") from None
     if text is not None and not isinstance(found, dict):
         raise SurefootError(f"{option} must be a JSON object; got {text!r}.")
     return found

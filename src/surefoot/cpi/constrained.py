@@ -200,7 +200,7 @@ def _prices(round: Round, multipliers: np.ndarray, seen: Returns) -> tuple[float
     assert seen.signals is not None
     objective = round.runner.objective
     length = max(1.0, round.runner.mean_length - objective.warmup)
-    weight = 1 / (objective.steps - objective.warmup) if objective.kind == "average" else 1.0
+    weight = objective.step_weight
     if objective.kind == "discounted":
         weight = (1 - objective.gamma**length) / (1 - objective.gamma) / length
     return tuple(step_prices(round.runner.constraints, multipliers, seen.signals, length) / weight)

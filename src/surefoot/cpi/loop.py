@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from surefoot.certify.certifier import Certifier
-from surefoot.certify.evidence import PairedRollouts
+from surefoot.certify.evidence import StepRollouts
 from surefoot.cpi import halting
 from surefoot.cpi.parts import Chooser, Decision, Explorer, Proposal, Round, StepRule
 from surefoot.cpi.schedule import Schedule
@@ -80,10 +80,7 @@ class Loop:
         state = replace(state, policy=mixture).counting(accepted=state.ledger.accepted + 1)
         accepted = Accepted(alpha, proposed.advantage, test, self._shown_return(state), decision.provisional)
         gained = test is not None or proposal.progress or not decision.stalled
-        yield (
-            halting.after_round(state, replace(round, starved=False), gained),
-            [accepted] if test else [proposed, accepted],
-        )
+        yield halting.after_round(state, round, gained), [accepted] if test else [proposed, accepted]
 
     def _begin(self, state: State) -> State:
         state = state.counting(rounds=state.ledger.rounds + 1)
@@ -164,8 +161,8 @@ class Loop:
         )
         return state, record
 
-    def _evidence(self, state: State, mixture: Policy) -> PairedRollouts:
-        return PairedRollouts(self.runner, mixture, state.policy, self._stream("test", state))
+    def _evidence(self, state: State, mixture: Policy) -> StepRollouts:
+        return StepRollouts(self.runner, mixture, state.policy, self._stream("test", state))
 
     def _stream(self, purpose: str, state: State) -> Stream:
         return Stream(*self.seed, purpose, state.ledger.attempt, state.ledger.rounds)

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from surefoot.certify.outliers import step_weight
 from surefoot.cpi.parts import Round
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
@@ -32,7 +31,7 @@ class Pilot:
 
         # A candidate's episodes can be far longer than the held policy's, so two of them price the pilot.
         held_length = runner.mean_length
-        self.first_look, _ = self._play(candidate, round.stream.keys(2))
+        self.first_look = self._first_look(round.stream.keys(2))
         self.length = (held_length + self.first_look.lengths.mean()) / 2
         expected_trials = 4 + round.stalls
         count = self._steps / expected_trials / (self.length + RESET_COST)
@@ -47,15 +46,7 @@ class Pilot:
         return self.trial(1.0)
 
     def trial(self, alpha: float) -> Pairs:
-        held = self._held
-        returns, worst_reward = self._play(self.round.policy.mix(self.candidate, alpha), self._keys)
-        pairs = Pairs(returns, held)
-        # A step that loses is never tested. Where it loses little by little, as when stock or a queue runs away, its
-        # returns would only widen the cap of every later test. The audit still examines those that lie far out.
-        is_sudden = worst_reward * step_weight(self.runner) <= pairs.differences.min() / 2
-        if pairs.mean >= 0 or is_sudden:
-            self.runner.note(returns.values)
-        return pairs
+        return Pairs.of_step(self.runner, self.round.policy.mix(self.candidate, alpha), self._held, self._keys)
 
     def search(self, depth: int) -> tuple[float, Pairs]:
         """Halve until the gain has peaked. The gain need not be concave, so a loss at ½ does not end the search.
@@ -88,16 +79,17 @@ class Pilot:
             hopeless = pairs.mean + schedule.test_errors * pairs.error <= round.epsilon or pairs.mean <= pairs.error / 2
             if gains or hopeless or not self._can_play(len(pairs) * pairs.cost[0], last_step):
                 break
-            pairs = join([pairs, Pairs.play(self.runner, mixture, round.policy, round.stream.keys(len(pairs)))])
+            keys = round.stream.keys(len(pairs))
+            pairs = join([pairs, Pairs.of_step(self.runner, mixture, self.runner.returns(round.policy, keys), keys)])
         return pairs
 
-    def _play(self, policy: Policy, keys: np.ndarray) -> tuple[Returns, float]:
-        """The returns, of which only a new best is counted as seen, and the least single reward."""
-        returns, worst_reward = self.runner.tried(policy, keys)
+    def _first_look(self, keys: np.ndarray) -> Returns:
+        """Of the candidate's returns here, only a new best counts as seen."""
+        returns, _ = self.runner.tried(self.candidate, keys)
         best = self.runner.seen.greatest_return
         if best is not None and returns.values.max() > best:
             self.runner.note(returns.values.max(keepdims=True))
-        return returns, worst_reward
+        return returns
 
     def _can_play(self, steps: float, last_step: float) -> bool:
         affordable = self.runner.affordable_steps(self.round.schedule.pilot_share)

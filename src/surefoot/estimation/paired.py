@@ -19,6 +19,19 @@ class Pairs:
         # Both always play to the end: an env that ignores its seed makes any shortcut a bias.
         return cls(runner.returns(new, keys), runner.returns(old, keys))
 
+    @classmethod
+    def of_step(cls, runner: Runner, new: Policy, held: Returns, keys: np.ndarray) -> "Pairs":
+        """A step that may yet be refused, beside the `held` policy's returns on these keys.
+
+        Where it loses little by little, as when stock or a queue runs away, its returns do not count as seen. They
+        would only widen the cap of every later test. The audit still examines those that lie far out.
+        """
+        returns, worst_reward = runner.tried(new, keys)
+        pairs = cls(returns, held)
+        is_sudden = worst_reward * runner.objective.step_weight <= pairs.differences.min() / 2
+        runner.note(returns.values if pairs.mean >= 0 or is_sudden else np.maximum(returns.values, held.values))
+        return pairs
+
     def __len__(self) -> int:
         return len(self.new)
 

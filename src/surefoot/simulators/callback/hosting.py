@@ -46,14 +46,17 @@ class Host:
                 stepping.reset(env, seeds.seed())
 
     def require_totals(self, job: Job, episodes: Episodes) -> None:
-        """An episode that is cut short of its only total would seem to earn nothing."""
-        is_scored = not job.record and job.starts is None and job.gamma == 1
-        at_horizon = ~episodes.ended & (episodes.lengths == job.time_left)
-        if is_scored and at_horizon.any() and not self.model.habits.gives_totals:
+        """An episode that is cut short of its only total, or of its measures, would seem to have none."""
+        is_scored = not job.record and job.starts is None
+        if not (is_scored and (~episodes.ended & (episodes.lengths == job.time_left)).any()):
+            return
+        cut = f"The horizon of {job.time_left[0]:,} decisions cuts {self.model.name} off before it returns its"
+        if job.gamma == 1 and not self.model.habits.gives_totals:
             raise SurefootError(
-                f"The horizon of {job.time_left[0]:,} decisions cuts {self.model.name} off before it returns its "
-                "total. Leave the horizon out, or pass the total so far: decide(observation, total=...)."
+                f"{cut} total. Leave the horizon out, or pass the total so far: decide(observation, total=...)."
             )
+        if job.signals and not job.prices:
+            raise SurefootError(f"{cut} measures. Leave the horizon out, or end the model's own episodes sooner.")
 
     def close(self) -> None:
         self.model.close()
