@@ -63,15 +63,17 @@ def dual_sourcing(options: argparse.Namespace) -> None:
 def queues(options: argparse.Namespace) -> None:
     make, published = QUEUES[options.problem]
     problem = make()
+    judging = {"objective": LONG_RUN, "workers": options.workers}
+    rule = surefoot.evaluate(problem, episodes=options.episodes, **judging)
+    print(f"{problem.name}: the rule has {rule.mean:.2f} ({rule.lower:.2f} to {rule.upper:.2f}); {published}.")
     for seed in options.seeds:
         result = improve(problem, 300, seed, options)
-        cost = surefoot.evaluate(
-            problem, result.policy, objective=LONG_RUN, episodes=options.episodes, seed=seed, workers=options.workers
-        )
+        # Pairs share their noise, so few of them tell a saving more closely than many episodes tell a cost.
+        saving = surefoot.compare(problem, None, result.policy, episodes=options.episodes // 10, **judging).estimate
         certificate = result.certificate
         print(
-            f"{problem.name}, seed {seed}: {cost.mean:.2f} ({cost.lower:.2f} to {cost.upper:.2f}); {published}. "
-            f"A gain of {certificate.estimate:.2f} was {certificate.verdict}, after {result.seconds:.0f} s."
+            f"Seed {seed}: {rule.mean - saving:.2f}, a saving of {saving:.2f}. On the run's own episodes, "
+            f"{certificate.estimate:.2f} was {certificate.verdict} after {result.seconds:.0f} s."
         )
 
 
@@ -81,7 +83,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, help="for each run")
     parser.add_argument("--seeds", type=int, nargs="+", default=[100], help="such as 100 101 102")
     parser.add_argument("--workers", type=int, help="for each run; the default is Surefoot's")
-    parser.add_argument("--episodes", type=int, default=400, help="of a million steps, for judging a queue's policy")
+    parser.add_argument("--episodes", type=int, default=1_000, help="of a million steps, for judging a queue's rule")
     options = parser.parse_args()
     suite.warm_up(gymnasium=False)
     (queues if options.problem in QUEUES else dual_sourcing)(options)

@@ -15,6 +15,7 @@ from surefoot.algorithms.branching import Branching, BranchingState
 from surefoot.algorithms.counts.chooser import Counting
 from surefoot.algorithms.counts.counters import Counters
 from surefoot.algorithms.counts.e3 import E3
+from surefoot.algorithms.evolving import Evolving
 from surefoot.algorithms.learner import LearnerChooser
 from surefoot.algorithms.model_based import ModelBased
 from surefoot.algorithms.policy_gradient import PolicyGradient
@@ -44,6 +45,7 @@ LEARNERS = {
     "continuous model": (ModelBased(Ridge(), continuous_steps=200, planning_steps=3_000), ARRAYS),
     "gradient of a table": (PolicyGradient(updates=2, steps=200), FINITE),
     "gradient of a network": (PolicyGradient(updates=2, steps=200), ARRAYS),
+    "evolving": (Evolving(directions=4, round_generations=2), partial(DualSourcing, 1)),
     "turns": (Turns(BRANCHING, SCOUT), ARRAYS),
 }
 
@@ -127,6 +129,15 @@ def test_a_stored_state_that_lacks_a_newer_field_gets_its_default():
     stored = to_memory(BranchingState(doublings=3))
     del stored["critic_failed"]
     assert from_memory(BranchingState, stored) == BranchingState(doublings=3)
+
+
+@pytest.mark.parametrize("first_suits", [True, False])
+def test_a_partner_that_is_one_of_two_learners_is_stored_too(first_suits):
+    partner = Either(Evolving(directions=2, round_generations=1), SCOUT, first_suits=lambda round: first_suits)
+    learner = Turns(BRANCHING, partner, first_opens=lambda round: False)
+    with a_round(DualSourcing(1)) as round:
+        state, _ = learner.update(learner.init(round), round)
+    assert as_lists(from_memory(learner.state_type, to_memory(state))) == as_lists(state)
 
 
 def test_either_learner_is_known_again_by_its_state():

@@ -8,6 +8,7 @@ import numpy as np
 
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.counts.chooser import Counting
+from surefoot.algorithms.evolving import Evolving, settles_slowly
 from surefoot.algorithms.learner import Learner
 from surefoot.algorithms.refining import Refining, can_refine
 from surefoot.algorithms.regression import Regression
@@ -38,7 +39,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
         (tabular, Regression()),
-        (True, Turns(Branching(), Scout(), first_opens=steps_are_noisy)),
+        (True, Turns(Branching(), Either(Evolving(), Scout(), settles_slowly), first_opens=steps_are_noisy)),
     ]
     return next(learner for applies, learner in table if applies)
 
@@ -115,11 +116,14 @@ class Either:
         return (self.first if self.first_suits(round) else self.second).init(round)
 
     def update(self, state: Any, round: Round) -> tuple[Any, Proposal]:
-        kind = get_origin(self.first.state_type) or self.first.state_type
-        return (self.first if isinstance(state, kind) else self.second).update(state, round)
+        return self._owner(state).update(state, round)
 
-    def timeless(self, state: Any) -> None:
-        return None
+    def timeless(self, state: Any) -> Any:
+        return self._owner(state).timeless(state)
+
+    def _owner(self, state: Any) -> Learner[Any]:
+        kind = get_origin(self.first.state_type) or self.first.state_type
+        return self.first if isinstance(state, kind) else self.second
 
 
 def _has_a_rule_and_noise(round: Round) -> bool:

@@ -8,6 +8,7 @@ from surefoot.networks.network import Network
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.policies.rules import Heuristic, Rule
+from surefoot.policies.scorers import HIDDEN
 from surefoot.spaces.actions import action_flags
 
 
@@ -25,9 +26,11 @@ def rule_of(round: Round) -> Policy | None:
     return None if simulator.capabilities.model or simulator.why_local(rule) else rule
 
 
-def new_deferring_scorer(round: Round, narrow: bool = False, head_start: float = 1.0) -> Network:
+def new_deferring_scorer(
+    round: Round, narrow: bool = False, head_start: float = 1.0, hidden: tuple[int, ...] = HIDDEN
+) -> Network:
     """A scorer that defers everywhere, by this `head_start` over each action. Without a rule it has no preference."""
-    scorer = learning.new_scorer(round, narrow)
+    scorer = learning.new_scorer(round, narrow, hidden)
     return scorer if rule_of(round) is None else scorer.with_further_output(head_start)
 
 

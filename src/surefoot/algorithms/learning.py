@@ -71,8 +71,8 @@ def returns_of(round: Round, episodes: Episodes) -> np.ndarray:
     return np.asarray(np.add.reduceat(episodes.recorded.rewards, firsts) / episodes.lengths.max())
 
 
-def new_scorer(round: Round, narrow: bool = False) -> Network:
-    return scorers.new_scorer(round.policy.interface, round.stream.generator(), narrow=narrow)
+def new_scorer(round: Round, narrow: bool = False, hidden: tuple[int, ...] = HIDDEN) -> Network:
+    return scorers.new_scorer(round.policy.interface, round.stream.generator(), hidden, narrow)
 
 
 def new_value_network(round: Round) -> Network:

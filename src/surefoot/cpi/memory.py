@@ -4,6 +4,7 @@ Plain data is an array, a number, a word, None, or a tuple or dataclass of plain
 as in "recent.0.behaviour_probs". Arrays are passed on and never copied, so a writer can tell which it has stored.
 """
 
+from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -68,8 +69,13 @@ def _build(kind: Any, node: Any, bound: dict[Any, Any]) -> Any:
     origin = get_origin(kind) or kind
     arguments = get_args(kind)
     if origin in (Union, UnionType):
-        [present] = [option for option in arguments if option is not NoneType]
-        return None if node is None else _build(present, node, bound)
+        *others, last = (option for option in arguments if option is not NoneType)
+        if node is None:
+            return None
+        for option in others:
+            with suppress(_Lacking):
+                return _build(option, node, bound)
+        return _build(last, node, bound)
     parts = node if isinstance(node, dict) else {}
     if origin is tuple:
         return tuple(_build(arguments[0], parts.get(str(index)), bound) for index in range(len(parts)))

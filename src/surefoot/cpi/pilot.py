@@ -13,6 +13,8 @@ from surefoot.simulators.episodes import join
 FEWEST_PAIRS = 4
 # However short the episodes, a pilot takes each to cost this many steps.
 LEAST_EPISODE_STEPS = 256
+# A cheap pilot grows to this share of the steps since the last test, or it would overlook what long learning has found.
+LEARNING_SHARE = 1 / 8
 
 
 class Pilot:
@@ -25,7 +27,7 @@ class Pilot:
         self.pace = runner.pace(round.policy, candidate)
         # Where episodes are played in batches, a pilot is cheap beside the learning.
         self.is_cheap = self.pace.min_batch > 1
-        work_steps = self.pace.work_steps * round.effort
+        work_steps = max(self.pace.work_steps * round.effort, self.is_cheap * LEARNING_SHARE * round.untested_steps)
         self._steps = min(work_steps, runner.affordable_steps(round.schedule.pilot_share))
         self._last_step = runner.budget.steps + self._steps
 

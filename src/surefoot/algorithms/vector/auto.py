@@ -3,6 +3,7 @@
 from typing import Any
 
 from surefoot.algorithms.auto import Either, Turns, steps_are_noisy
+from surefoot.algorithms.evolving import Evolving, settles_slowly
 from surefoot.algorithms.learner import Learner
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.vector.twins import Twins
@@ -16,8 +17,13 @@ def default_vector_learner(simulator: Simulator) -> Learner[Any]:
     Without noise, replay learns more from each step. That decides where steps are dear, and else only who opens.
     """
     if simulator.capabilities.lockstep:
-        return Either(Twins(), Turns(Twins(), Replay()), first_suits=steps_are_noisy)
+        partner = Either(Evolving(), Replay(), first_suits=settles_slowly)
+        return Either(Twins(), Turns(Twins(), partner), first_suits=_twins_suffice)
     return Either(Turns(Twins(), Replay()), Replay(), first_suits=_is_worth_branching)
+
+
+def _twins_suffice(round: Round) -> bool:
+    return steps_are_noisy(round) and not settles_slowly(round)
 
 
 def _is_worth_branching(round: Round) -> bool:
