@@ -25,7 +25,7 @@ DEEP_CONTROLLED_LEARNING = {6: 4.880, 8: 4.961, 10: 5.019}
 
 
 def improve(instance: dict, seconds: float, options: argparse.Namespace) -> command.Finished:
-    workers = ("--workers", 1) if options.jobs > 1 else ()
+    workers = ("--workers", options.workers or 1) if options.workers or options.jobs > 1 else ()
     settings = ("--env-kwargs", json.dumps(instance), "--max-seconds", options.seconds or seconds, *workers)
     return command.improve("LostSales", *settings, "--seed", options.seed, cold=options.cold)
 
@@ -66,6 +66,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, help="another limit for each run")
     parser.add_argument("--only", nargs="+", help="such as poisson,4,2 for a small instance, or a long lead time")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; above 1, each gets one core")
+    parser.add_argument("--workers", type=int, help="for each run; the default is Surefoot's, or 1 with --jobs")
     parser.add_argument("--cold", action="store_true", help="compile afresh, as on the first run after installing")
     options = parser.parse_args()
     with ThreadPoolExecutor(options.jobs) as pool:
