@@ -42,7 +42,7 @@ class EvolvingState:
 class Evolving:
     directions: int = 16  # in a generation
     episodes: int = 2  # for each side of a direction
-    round_generations: int = 32
+    round_generations: int = 128
     widest_spread: float = 1.0  # beside the rule's head start of 1
     narrowing: float = 0.8  # of the spread, after a generation whose policies differed more than its episodes did
     rate: float = 1.2  # of the spread, at first

@@ -52,6 +52,10 @@ class Twins:
     # Scores are drawn back once they lie this far from their dimension's best, so that every value is still tried.
     widest_margin: float = 4.0
     drawing_back: float = 0.1  # the share of the excess, for each batch
+    # Before this share of the batches, the walks take noisy actions. A network that has never been pushed off its
+    # usual states may lead ever further from them.
+    straying_share: float = 1 / 8
+    straying: float = 2.5  # the deviation of that noise, in units
     steps_per_trial: int = 12  # steps of learning for each one spent on trying the average
 
     state_type = TwinsState
@@ -118,7 +122,8 @@ class Twins:
         average = best
         done = 0
         while not done or (runner.budget.steps < last_step and not round.overdue):
-            visits = source.draw(actor.policy(network), size, lookahead.stride)
+            noise = self.straying * (round.stream.generator().random() < self.straying_share)
+            visits = source.draw(actor.policy(network, noise), size, lookahead.stride)
             twins = Twinned.draw(round, actor, network, visits, width)
             before = network.weights.copy()
             self._follow_slopes(round, actor, network, twins, lookahead, rate)
