@@ -34,5 +34,5 @@ def test_the_extremes_stay_in_range():
 
 
 def test_spread_picks_do_not_fall_in_step_with_a_cycle():
-    moments = spread_picks(np.ones(4_000), 1_000, np.random.default_rng(0)) % 4
+    moments = spread_picks(np.ones(4_000), 1_000, np.random.default_rng(0), jitter=True) % 4
     assert np.bincount(moments, minlength=4) == pytest.approx(250, abs=4 * (1_000 * 3 / 16) ** 0.5)

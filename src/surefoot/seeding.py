@@ -52,13 +52,13 @@ def with_shared_seeds(keys: np.ndarray, group: int) -> np.ndarray:
     return np.asarray((np.repeat(keys[::group], group) & ~own_bits) | (keys & own_bits))
 
 
-def spread_picks(weights: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+def spread_picks(weights: np.ndarray, count: int, generator: np.random.Generator, jitter: bool = False) -> np.ndarray:
     """`count` indices in random order, each as likely as its weight.
 
-    One is drawn from each equal part of the weight, so every index gets about its share even of a few. Even spacing
-    would fall in step with episodes of one length, and pick the same moment of each.
+    The draws are evenly spaced, so every index gets its share even of a few, and repeats only when it must. With
+    `jitter` each is anywhere in its own part, or they could fall in step with a cycle, such as episodes of one length.
     """
-    spots = (generator.random(count) + generator.permutation(count)) / count * weights.sum()
+    spots = (generator.random(count if jitter else None) + generator.permutation(count)) / count * weights.sum()
     return np.searchsorted(np.cumsum(weights)[:-1], spots, side="right")
 
 

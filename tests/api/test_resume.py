@@ -85,18 +85,18 @@ def played(monkeypatch):
 
 
 def test_no_episode_serves_twice(tmp_path, played, monkeypatch):
-    returns, cut = Runner.returns, set()
+    tried, cut = Runner.tried, set()
 
     def cut_down_once(runner, policy, keys):
         """Ctrl-C in the first test and in the first audit, once a whole block of pairs has been seen."""
-        values = returns(runner, policy, keys)
+        values = tried(runner, policy, keys)
         for purpose in {"test", "audit"} - cut:
             if any(purpose in address and len(seen) > len(set(seen)) for address, seen in played.items()):
                 cut.add(purpose)
                 raise KeyboardInterrupt
         return values
 
-    monkeypatch.setattr(Runner, "returns", cut_down_once)
+    monkeypatch.setattr(Runner, "tried", cut_down_once)
     start(tmp_path, step="certified")
     results = [carry_on(tmp_path, step=None) for _ in range(2)]
     assert [result.certificate.verdict for result in results] == ["confirmed", "confirmed"]

@@ -218,7 +218,10 @@ class Branching:
         if entry.gain is None or entry.state.proven:
             return entry
         stages = _without_the_oldest(entry.state.stages)
-        new = self._refitted(replace(entry.state, stages=stages), round, _new_scorer(round), steps)
+        scorer = _new_scorer(round)
+        if scorer.output_count > stages[-1].labels.known.shape[1]:  # a run of format 1 has no labels for deferring
+            scorer = scorer.without_last_output()
+        new = self._refitted(replace(entry.state, stages=stages), round, scorer, steps)
         if new.gain is None or new.gain.runs_away or entry.gain.is_clearly_above(new.gain):
             return entry._replace(state=replace(entry.state, proven=True))
         return new if new.gain.mean > entry.gain.mean else entry

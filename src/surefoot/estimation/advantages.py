@@ -72,7 +72,7 @@ def draw_visits(
     times = episodes.times
     objective = runner.objective
     assert trace.states is not None
-    rows = spread_picks(objective.gamma**times * (times >= after_first), count, generator)
+    rows = spread_picks(objective.gamma**times * (times >= after_first), count, generator, jitter=True)
     at_start = objective.steps if time_left is None else np.repeat(time_left, episodes.lengths)[rows]
     left = at_start - times[rows] * (objective.kind == "total")
     return Visits(trace.states[rows], trace.codes[rows], trace.masks[rows], trace.actions[rows], left)
