@@ -66,7 +66,7 @@ def test_interrupted_tests_and_audits_are_paid_for(tmp_path):
 @pytest.fixture
 def played(monkeypatch):
     """The keys of the episodes played so far, by the address of the stream that they came from."""
-    origins, keys_of, draw, play = {}, defaultdict(list), Stream.keys, Runner.returns
+    origins, keys_of, draw, play = {}, defaultdict(list), Stream.keys, Runner.tried
 
     def keys(stream, count):
         drawn = draw(stream, count)
@@ -75,12 +75,12 @@ def played(monkeypatch):
         )
         return drawn
 
-    def returns(runner, policy, keys):
+    def tried(runner, policy, keys):
         keys_of[origins[int(keys[0])]] += keys.tolist()
         return play(runner, policy, keys)
 
     monkeypatch.setattr(Stream, "keys", keys)
-    monkeypatch.setattr(Runner, "returns", returns)
+    monkeypatch.setattr(Runner, "tried", tried)
     return keys_of
 
 
@@ -101,6 +101,7 @@ def test_no_episode_serves_twice(tmp_path, played, monkeypatch):
     results = [carry_on(tmp_path, step=None) for _ in range(2)]
     assert [result.certificate.verdict for result in results] == ["confirmed", "confirmed"]
     assert sum("audit" in address for address in played) == 1
+    assert cut == {"test", "audit"}
     assert sum("test" in address for address in played) == 3
     assert any("round" in address for address in played)
     assert max(Counter(key for keys in played.values() for key in set(keys)).values()) == 1
