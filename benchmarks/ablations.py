@@ -2,8 +2,8 @@
 
     python benchmarks/ablations.py [RULE ...] [--seeds 100 101 102]
 
-Each is switched off on a problem where it does act. The figure is the simulator steps of a run, audit included, that
-stops at the problem's target.
+Each is switched off on a problem where it does act. The figure is the simulator steps until a run's policy reaches the
+problem's target, with the steps' tests and without the audit.
 """
 
 import argparse
@@ -49,7 +49,7 @@ ABLATIONS = {
 
 def steps_to_target(env: str, seed: int, **settings) -> str:
     result = surefoot.improve(env, target=TARGETS[env], max_steps=MOST_STEPS, seed=seed, **settings)
-    return f"{result.simulator_steps // 1_000:,}" if result.stop_reason == "target_reached" else "never"
+    return f"{result.steps[-1].simulator_steps // 1_000:,}" if result.stop_reason == "target_reached" else "never"
 
 
 def main() -> None:

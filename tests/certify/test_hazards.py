@@ -10,6 +10,7 @@ from offers import AlwaysTest, Offer, improve_on, interrupt_at
 
 import surefoot
 from surefoot.certify.certifier import Certifier
+from surefoot.estimation.side_measures import SideMeasures
 from surefoot.policies.adapting import as_policy
 from surefoot.reports.verdict import verdict
 
@@ -230,6 +231,39 @@ def test_a_disaster_that_a_worker_met_counts():
 
     result = improve_on(gamble, chooser=PlaysMuch([1]), step=AlwaysTest(), workers=2, max_steps=600_000)
     assert (bool(result.steps), result.improved) == (True, False)
+
+
+@pytest.mark.parametrize("strikes", [True, False])
+@pytest.mark.parametrize("verb", ["improve", "distill", "compare", "evaluate"])
+def test_a_disaster_after_the_audit_counts(verb, strikes, monkeypatch):
+    """It strikes once, in the episodes that are played for a side measure."""
+    armed = []
+
+    def step(states, actions, noise):
+        rewards = actions + noise.random()
+        if armed and actions.any():
+            rewards[actions.argmax()] -= armed.pop()
+        return states, rewards, True, (actions,)
+
+    problem = surefoot.BatchedSimulator(
+        start=lambda noise: noise.integers(2),
+        step=step,
+        actions=2,
+        measures=["runs"],
+        heuristic=lambda seen: 0 * seen[:, 0],
+    )
+    options = {"chooser": Offer(lambda seen: 1), "measures": ["runs"], "max_steps": 100_000}
+    run = surefoot.improve(problem, **options) if verb == "distill" else None
+    measure = SideMeasures.measure
+    monkeypatch.setattr(SideMeasures, "measure", lambda *given: armed.extend([1e7] * strikes) or measure(*given))
+    found = {
+        "improve": lambda: surefoot.improve(problem, **options).certificate,
+        "distill": lambda: surefoot.distill(run, problem=problem, max_steps=100_000).certificate,
+        "compare": lambda: surefoot.compare(problem, None, lambda seen: 1, measures=["runs"]),
+        "evaluate": lambda: surefoot.evaluate(problem, lambda seen: 1, measures=["runs"]),
+    }[verb]()
+    assert not armed
+    assert (found.lower > 0) != strikes
 
 
 @pytest.mark.parametrize("claims", [Claims("batched", shape=2.5), Claims("batched", "disaster", 500)])

@@ -27,7 +27,6 @@ from surefoot.names import Names
 from surefoot.policies.policy import Policy
 from surefoot.policies.tree import tree_of
 from surefoot.policies.tree_nodes import MOST_DIMENSIONS, MOST_LEAVES
-from surefoot.records import Certificate
 from surefoot.reports.progress import shown
 from surefoot.restarts.distributions import Start
 from surefoot.rollouts.budget import MOST_STRETCH
@@ -147,14 +146,17 @@ def _distilled(
     if (policy := picked.uncertified) is None:
         return picked
     with sides.leaving_room():
-        certificate = _audit(policy, result.baseline, guard, certifier, stream.child("audit"))
-    if certificate is None:
+        auditor = _audited(policy, result.baseline, certifier, stream.child("audit"))
+    measures = sides.measure(result.baseline, policy, stream.child("measures"))
+    grid = find_grid(runner, policy)
+    if (certificate := auditor.reviewed()) is None:
         return _NO_BUDGET
-    certificate = replace(certificate, measures=sides.measure(result.baseline, policy, stream.child("measures")))
+    guard.verify()
+    certificate = guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA), measures=measures))
     picked = replace(picked, certificate=certificate, names=_with_labels(Names.of(settings.names), runner))
     if not certificate.approves:
         return picked
-    return replace(picked, policy=policy, uncertified=None, grid=find_grid(runner, policy))
+    return replace(picked, policy=policy, uncertified=None, grid=grid)
 
 
 def _greedy(round: Round, result: Result) -> Distilled:
@@ -189,17 +191,14 @@ def _with_labels(names: Names, runner: Runner) -> Names:
     return names
 
 
-def _audit(policy: Policy, baseline: Policy, guard: Guard, certifier: Certifier, stream: Stream) -> Certificate | None:
-    runner = guard.runner
+def _audited(policy: Policy, baseline: Policy, certifier: Certifier, stream: Stream) -> Auditor:
+    runner = certifier.runner
     if runner.budget.elastic:  # so that it stretches to as many pairs of long episodes as a run's does
         needed = 2 * FEWEST_PAIRS * runner.mean_length / (MOST_STRETCH - 2)
         runner.budget.max_steps = max(runner.budget.max_steps, min(needed, runner.budget.max_steps / BUDGET_SHARE))
     auditor = Auditor(certifier, policy, baseline, stream, risk=certifier.delta)
     auditor.play(until_settled=True)
-    if (certificate := auditor.certificate()) is None:
-        return None
-    guard.verify()
-    return guard.qualify(replace(certificate, notes=(*certificate.notes, OWN_DELTA)))
+    return auditor
 
 
 def _take_up_range(past: Past, runner: Runner, settings: Settings) -> None:

@@ -13,7 +13,7 @@ from surefoot.api.session import default_budget, session
 from surefoot.api.types import PolicyLike, Problem, Workers
 from surefoot.certify.audit import USUAL_PAIRS
 from surefoot.certify.certifier import Certifier
-from surefoot.certify.evaluation import evaluate_policy
+from surefoot.certify.evaluation import evaluation_of, sample_of
 from surefoot.certify.scenario_audit import auditor_for
 from surefoot.checks.guard import Guard
 from surefoot.checks.horizon import fit_horizon
@@ -71,9 +71,9 @@ def compare(
         auditor = auditor_for(certifier, new, old, Stream(int(seed), "compare"), risk=delta)
         with sides.leaving_room():
             auditor.play(episodes, until_settled=False)
-        if (certificate := auditor.certificate()) is None:
-            raise OutOfBudget
         found = sides.measure(old, new, Stream(int(seed), "compare", "measures"), episodes)
+        if (certificate := auditor.reviewed()) is None:
+            raise OutOfBudget
         return replace(guard.qualify(certificate), measures=found)
 
 
@@ -104,12 +104,16 @@ def evaluate(
     `render` first shows three episodes of a Gymnasium env on the screen. The other arguments are as for `improve`.
     """
     with _prepared(locals(), policy) as (guard, certifier, sides, (held,)):
-        evaluation = None
-        with sides.leaving_room(), guard.runner.budget.stretched():
-            evaluation = evaluate_policy(certifier, held, Stream(int(seed), "evaluate"), episodes)
-        if evaluation is None:
+        budget = guard.runner.budget
+        stream = Stream(int(seed), "evaluate")
+        sample = None
+        with sides.leaving_room(), budget.stretched():
+            sample = sample_of(guard.runner, held, stream, episodes)
+        if sample is None:
             raise OutOfBudget
         found = sides.measure(None, held, Stream(int(seed), "evaluate", "measures"), episodes)
+        with budget.stretched():
+            evaluation = evaluation_of(certifier, held, sample, stream)
         return replace(evaluation, notes=evaluation.notes + guard.notes, measures=found)
 
 

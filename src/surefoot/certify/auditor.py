@@ -163,6 +163,13 @@ class Auditor:
             certificate = replace(certificate, verdict="inconclusive", long_run=self.long_run or unchecked)
         return certificate.under_constraints()
 
+    def reviewed(self) -> Certificate | None:
+        """The `certificate`, with the outliers of any episodes since the audit examined too."""
+        if self.audit is not None:
+            with self.runner.budget.stretched():
+                self._answer_outliers(1.0)
+        return self.certificate()
+
     def _count_episodes(self, pairs: Pairs) -> None:
         budget = self.runner.budget
         if pairs.mean > 0 or self.runner.constraints:

@@ -25,16 +25,23 @@ from surefoot.simulators.episodes import join
 FEWEST_EPISODES = 20
 
 
-def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted: int) -> Evaluation | None:
+class Sample(NamedTuple):
+    pilot: Returns | None  # it fixes the cap
+    returns: Returns
+    exact: bool = False
+
+
+def sample_of(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> Sample | None:
     """None if the budget does not buy a single episode."""
+    return (_on_fresh_episodes if runner.scenarios is None else _on_scenarios)(runner, policy, stream, wanted)
+
+
+def evaluation_of(certifier: Certifier, policy: Policy, sample: Sample, stream: Stream) -> Evaluation:
+    """Its interval covers the hazards of every episode played so far."""
     runner = certifier.runner
-    objective = certifier.runner.objective
+    objective = runner.objective
     known = runner.return_range
-    pilot, returns, exact = (_on_fresh_episodes if runner.scenarios is None else _on_scenarios)(
-        runner, policy, stream, wanted
-    )
-    if returns is None:
-        return None
+    pilot, returns, exact = sample
     low, high = known or ((0.0, 0.0) if pilot is None else (pilot.values.min(), pilot.values.max()))
 
     middle = (low + high) / 2
@@ -75,13 +82,7 @@ def evaluate_policy(certifier: Certifier, policy: Policy, stream: Stream, wanted
     )
 
 
-class _Sample(NamedTuple):
-    pilot: Returns | None  # it fixes the cap
-    returns: Returns | None
-    exact: bool = False
-
-
-def _on_fresh_episodes(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> _Sample:
+def _on_fresh_episodes(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> Sample | None:
     keys = FreshKeys(stream, policy)
     pilot = None
     if runner.return_range is None and wanted >= FEWEST_EPISODES:
@@ -89,15 +90,15 @@ def _on_fresh_episodes(runner: Runner, policy: Policy, stream: Stream, wanted: i
             pilot = _play(runner, policy, keys, max(FEWEST_EPISODES, wanted // 20))
     returns = _play(runner, policy, keys, min(wanted, FEW_PAIRS))
     if returns is None:
-        return _Sample(pilot, None)
+        return None
     exact = False
     with suppress(OutOfBudget):
         exact = bool(np.ptp(returns.values) == 0) and plays_without_noise(runner, policy)
     more = None if exact else _play(runner, policy, keys, wanted - len(returns))
-    return _Sample(pilot, returns if more is None else join([returns, more]), exact)
+    return Sample(pilot, returns if more is None else join([returns, more]), exact)
 
 
-def _on_scenarios(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> _Sample:
+def _on_scenarios(runner: Runner, policy: Policy, stream: Stream, wanted: int) -> Sample:
     split = runner.scenarios
     assert split is not None
     episodes = min(wanted, runner.affordable_steps(0.7) / runner.mean_length)
@@ -106,7 +107,7 @@ def _on_scenarios(runner: Runner, policy: Policy, stream: Stream, wanted: int) -
         scenario_returns(runner, policy, np.array(places), stream.keys(len(places) * replays).reshape(-1, replays))
         for places in (split.earlier, split.audit)
     )
-    return _Sample(pilot, returns)
+    return Sample(pilot, returns)
 
 
 def _play(runner: Runner, policy: Policy, keys: FreshKeys, wanted: int) -> Returns | None:

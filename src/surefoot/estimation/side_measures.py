@@ -32,7 +32,7 @@ def measure_names(given: Any) -> list[str]:
 
 
 class SideMeasures:
-    """Plays episodes of its own, so nothing that it sees reaches a cap or a certificate."""
+    """Plays episodes of its own, so only a disaster in one of them bears on a certificate."""
 
     def __init__(self, runner: Runner, given: Any) -> None:
         self.runner = runner
@@ -125,7 +125,7 @@ class _Sampler:
 
     def __init__(self, runner: Runner, wanted: tuple[Signal, ...]) -> None:
         # A runner of its own, since the run's runner shows every episode to the certifier.
-        self._runner = Runner(runner.simulator, runner.objective, runner.budget, workers=1)
+        self._runner = runner.aside()
         self._wanted = wanted
         self.unseen = list(dict.fromkeys(signal.name for signal in wanted))
         self.faults: dict[str, str] = {}

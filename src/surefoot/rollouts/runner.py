@@ -110,6 +110,12 @@ class Runner:
         """From now on `witness` is shown every job, before its returns count as seen."""
         self._witnesses.append(witness)
 
+    def aside(self) -> "Runner":
+        """One for episodes that only describe. They move no cap or pace of this one, but its witnesses see them."""
+        runner = Runner(self.simulator, self.objective, self.budget, workers=1)
+        runner._witnesses = self._witnesses
+        return runner
+
     def pace(self, *policies: Policy) -> Pace:
         return self.simulator.pace(*policies)
 

@@ -155,6 +155,7 @@ class Run:
             if checked:
                 finished = msgspec.structs.replace(finished, certificate=self._measured(finished))
                 self._sample(finished)
+                finished = self._judge.reviewed(finished)
         finally:  # an audit that is done stands, above all one that reverts
             self._conclude(finished)
 

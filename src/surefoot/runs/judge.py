@@ -29,6 +29,7 @@ class Judge:
         self.returns: AuditReturns | None = None  # the pairs behind the verdict, if they were played here
         self._today = today
         self._auditor: Auditor | None = None
+        self._auditors: dict[int, Auditor] = {}  # by the steps that led to the policy
 
     def verdict(self, share: float, brief: bool) -> Finished:
         """Audit what needs it, within `share` of the budget."""
@@ -39,7 +40,31 @@ class Judge:
         finished = self._of_the_held_policy(share * (1 - TUNED_SHARE * history.has_two_offers), brief)
         if self._today is None:
             return finished
-        tuned = self._of_the_tuned_rule(finished, self._today, share * TUNED_SHARE, brief)
+        return self._with_tuned(finished, self._of_the_tuned_rule(finished, self._today, share * TUNED_SHARE, brief))
+
+    def reviewed(self, finished: Finished) -> Finished:
+        """The verdict again, since a disaster in an episode after the audit counts like any other."""
+        tuned = finished.tuned
+        if steps := finished.kept_steps:
+            found = replace(self._reviewed(finished.certificate, steps), measures=finished.certificate.measures)
+            if found.approves or found.verdict == finished.certificate.verdict or not self.recorder.history.tested:
+                finished = msgspec.structs.replace(finished, certificate=found)
+            else:
+                finished = Finished(found.withholding(), Optimality(), reverts=finished.reverts)
+        if tuned is None:
+            return finished
+        if tuned.kept_steps:
+            found = self._reviewed(tuned.certificate, tuned.kept_steps)
+            tuned = self._tuned_verdict(found if found.approves else found.withholding(), tuned.kept_steps, tuned.today)
+        return self._with_tuned(finished, tuned)
+
+    def _reviewed(self, certificate: Certificate, steps: int) -> Certificate:
+        if (auditor := self._auditors.get(steps)) is not None and (found := auditor.reviewed()) is not None:
+            return found
+        is_doubted = certificate.approves and not self._still_holds(certificate, steps)
+        return self.recorder.unaudited() if is_doubted else certificate
+
+    def _with_tuned(self, finished: Finished, tuned: TunedVerdict) -> Finished:
         if tuned.kept_steps > finished.kept_steps:
             self.returns = None
             finished = Finished(tuned.certificate, Optimality(), tuned.kept_steps, finished.reverts)
@@ -93,10 +118,15 @@ class Judge:
         else:
             certificate = self._apart(steps, share, until_settled=True) if steps and not brief else None
             certificate = certificate if certificate is None or certificate.approves else certificate.withholding()
+        return self._tuned_verdict(certificate, steps, today)
+
+    def _tuned_verdict(
+        self, certificate: Certificate | None, steps: int, today: dict[str, int | float]
+    ) -> TunedVerdict:
         if certificate is None or not certificate.approves:
             unaudited = replace(self.recorder.unaudited(), unchanged=not steps, withheld=steps > 0)
             return TunedVerdict(0, today, today, self.guard.qualify(certificate or unaudited))
-        rule = history.policy_after(steps).anchor
+        rule = self.recorder.history.policy_after(steps).anchor
         assert isinstance(rule, Tunable)
         return TunedVerdict(
             steps, {name: rule.keywords[name] for name in today}, today, self.guard.qualify(certificate)
@@ -119,6 +149,7 @@ class Judge:
         if certificate is None or auditor.audit is None or (pairs := auditor.audit.pairs) is None:
             return None
         self.guard.verify()
+        self._auditors[len(self.recorder.history.steps)] = auditor
         if not certificate.refutes and (brief or not certificate.approves) and runner.scenarios is None:
             self.certifier.accounts.open_audit = auditor.audit
         returns = runner.objective.shown(1.0) * np.array([pairs.old.values, pairs.new.values])
@@ -146,4 +177,5 @@ class Judge:
         with self.certifier.runner.budget.at_most(share):
             auditor.play(FEWEST_PAIRS, until_settled=until_settled)
         self.guard.verify()
+        self._auditors[steps] = auditor
         return auditor.certificate()

@@ -32,8 +32,7 @@ Facts = tuple[str, bool, int, int, str]
 
 def sample_states(guard: Guard, baseline: Policy, policy: Policy, restarts: Restarts, stream: Stream) -> StateSample:
     """As much as the budget that is left buys. If the simulator or a rule fails here, the sample says so."""
-    # A runner of its own, so that what is seen here never reaches the cap of a resumed run.
-    runner = Runner(guard.runner.simulator, guard.runner.objective, guard.runner.budget, workers=1)
+    runner = guard.runner.aside()
     restarts = restarts.current(runner.simulator) if isinstance(restarts, Automatic) else restarts
     sampler = _Sampler(runner, stream)
     obstacle = ""

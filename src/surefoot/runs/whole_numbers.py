@@ -18,7 +18,9 @@ def find_grid(runner: Runner, policy: Policy) -> Grid | None:
     parts = list[Episodes]()
     with runner.budget.at_most(runner.budget.left):
         while (steps := sum(part.steps for part in parts)) < MOST_STEPS:
-            count = max(1, min(MOST_STEPS - steps, 4 * steps) // limit)
+            # Episodes may be far shorter than their limit, so those played so far price the rest.
+            played = sum(map(len, parts))
+            count = max(1, min(MOST_STEPS - steps, 4 * steps) * played // max(steps, 1))
             parts.append(runner.play(policy, stream.keys(count), limits=limit, record=True))
             if grid_in(runner, parts[-1]) is None:
                 return None
