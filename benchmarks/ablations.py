@@ -1,4 +1,4 @@
-"""Does each of the scout's and the archive's rules earn its place? None of them acts on the test bed.
+"""Does each of the rules for plain control problems earn its place? The test bed cannot tell.
 
     python benchmarks/ablations.py [RULE ...] [--seeds 100 101 102]
 
@@ -43,7 +43,6 @@ ABLATIONS = {
         "CartPole-v1", patched=partial(patch.object, line_search, "_is_best_yet", lambda round, returns: False)
     ),
     "a longer view of endings": Ablation("LunarLander-v3", {"chooser": Scout(critic=Critic(ending_discount=0.985))}),
-    "annealing": Ablation("LunarLander-v3", {"chooser": Scout(most_anneal=1.0)}),
 }
 
 

@@ -54,9 +54,6 @@ class Scout:
     entropy: float = 0.02
     softening: float = 0.2  # the share of random actions that it starts with
     kl_target: float = 0.02
-    # What is left to learn gets finer. So with each of these many steps, batches grow and the rate and entropy fall.
-    anneal_steps: int = 30_000
-    most_anneal: float = 4.0
     record_errors: float = 2.0  # standard errors by which a mean return is a new best
     soft_errors: float = 1.5  # standard errors by which the greedy actor must be worse, for the soft one to be offered
     critic: Critic = field(default_factory=Critic)
@@ -73,7 +70,7 @@ class Scout:
             state = replace(state, anchor=None, accepted=round.accepted)
         round_steps = max(self.round_steps * round.effort, min(self.round_growth * state.played, self.most_grown_steps))
         batch_steps = min(
-            self.batch_steps * max(round.effort, self._anneal(state) / 2),
+            self.batch_steps * round.effort,
             self.most_batch_steps,
             max(self.least_batch_steps, round.affordable_steps() / self.least_batches),
         )
@@ -92,9 +89,6 @@ class Scout:
 
     def timeless(self, state: ScoutState) -> None:
         return None
-
-    def _anneal(self, state: ScoutState) -> float:
-        return min(max(1.0, state.played / self.anneal_steps), self.most_anneal)
 
     def _play(self, state: ScoutState, round: Round, steps: float) -> ScoutState:
         """Add a batch to the recent ones."""
@@ -129,13 +123,10 @@ class Scout:
         if pays_the_same or not advantages.std():
             return replace(state, critic=critic, actor=actor, anchor=anchor)
 
-        anneal = self._anneal(state)
-        # A stall's larger batches bear a higher rate, which also helps to leave a poor optimum.
-        rates = [rate * min(1, round.effort**0.5 / anneal) for rate in rates]
         old = softmax(actor.outputs(trace.codes), trace.masks)
         scaled = advantages / advantages.std()
         loss = proximal_advantage(
-            joined.credited, joined.behaviour_probs, scaled, old, trace.masks, state.kl_weight, self.entropy / anneal
+            joined.credited, joined.behaviour_probs, scaled, old, trace.masks, state.kl_weight, self.entropy
         )
         learning.train(round, actor, trace.codes, loss, rates)
         sample = slice(None, None, 4)
