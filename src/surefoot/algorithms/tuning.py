@@ -50,7 +50,7 @@ class Ranges:
 class TuningState:
     centre: np.ndarray  # the best point so far
     searches: int
-    converged: bool = False  # the last search gained nothing
+    fruitless: int = 0  # the latest searches in a row that gained nothing
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Tuning:
     sweep_points: int = 24
     round_work: float = 4.0  # times the pace's `work_steps`
     most_doublings: int = 6
-    negligible_share: float = 1e-4  # of the return: a search that gains less is the last
+    negligible_share: float = 1e-4  # of the return: a search that gains less is fruitless
+    patience: int = 2  # fruitless searches in a row that end the tuning
     most_share: float = 0.35  # of the budget, if `then` is waiting
 
     def propose(self, round: Round) -> Proposal:
@@ -79,11 +80,11 @@ class Tuning:
         state = from_memory(TuningState, round.memory)
         if state is None:
             state = TuningState(self.ranges.point({**rule.defaults(), **rule.keywords}), 0)
-        elif self.then is not None and (state.converged or round.runner.budget.used > self.most_share):
+        elif self.then is not None and (state.fruitless >= self.patience or round.runner.budget.used > self.most_share):
             return self._hand_over(round, {})
 
         contest = Contest(round, rule, self.ranges)
-        last = state.converged  # it has been offered before
+        last = state.fruitless >= self.patience  # it has been offered before
         with round.runner.priced(()):  # it sees the constraints themselves
             state = state if last else self._converge(contest, state)
         # No round counts as a stall of the learner that is waiting.
@@ -96,9 +97,9 @@ class Tuning:
             work = self.round_work * 2 ** min(state.searches, self.most_doublings)
             steps = min(work * round.runner.pace(round.policy).work_steps, round.affordable_steps())
             best = self._search(contest, state.centre, steps)
-            converged = state.searches > 0 and not contest.beats(best, state.centre, 0.1 * steps, self.negligible_share)
-            state = TuningState(best, state.searches + 1, converged)
-            if converged or round.affordable_steps() < steps:
+            gained = not state.searches or contest.beats(best, state.centre, 0.1 * steps, self.negligible_share)
+            state = TuningState(best, state.searches + 1, 0 if gained else state.fruitless + 1)
+            if state.fruitless >= self.patience or round.affordable_steps() < steps:
                 return state
 
     def _hand_over(self, round: Round, memory: Memory) -> Proposal:
