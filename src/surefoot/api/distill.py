@@ -79,7 +79,7 @@ def distill(
             stored always needs its `problem`.
         delta: the chance that this call's certificate is false. Default: as much as the run's, and in addition to it.
         return_range: default: the run's.
-        max_steps, max_seconds: the budget. Default: a quarter of a run's default.
+        max_steps, max_seconds: the budget. Default: a quarter of a run's default, or all of it under constraints.
         seed: without `max_seconds`, one seed gives one answer, at any number of `workers`.
     """
     require_leaves(leaves)
@@ -112,7 +112,9 @@ def _attempt(past: Past, settings: Settings, leaves: int | None, standalone: boo
             raise SurefootError(f"The run's baseline is {absent.name}. Pass it again: baseline=..., or --baseline.")
         _take_up_range(past, runner, settings)
         if settings.max_steps is None and settings.max_seconds is None:
-            runner.budget.max_steps = BUDGET_SHARE * runner.pace(result.policy, result.baseline).default_steps
+            # A smaller budget than the run's could prove a policy only well inside the limits, at a cost in gain.
+            share = 1.0 if runner.constraints else BUDGET_SHARE
+            runner.budget.max_steps = share * runner.pace(result.policy, result.baseline).default_steps
             runner.budget.elastic = True
         # Outcomes that the run met count here too, even if they are not met again.
         certifier = Certifier(runner, settings.delta, result.accounts)
