@@ -1,6 +1,6 @@
 """Tetris on a 10×10 board from a random player, beside approximate policy iteration and the reference player DT-10.
 
-    python benchmarks/tetris.py --chart docs/figures/tetris.png
+    python benchmarks/tetris.py --chart tetris.png
 
 Both methods have the default chooser. Every step's policy is scored afterwards, on games that no run has seen. A
 method's scores are kept in the --results folder, so `--methods` can run one and still draw both.

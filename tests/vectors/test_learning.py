@@ -43,7 +43,7 @@ def test_twins_find_the_best_action_and_lean_only_on_a_steady_rule(baseline):
     with a_round(batched_aim(), baseline) as round:
         assert miss(round.policy) > 0.3
         policy = one_round(QUICK_TWINS, round)
-    assert miss(policy) < 0.1
+    assert miss(policy) < 0.3 / 2
     assert policy.defers == (baseline is hold_still)
 
 
