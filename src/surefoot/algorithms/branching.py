@@ -137,7 +137,7 @@ class Branching:
                 candidate = as_candidate(round, offered)
             if gain is not None:
                 state = self._after_trial(state, led, offered, gain, labelling, steps)
-                progress = gain.clear_sign > 0 and gain.mean > round.epsilon
+                progress = gain.is_gain_of(round.epsilon)
         advantage = branched_advantage(round, candidate, labelling, steps / self.steps_per_estimate)
         return state, Proposal(
             candidate, advantage.mean, "branching", progress=progress, advantage_error=advantage.error

@@ -70,7 +70,7 @@ class Evolving:
                 break
         candidate = _policy(round, state, state.average)
         gain = paired_gain(earlier, candidate, (budget.steps - began) / self.steps_per_trial)
-        progress = gain is not None and gain.clear_sign > 0 and gain.mean > round.epsilon
+        progress = gain is not None and gain.is_gain_of(round.epsilon)
         return state, Proposal(candidate, None, "evolving", progress=progress)
 
     def timeless(self, state: EvolvingState) -> EvolvingState:

@@ -47,6 +47,10 @@ class Estimate:
         """1 or −1, or 0 if noise could explain it."""
         return int(np.sign(self.mean)) if abs(self.mean) > CLEAR_ERRORS * self.error else 0
 
+    def is_gain_of(self, least: float) -> bool:
+        """Whether it is clearly positive, and its mean is over `least`."""
+        return self.clear_sign > 0 and self.mean > least
+
     def is_clearly_above(self, other: "Estimate") -> bool:
         """The two must come from independent samples."""
         return Estimate(self.mean - other.mean, math.hypot(self.error, other.error)).clear_sign > 0

@@ -186,8 +186,7 @@ class Contest:
         new, old = (runner.tried(self.policy(each), keys)[0] for each in (point, other))
         if runner.constraints and np.diff(self._shortfalls([new, old], keys)) > 0:
             return True
-        gain = Estimate.of(new.values - old.values)
-        return gain.clear_sign > 0 and gain.mean > negligible_share * abs(old.values.mean())
+        return Estimate.of(new.values - old.values).is_gain_of(negligible_share * abs(old.values.mean()))
 
     def race(self, points: list[np.ndarray], steps: float) -> np.ndarray:
         """The best of them, by successive halving."""

@@ -124,7 +124,6 @@ class _Sampler:
     """Plays episodes for their signals, and sums up what the episodes so far have reported."""
 
     def __init__(self, runner: Runner, wanted: tuple[Signal, ...]) -> None:
-        # A runner of its own, since the run's runner shows every episode to the certifier.
         self._runner = runner.aside()
         self._wanted = wanted
         self.unseen = list(dict.fromkeys(signal.name for signal in wanted))

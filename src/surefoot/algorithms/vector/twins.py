@@ -93,7 +93,7 @@ class Twins:
             )
         else:
             state = replace(state, best=average)
-        progress = gain is not None and sign > 0 and gain.mean > round.epsilon
+        progress = gain is not None and not gain.runs_away and gain.is_gain_of(round.epsilon)
         return state, Proposal(actor.policy(state.best), None, "twins", progress=progress)
 
     def timeless(self, state: TwinsState) -> None:
