@@ -1,4 +1,4 @@
-"""CPU time to each env's threshold: Surefoot beside Stable-Baselines3 and rejax. docs/speed.md gives the method.
+"""CPU time to each env's threshold: Surefoot beside its peers. docs/speed.md gives the method.
 
     python benchmarks/speed.py --jobs 2 --chart docs/figures/speed.png
 
@@ -23,17 +23,21 @@ from speed_judge import EPISODES, judge, threshold
 from speed_trial import Trial
 
 CAPS = {
-    ("gymnasium", "CartPole-v1"): {"surefoot": 30, "ppo": 30, "trpo": 20},
-    ("gymnasium", "Acrobot-v1"): {"surefoot": 30, "ppo": 30, "trpo": 20},
-    ("gymnasium", "MountainCar-v0"): {"surefoot": 100, "ppo": 100, "trpo": 15},
-    ("gymnasium", "LunarLander-v3"): {"surefoot": 300, "ppo": 375, "trpo": 30},
+    ("gymnasium", "CartPole-v1"): {"surefoot": 30, "ppo": 30, "dqn": 30},
+    ("gymnasium", "Acrobot-v1"): {"surefoot": 30, "ppo": 30, "dqn": 30},
+    ("gymnasium", "MountainCar-v0"): {"surefoot": 60, "ppo": 60, "dqn": 60},
+    ("gymnasium", "LunarLander-v3"): {"surefoot": 150, "ppo": 150, "dqn": 150},
+    ("gymnasium", "Pendulum-v1"): {"surefoot": 40, "ppo": 40, "sac": 40},
+    ("gymnasium", "LunarLanderContinuous-v3"): {"surefoot": 150, "ppo": 150, "sac": 150},
+    ("process", "Pendulum-v1"): {"surefoot": 60, "rltools": 60},
     ("compiled", "CartPole-v1"): {"surefoot": 30, "rejax": 30},
     ("compiled", "Acrobot-v1"): {"surefoot": 30, "rejax": 30},
     ("compiled", "MountainCar-v0"): {"surefoot": 20, "rejax": 20},
     ("slow", "CartPole-v1"): {"surefoot": 120, "ppo": 120},
 }
-LANDER_SEEDS = 3
-LIBRARIES = {"surefoot": "surefoot", "ppo": "sb3", "trpo": "sb3", "rejax": "rejax"}
+# A peer's trial on a lander takes minutes.
+LANDER_PEER_SEEDS = 3
+LIBRARIES = {"surefoot": "surefoot", "ppo": "sb3", "dqn": "sb3", "sac": "sb3", "rltools": "rltools", "rejax": "rejax"}
 ONE_THREAD = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "NPROC"], "1"),
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false --xla_cpu_parallel_codegen_split_count=1",
@@ -54,11 +58,14 @@ def play(trial: Trial, python: str) -> dict:
                 raise RuntimeError("it ended early; its own error is above") from None
             if kind == "end":
                 break
-            (mean, episodes), latest = judge(trial.env, policy), policy
+            # A policy that cannot leave its process is judged there, and only the verdict is sent.
+            mean, episodes = policy if isinstance(policy, tuple) else judge(trial.env, policy)
+            latest = policy
             looks.append(figures | {"return": mean, "episodes": episodes, "met": mean >= threshold(trial.env)})
             pickle.dump(looks[-1]["met"], process.stdin)
             process.stdin.flush()
-    if looks and looks[-1]["episodes"] == EPISODES and figures.get("verdict") != "reverted":
+    is_judged = isinstance(latest, tuple) or (looks and looks[-1]["episodes"] == EPISODES)
+    if is_judged and figures.get("verdict", "confirmed") == "confirmed":
         final = looks[-1]["return"]
     else:
         final = judge(trial.env, policy or latest, screened=False)[0]
@@ -75,13 +82,15 @@ def run(trial: Trial, python: str) -> dict:
 
 def chosen_trials(options: argparse.Namespace) -> list[Trial]:
     """Seed by seed, so that a slow spell of the machine hits all tools alike."""
-    trials, fewer = [], {"LunarLander-v3": LANDER_SEEDS, "slow": options.slow_seeds}
-    for seed in range(options.seeds):
+    trials = []
+    for count, seed in enumerate(range(options.first_seed, options.first_seed + options.seeds)):
         for (suite, env), caps in CAPS.items():
             for tool, cap in caps.items():
                 names = {suite, env, tool}
                 wanted = all(not given or names & set(given) for given in (options.suites, options.envs, options.tools))
-                if wanted and all(seed < fewer[name] for name in names & set(fewer)):
+                is_long = "Lander" in env and tool != "surefoot"
+                most = options.slow_seeds if suite == "slow" else LANDER_PEER_SEEDS if is_long else options.seeds
+                if wanted and count < most:
                     cap = [cap, *(seconds for which, seconds in options.cap if which <= names)][-1]
                     stretch = 0.0 if suite == "slow" else options.stretch
                     trials.append(Trial(suite, env, tool, seed, cap, stretch, options.gap))
@@ -102,16 +111,17 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--suites", nargs="+", choices=sorted({suite for suite, _ in CAPS}))
     add("--envs", nargs="+", choices=sorted({env for _, env in CAPS}))
     add("--tools", nargs="+", choices=list(LIBRARIES))
-    add("--seeds", type=int, default=5, help="how many, from 0; LunarLander gets at most 3; 0 only prints the tables")
+    add("--seeds", type=int, default=5, help="how many; 0 only prints the tables")
+    add("--first-seed", type=int, default=100, help="those below 100 are for tuning")
     add("--slow-seeds", type=int, default=1, help="at most so many on the slowed simulator")
-    add("--cap", nargs="+", type=cap_option, default=[], help="seconds: 10, or trpo=60, or ppo,LunarLander-v3=600")
+    add("--cap", nargs="+", type=cap_option, default=[], help="seconds: 10, or dqn=60, or ppo,LunarLander-v3=600")
     add("--stretch", type=float, default=3.0, help="the least seconds to go on after the threshold is met")
     add("--gap", type=float, default=0.03, help="the share by which a peer's time grows between two looks")
     add("--jobs", type=int, default=1, help="trials at a time")
     add("--results", type=Path, default=Path("runs/speed.jsonl"), help="one JSON object a trial")
     add("--again", action="store_true", help="run the chosen trials even if the file has them; the newest counts")
     add("--chart", type=Path, help="where to draw return against time")
-    add("--sb3-python", default=sys.executable, help="an interpreter with stable-baselines3 and sb3-contrib")
+    add("--sb3-python", default=sys.executable, help="an interpreter with stable-baselines3")
     add("--rejax-python", default=sys.executable, help="an interpreter with rejax")
     return parser.parse_args(arguments)
 
@@ -132,7 +142,12 @@ def is_settled(trial: Trial, result: dict | None) -> bool:
 
 def main() -> int:
     options, failures = parse(), 0
-    pythons = {"surefoot": sys.executable, "sb3": options.sb3_python, "rejax": options.rejax_python}
+    pythons = {
+        "surefoot": sys.executable,
+        "rltools": sys.executable,
+        "sb3": options.sb3_python,
+        "rejax": options.rejax_python,
+    }
     stored = {} if options.again else read_results(options.results)
     trials = [trial for trial in chosen_trials(options) if not is_settled(trial, stored.get(identity(asdict(trial))))]
     os.environ.update(ONE_THREAD)

@@ -1,5 +1,6 @@
 """The one judge of every tool in `speed.py`: the mean return on the same 100 episodes, which no tool trains on."""
 
+from collections.abc import Callable
 from functools import cache
 
 import gymnasium as gym
@@ -17,10 +18,11 @@ SEED = 2**31
 
 
 def threshold(env: str) -> float:
-    return gym.spec(env).reward_threshold
+    """Gymnasium gives Pendulum none. Good policies earn about −150 there."""
+    return gym.spec(env).reward_threshold or -200.0
 
 
-def judge(env: str, policy: Policy | dict, screened: bool = True) -> tuple[float, int]:
+def judge(env: str, policy: Policy | dict | Callable, screened: bool = True) -> tuple[float, int]:
     """The mean return, and the episodes played. Fewer than all are played only if they fall clearly short."""
     act = _actor(policy)
     if env in SIMULATORS:
@@ -38,13 +40,16 @@ def clearly_below(returns: np.ndarray, level: float) -> bool:
 
 
 def greedy(network: dict, observations: np.ndarray) -> np.ndarray:
-    """A peer's most likely actions: tanh between its layers, after any normalisation of its input."""
+    """A peer's most likely actions: its layers, after any normalisation of its input."""
     limit, (*hidden, (last, last_bias)) = network.get("clip", np.inf), network["layers"]
     values = (observations - network.get("mean", 0.0)) / network.get("spread", 1.0)
     values = values.clip(-limit, limit).astype(np.float32)
     for matrix, bias in hidden:
-        values = np.tanh(values @ matrix + bias)
-    return (values @ last + last_bias).argmax(axis=1)
+        values = np.maximum(values @ matrix + bias, 0) if network.get("relu") else np.tanh(values @ matrix + bias)
+    outputs = values @ last + last_bias
+    if (bound := network.get("bound")) is None:
+        return outputs.argmax(axis=1)
+    return bound * np.tanh(outputs) if network["squashed"] else outputs.clip(-bound, bound)
 
 
 def compiled_returns(env: str, act) -> np.ndarray:
@@ -65,7 +70,7 @@ def gymnasium_returns(name: str, act, episodes: range) -> np.ndarray:
     envs, returns = [gym.make(name, disable_env_checker=True) for _ in episodes], np.zeros(len(episodes))
     playing = {place: envs[place].reset(seed=SEED + episode)[0] for place, episode in enumerate(episodes)}
     while playing:
-        for place, action in zip(list(playing), act(np.array(list(playing.values()))).tolist(), strict=True):
+        for place, action in zip(list(playing), act(np.array(list(playing.values()))), strict=True):
             playing[place], reward, terminated, truncated, _ = envs[place].step(action)
             returns[place] += reward
             if terminated or truncated:
@@ -73,11 +78,13 @@ def gymnasium_returns(name: str, act, episodes: range) -> np.ndarray:
     return returns
 
 
-def _actor(policy: Policy | dict):
+def _actor(policy: Policy | dict | Callable):
     if isinstance(policy, Policy):
         policy.seed(SEED)
         return lambda observations: policy.predict(observations)[0]
-    if "example" in policy and not np.array_equal(greedy(policy, policy["example"][0]), policy["example"][1]):
+    if callable(policy):
+        return policy
+    if "example" in policy and not np.allclose(greedy(policy, policy["example"][0]), policy["example"][1], atol=1e-3):
         raise RuntimeError("The judge's copy of a peer's network does not act as the peer does.")
     return lambda observations: greedy(policy, observations)
 

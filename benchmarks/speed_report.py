@@ -8,10 +8,18 @@ from statistics import geometric_mean, median
 from speed_judge import threshold
 from speed_trial import SLOW_STEP, Trial
 
-TOOLS = {"surefoot": "Surefoot", "ppo": "SB3 PPO", "trpo": "SB3 TRPO", "rejax": "rejax PPO"}
-ENVS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
+TOOLS = {
+    "surefoot": "Surefoot",
+    "ppo": "SB3 PPO",
+    "dqn": "SB3 DQN",
+    "sac": "SB3 SAC",
+    "rltools": "RLtools SAC",
+    "rejax": "rejax PPO",
+}
+ENVS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3", "Pendulum-v1", "LunarLanderContinuous-v3")
 TITLES = {
     "gymnasium": "Gymnasium's envs, from after the imports",
+    "process": "Pendulum, from the start of the process",
     "compiled": "Compiled simulators, from the start of the process",
     "slow": "CartPole at 1 ms a step, from after the imports",
 }
@@ -166,4 +174,4 @@ def _course(run: dict) -> tuple[list[float], list[float]]:
 
 
 def _clocks(suite: str) -> list[tuple[bool, str]]:
-    return [(False, ""), (True, "warm ")] if suite == "compiled" else [(False, "")]
+    return [(False, ""), (True, "warm ")] if suite in ("compiled", "process") else [(False, "")]

@@ -87,13 +87,14 @@ def main() -> None:
         problem = SIMULATORS[trial.env]()
     else:
         problem = gymnasium_problem(trial)
+    if trial.suite in ("gymnasium", "slow"):
         cpu_target.target_context.refresh()  # Numba imports most of itself on first use
         clock.restart()
     with watcher.following_steps():
         result = improve(problem, seed=trial.seed, workers=1, callback=watcher)
     if watcher.end is None:
         raise KeyboardInterrupt
-    if trial.suite == "compiled":
+    if trial.suite in ("compiled", "process"):
         clock.startup = watcher.mark[0] - seconds_again(problem, trial.seed, watcher.mark[1])
     figures = {"audit": watcher.audit, "verdict": result.certificate.verdict, "cold": compiled_a_kernel()}
     clock.finish(result.policy, ["surefoot", "numba", "gymnasium"], **watcher.end, **figures)

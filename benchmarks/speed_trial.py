@@ -63,6 +63,10 @@ class Clock:
     def restart(self) -> None:
         self._origin = time.process_time()
 
+    def add(self, seconds: float) -> None:
+        """Count the time of other processes, such as a compiler's."""
+        self._origin -= seconds
+
     def look(self, policy: Callable[[], object], steps: int) -> None:
         """Have the judge play the policy that `policy` gives, with the clock stopped."""
         self._looked = seconds = self.seconds

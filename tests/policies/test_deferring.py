@@ -90,7 +90,7 @@ def test_the_anchor_stays_for_as_long_as_something_defers_to_it():
     interface = Interface.of(spaces.Box(-1, 1, (4,)), spaces.Discrete(2))
     held = Policy(interface, [Rule.of(interface, lean)])
     corrected = correction(interface, held.anchor)
-    free = Policy(interface, [Neural(corrected.components[1].network.without_last_output())])
+    free = Policy(interface, [Neural(corrected.components[1].network.with_outputs(slice(-1)))])
     assert held.mix(corrected, 1.0).anchor is held.anchor
     assert free.mix(corrected, 0.5).anchor is held.anchor
     assert corrected.mix(free, 1.0).components == free.components
@@ -102,7 +102,7 @@ def test_dropping_the_last_output_leaves_the_others():
     interface = Interface.of(spaces.Box(-1, 1, (4,)), spaces.Discrete(5))
     network = correction(interface, Rule.of(interface, lean)).components[1].network
     codes = np.random.default_rng(0).normal(size=(6, 4))
-    assert np.allclose(network.without_last_output().outputs(codes), network.outputs(codes)[:, :-1])
+    assert np.allclose(network.with_outputs(slice(-1)).outputs(codes), network.outputs(codes)[:, :-1])
 
 
 @pytest.mark.parametrize("soft", [False, True])

@@ -12,6 +12,7 @@ from surefoot.algorithms.evolving import Evolving, settles_slowly
 from surefoot.algorithms.learner import Learner
 from surefoot.algorithms.refining import Refining, can_refine
 from surefoot.algorithms.regression import Regression
+from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.scout import Scout
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.estimation.advantages import draw_visits
@@ -35,7 +36,7 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
     table: list[tuple[bool, Learner[Any]]] = [
         (regressor is not None, Regression(regressor, gae_lambda=0.95)),
         (not can.lockstep and small and not can.pays_at_end, Turns(Counting(), Scout())),
-        (not can.lockstep, Either(Refining(), Scout(), first_suits=_has_a_rule_and_noise)),
+        (not can.lockstep, Either(Refining(), Replay(), first_suits=_has_a_rule_and_noise)),
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
         (tabular, Regression()),

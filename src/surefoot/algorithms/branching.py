@@ -220,7 +220,7 @@ class Branching:
         stages = _without_the_oldest(entry.state.stages)
         scorer = _new_scorer(round)
         if scorer.output_count > stages[-1].labels.known.shape[1]:  # a run of format 1 has no labels for deferring
-            scorer = scorer.without_last_output()
+            scorer = scorer.with_outputs(slice(-1))
         new = self._refitted(replace(entry.state, stages=stages), round, scorer, steps)
         if new.gain is None or new.gain.runs_away or entry.gain.is_clearly_above(new.gain):
             return entry._replace(state=replace(entry.state, proven=True))

@@ -105,7 +105,7 @@ def _heaviest(mixture: Policy) -> Iterator[Candidate]:
     for weight, part in sorted(own, key=lambda share: -share[0])[:HEAVIEST]:
         if isinstance(part, Neural):
             kind = "network"
-            network = part.network.without_last_output() if part.defers else part.network
+            network = part.network.with_outputs(slice(-1)) if part.defers else part.network
             policy = Policy(mixture.interface, [Neural(network)])
         else:
             kind = "table"

@@ -14,7 +14,7 @@ from surefoot.policies.scorers import HIDDEN
 from surefoot.policies.tables import Uniform
 from surefoot.rollouts.runner import RESET_COST
 from surefoot.seeding import with_shared_seeds
-from surefoot.simulators.episodes import Episodes, join
+from surefoot.simulators.episodes import Episodes, Job, join
 
 # Recorded steps are held to about this many numbers at a time.
 MOST_NUMBERS = 2**24
@@ -36,15 +36,9 @@ def collect(
     Each run of `seed_group` episodes of a Gymnasium env has one start and one seed, but the policy's draws differ.
     """
     runner = round.runner
-    interface = round.policy.interface
-    objective = round.runner.objective
-    room = MOST_NUMBERS // interface.step_width
+    room = MOST_NUMBERS // round.policy.interface.step_width
     steps = min(steps, room)
-    # Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
-    limit = int(
-        min(objective.steps, room if objective.kind == "total" else max(steps / max(2, seed_group), SHORTEST_CUT))
-    )
-    warmup = objective.warmup if limit == objective.steps else 0
+    limit = episode_limit(round, steps / max(1, seed_group / 2))
     parts = list[Episodes]()
     spent = 0
     while spent < 0.75 * steps or not parts:
@@ -53,14 +47,29 @@ def collect(
         # For the same reason, no more are risked than would fit at full length, or four times those seen so far.
         count = min(planned / (min(length, limit) + RESET_COST), max(room / limit, 4 * sum(map(len, parts))))
         count = seed_group * max(1, int(count / seed_group))
-        keys = with_shared_seeds(round.stream.keys(count), seed_group)
-        starts = np.repeat(round.starts(count // seed_group), seed_group, axis=0)
-        parts.append(
-            runner.play(policy, keys, starts=starts, limits=limit, warmup=warmup, record=True, keep_states=keep_states)
-        )
+        parts.append(runner.run(policy, restart_job(round, count, limit, keep_states, seed_group)))
         spent += parts[-1].steps + RESET_COST * count
         length = parts[-1].steps / count
     return runner.simulator.credited(join(parts))
+
+
+def episode_limit(round: Round, steps: float) -> int:
+    """Where to cut the episodes of a batch of so many steps.
+
+    Past the horizon of a total, time matters; elsewhere a long episode is only more of the same.
+    """
+    objective = round.runner.objective
+    room = MOST_NUMBERS // round.policy.interface.step_width
+    return int(min(objective.steps, room if objective.kind == "total" else max(steps / 2, SHORTEST_CUT)))
+
+
+def restart_job(round: Round, count: int, limit: int, keep_states: bool = False, seed_group: int = 1) -> Job:
+    """So many recorded episodes from μ, of at most `limit` steps."""
+    objective = round.runner.objective
+    warmup = objective.warmup if limit == objective.steps else 0
+    keys = with_shared_seeds(round.stream.keys(count), seed_group)
+    starts = np.repeat(round.starts(count // seed_group), seed_group, axis=0)
+    return round.runner.job(keys, starts=starts, limits=limit, warmup=warmup, record=True, keep_states=keep_states)
 
 
 def returns_of(round: Round, episodes: Episodes) -> np.ndarray:

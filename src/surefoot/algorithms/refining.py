@@ -153,7 +153,7 @@ class Refining:
         batch: Batch = join(state.recent)
         view = batch.episodes.recorded.view
         chances = batch.by_action(softmax(state.average.outputs(view.codes), batch.options))
-        copy = state.average.without_last_output()
+        copy = state.average.with_outputs(slice(-1))
         rates = learning.annealed(self.copying_rate, len(view), self.copying_updates)
         learning.train(round, copy, view.codes, imitation(chances, view.masks), rates)
         chosen = greedy(copy.outputs(view.codes), view.masks)

@@ -96,7 +96,7 @@ def offer(round: Round, scorer: Network, steps: float) -> tuple[Network, Trial |
     It goes without its output for deferring where it can, since it then needs no code of the user's.
     """
     deferring = as_candidate(round, scorer)
-    alone = scorer.without_last_output() if deferring.defers else scorer.frozen()
+    alone = scorer.with_outputs(slice(-1)) if deferring.defers else scorer.frozen()
     gain = paired_gain(round, as_candidate(round, alone), steps)
     if gain is None or gain.clear_sign > 0 or not deferring.defers or round.policy.anchor.is_plain:
         return alone, gain

@@ -13,7 +13,7 @@ from surefoot.api.options import Settings, require
 from surefoot.api.reopening import Past, missing
 from surefoot.api.report import leave_tree
 from surefoot.api.types import PathLike, PolicyLike, Problem, Regressor, Workers
-from surefoot.certify.audit import FEWEST_PAIRS
+from surefoot.certify.audit import PLANNED_PAIRS
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import lineage
@@ -196,7 +196,7 @@ def _with_labels(names: Names, runner: Runner) -> Names:
 def _audited(policy: Policy, baseline: Policy, certifier: Certifier, stream: Stream) -> Auditor:
     runner = certifier.runner
     if runner.budget.elastic:  # so that it stretches to as many pairs of long episodes as a run's does
-        needed = 2 * FEWEST_PAIRS * runner.mean_length / (MOST_STRETCH - 2)
+        needed = 2 * PLANNED_PAIRS * runner.mean_length / (MOST_STRETCH - 2)
         runner.budget.max_steps = max(runner.budget.max_steps, min(needed, runner.budget.max_steps / BUDGET_SHARE))
     auditor = Auditor(certifier, policy, baseline, stream, risk=certifier.delta)
     auditor.play(until_settled=True)

@@ -17,9 +17,9 @@ from surefoot.records import Certificate, Verdict
 from surefoot.rollouts.runner import Returns, Runner, Seen
 from surefoot.simulators.episodes import join
 
-# An audit plays the usual number of pairs where that is cheap, and the fewest wherever the budget allows it.
+# An audit plays the usual number of pairs where that is cheap. Where it is not, it plans for fewer.
 USUAL_PAIRS = 3_000
-FEWEST_PAIRS = 1_000
+PLANNED_PAIRS = 1_000
 
 
 @dataclass
@@ -35,9 +35,14 @@ class Audit:
     pairs: Pairs | None = None
     scales: tuple[ClaimScales, ...] = ()  # of the claims about constraints
 
+    def bets(self, differences: np.ndarray, reach: float, risk: float) -> np.ndarray:
+        """Those of the adaptive gambler."""
+        return betting.interval_bets(differences, reach or 1.0, risk, self.aim)
+
     @property
-    def bets(self) -> np.ndarray:
-        return betting.BETS
+    def aim(self) -> int:
+        """The number of pairs for which the bets are sized."""
+        return PLANNED_PAIRS
 
     def __len__(self) -> int:
         return 0 if self.pairs is None else len(self.pairs)
@@ -81,7 +86,7 @@ class Audit:
         stake = self.gain_risk * share / 2
         if self.exact:
             return 0.0 if least[0] > 0 else math.inf
-        if reach > 0 and betting.log_wealth(least, reach, self.bets) >= -math.log(stake):
+        if reach > 0 and betting.log_wealth(least, reach, self.bets(least, reach, stake)) >= -math.log(stake):
             return 0.0
         gain = float(least.mean()) + errors * self.pairs.error
         return max(len(self) / 4, betting.samples_needed(gain, self.pairs.deviation, reach, stake) - len(self))
@@ -98,8 +103,10 @@ class Audit:
             upper = float(greatest[0])
         else:
             # The cap spans only what was simulated. Clipping to it alone would cut the allowance for the tails away.
-            lower = betting.lower_bound(least, cap + self.unseen, self.gain_risk * share / 2, bets=self.bets)
-            upper = betting.upper_bound(greatest, cap + self.unseen, self.gain_risk * share / 2, bets=self.bets)
+            reach = cap + self.unseen
+            risk = self.gain_risk * share / 2
+            lower = betting.lower_bound(least, reach, risk, adaptive=self.bets(least, reach, risk))
+            upper = betting.upper_bound(greatest, reach, risk, adaptive=self.bets(greatest, reach, risk))
         verdict: Verdict = "worse" if upper < 0 else "confirmed" if lower > 0 else "inconclusive"
         return Certificate(
             verdict=verdict,

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from surefoot.certify import long_run
-from surefoot.certify.audit import FEWEST_PAIRS, USUAL_PAIRS, Audit, in_blocks, largest_tail
+from surefoot.certify.audit import PLANNED_PAIRS, USUAL_PAIRS, Audit, in_blocks, largest_tail
 from surefoot.certify.certifier import PLANNED_SHARE, Certifier
 from surefoot.certify.claims import ClaimScales, scales_for
 from surefoot.certify.evidence import FEW_PAIRS, Evidence, PairedRollouts
@@ -31,6 +31,10 @@ OUTLIER_SECONDS = 0.25  # and this long, since its scripts are played in Python 
 # A policy sits so near its limits that their proof takes all that was planned for it.
 CONSTRAINED_SHARE = 1.4 * PLANNED_SHARE
 PILOT_PAIRS = 32
+# With no budget given, an audit may stop once it has taken this share of the default one, and half the steps of the run
+# before it, if one unseen loss among its pairs would have to be this many caps in size to undo the gain.
+THRIFTY_SHARE = 0.04
+SURVIVED_CAPS = 150
 
 
 def share_to_reserve(certifier: Certifier, records: Sequence[AnyRecord], twice: bool = False) -> float:
@@ -124,6 +128,8 @@ class Auditor:
         budget = self.runner.budget
         usual_steps = (AUDIT_SHARE if until_settled else 1) * budget.max_steps
         usual_seconds = (AUDIT_SHARE if until_settled else 1) * budget.max_seconds
+        is_thrifty = until_settled and budget.elastic and not runner.constraints
+        thrifty_steps = max(THRIFTY_SHARE * budget.max_steps, budget.steps / 2)
         with budget.stretched():
             if self.audit is None:
                 needs_scale = runner.return_range is None or runner.constraints
@@ -139,7 +145,10 @@ class Auditor:
             # What follows needs steps too: the long run, or else the outliers and the report.
             with budget.at_most(budget.left * (0.5 if self._is_cut_off else 0.98)):
                 with budget.at_most(0.9 * budget.left):
-                    audit.play(runner, self.evidence, min(pairs, max(FEWEST_PAIRS, cheap)))
+                    if is_thrifty:
+                        self._play_thriftily(audit, min(pairs, max(PLANNED_PAIRS, cheap)), thrifty_steps / steps)
+                    else:
+                        audit.play(runner, self.evidence, min(pairs, max(PLANNED_PAIRS, cheap)))
                 self._count_episodes(audit.pairs)
                 if until_settled:
                     self._settle(audit, 4 * usual_steps / steps)
@@ -169,6 +178,19 @@ class Auditor:
             with self.runner.budget.stretched():
                 self._answer_outliers(1.0)
         return self.certificate()
+
+    def _play_thriftily(self, audit: Audit, most: float, least: float) -> None:
+        """Fewer than the `most` pairs do where the gain is so large that only a vast unseen loss could undo it."""
+        wanted = min(most, max(least, SURVIVED_CAPS))
+        while len(audit) < wanted:
+            played = len(audit)
+            audit.play(self.runner, self.evidence, wanted)
+            assert audit.pairs is not None
+            gain = audit.pairs.mean - 2 * audit.pairs.error
+            if len(audit) > played:
+                wanted = min(most, SURVIVED_CAPS * audit.rung.cap / gain) if gain > 0 else most
+            else:
+                return
 
     def _count_episodes(self, pairs: Pairs) -> None:
         budget = self.runner.budget

@@ -27,8 +27,8 @@ class Evidence(Protocol):
 
     def draw(self, count: int) -> Pairs: ...
 
-    def block(self, played: int) -> int:
-        """How many pairs are worth drawing at once, after `played` of them."""
+    def block(self, played: int, fewest: int = FEW_PAIRS) -> int:
+        """How many pairs are worth drawing at once, after `played` of them, if `fewest` more are needed in any case."""
 
     def is_exact(self, pairs: Pairs) -> bool:
         """Whether every further pair is certain to equal these."""
@@ -71,8 +71,8 @@ class PairedRollouts:
         self._keys.note(pairs.old.values)
         return pairs
 
-    def block(self, played: int) -> int:
-        return next_block(self.runner, played, self.new, self.old)
+    def block(self, played: int, fewest: int = FEW_PAIRS) -> int:
+        return next_block(self.runner, max(fewest, played // 8), self.new, self.old)
 
     def is_exact(self, pairs: Pairs) -> bool:
         identical = np.ptp(pairs.new.values) == 0 and np.ptp(pairs.old.values) == 0
@@ -90,7 +90,7 @@ class StepRollouts(PairedRollouts):
     """Those of a step's test, in which a loss that builds up does not widen later caps."""
 
     def _play(self, keys: np.ndarray) -> Pairs:
-        return Pairs.of_step(self.runner, self.new, self.runner.returns(self.old, keys), keys)
+        return Pairs.of_step(self.runner, self.new, self.old, keys)
 
 
 class ScenarioPairs:
@@ -113,8 +113,8 @@ class ScenarioPairs:
         keys = self._stream.keys(len(places) * self.replays).reshape(len(places), self.replays)
         return Pairs(*(scenario_returns(self.runner, policy, places, keys) for policy in self._policies))
 
-    def block(self, played: int) -> int:
-        return max(1, next_block(self.runner, played, *self._policies) // self.replays)
+    def block(self, played: int, fewest: int = FEW_PAIRS) -> int:
+        return max(1, next_block(self.runner, max(fewest, played // 8), *self._policies) // self.replays)
 
     def is_exact(self, pairs: Pairs) -> bool:
         return False

@@ -160,7 +160,7 @@ class _Inquiry:
         keys = self.stream.keys(TRIES)
         limit = min(2 * len(self.outlier.actions) + SLACK, self.outlier.time_left)
         options = {"starts": np.repeat(self.start, TRIES, axis=0), "limits": limit, "gamma": 1.0}
-        new, old = (self.runner.play(policy, keys, **options).totals for policy in self.policies)  # type: ignore[arg-type]
+        new, old = (self.runner.play(policy, keys, **options).totals for policy in self.policies)
         return bool((old - new).max() * self.runner.objective.step_weight < self.outlier.size / 2)
 
     def _stops_under_the_new_policy(self) -> bool:
@@ -244,7 +244,7 @@ class _Inquiry:
                 runner.simulator.interface, [Script(actions[:handover], self.policies[0] if handover else None)]
             )
             options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
-            parts.append(runner.play(script, some, starts=starts, record=True, **options))  # type: ignore[arg-type]
+            parts.append(runner.play(script, some, starts=starts, record=True, **options))
         episodes: Episodes = join(parts)
         return episodes
 

@@ -9,7 +9,6 @@ from surefoot.certify.audit import USUAL_PAIRS, Audit, in_blocks, largest_tail
 from surefoot.certify.auditor import AUDIT_SHARE, Auditor
 from surefoot.certify.certifier import Certifier
 from surefoot.certify.evidence import ScenarioPairs
-from surefoot.confidence import betting
 from surefoot.estimation.paired import Pairs
 from surefoot.estimation.scenarios import replays_for
 from surefoot.policies.policy import Policy
@@ -28,8 +27,8 @@ class _FixedAudit(Audit):
     planned: int = 1
 
     @property
-    def bets(self) -> np.ndarray:
-        return betting.bets_for(self.planned, self.risk)
+    def aim(self) -> int:
+        return self.planned
 
 
 class ScenarioAuditor(Auditor):

@@ -15,6 +15,8 @@ from surefoot.seeding import Stream
 def after_no_step(state: State, round: Round, proposal: Proposal, decision: Decision) -> State:
     if decision.halt and not (decision.doubtful and proposal.has_advantage(round.schedule)):
         return state.counting(stop_reason="no_gain_found")
+    if decision.gaining:
+        return after_round(state, round, gained=True)
     return after_refusal(state, round, proposal, decision.doubtful, decision.lost)
 
 

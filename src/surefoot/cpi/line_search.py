@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 from surefoot.certify.evidence import PairedRollouts
-from surefoot.cpi.parts import Decision, Round
-from surefoot.cpi.pilot import Pilot
+from surefoot.cpi.parts import Decision, Leader, Round, Search
+from surefoot.cpi.pilot import FEWEST_PAIRS, Pilot
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Returns
@@ -21,10 +21,20 @@ class Certified:
     """
 
     def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
-        pilot = Pilot(round, candidate)
+        held = round.search.held
+        leader = round.search.leader
+        # A candidate is compared with the leader on the very same episodes.
+        pilot = Pilot(round, candidate, held if held is None or leader else held.renewed(FEWEST_PAIRS))
+        if not (pilot.is_cheap or is_last_call(round)):
+            if waiting := _waiting(round, pilot):
+                return waiting
+            if leader is not None and _is_ahead(round, leader.gain, pilot.first_look.mean):
+                pilot = Pilot(round, leader.candidate, None)  # it may owe its lead to the luck of those episodes
+        decision = self._searched(round, pilot, advantage if pilot.candidate is candidate else None)
+        return replace(decision, candidate=pilot.candidate, search=Search(held=pilot.held))
+
+    def _searched(self, round: Round, pilot: Pilot, advantage: float | None) -> Decision:
         last_call = is_last_call(round)
-        if not last_call and _is_early(round, pilot):
-            return Decision(None, NOT_YET, doubtful=True)
         full = pilot.sharpen(1.0, pilot.full)
         alpha, pairs = _best_step(round, pilot, full, advantage)
         refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
@@ -32,7 +42,7 @@ class Certified:
         errors = round.schedule.late_test_errors if is_late else round.schedule.test_errors
         if pairs.mean <= max(round.epsilon, errors * pairs.error):
             return _without_gain(round, refusal, full)
-        return weigh_test(round, candidate, replace(refusal, alpha=alpha), pairs, last_call)
+        return weigh_test(round, pilot.candidate, replace(refusal, alpha=alpha), pairs, last_call)
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,7 @@ class Fixed:
     alpha: float
 
     def decide(self, round: Round, candidate: Policy, advantage: float | None) -> Decision:
-        pairs = Pilot(round, candidate).trial(self.alpha)
+        pairs = Pilot(round, candidate, None).trial(self.alpha)
         stalled = pairs.mean <= max(self.alpha * round.epsilon, pairs.error)
         return Decision(self.alpha, "fixed step", 0, pairs.mean, float(pairs.new.values.mean()), stalled=stalled)
 
@@ -53,14 +63,26 @@ def is_last_call(round: Round) -> bool:
     return round.last_chance or round.settled or budget.left < round.schedule.last_call_share * budget.ceiling
 
 
-def _is_early(round: Round, pilot: Pilot) -> bool:
-    """Whether to learn on before any pilot. One large gain is far cheaper to prove than its parts, one by one."""
+def _waiting(round: Round, pilot: Pilot) -> Decision | None:
+    """The decision to learn on, if the first pairs say so. One large gain is far cheaper to prove than its parts."""
     schedule = round.schedule
-    if pilot.is_cheap or round.stalls:
-        return False
-    if round.untested_steps >= min(schedule.early_episodes * pilot.length, schedule.early_work * pilot.pace.work_steps):
-        return False
-    return not (_is_best_yet(round, pilot.first_look) and _is_best_yet(round, pilot.full.new))
+    pairs = pilot.first_look
+    leader = round.search.leader
+    waiting = Decision(None, NOT_YET, gain=pairs.mean, doubtful=True, search=Search(held=pilot.held, leader=leader))
+    if pairs.mean > max(round.epsilon, schedule.test_errors * pairs.error):
+        if _is_best_yet(round, pairs.new) or not (leader is None or _is_ahead(round, pairs.mean, leader.gain)):
+            return None
+        return replace(
+            waiting,
+            gaining=leader is not None,
+            search=Search(held=pilot.held, leader=Leader(pilot.candidate, pairs.mean)),
+        )
+    early_steps = min(schedule.early_episodes * pilot.length, schedule.early_work * pilot.pace.work_steps)
+    return waiting if not round.stalls and round.untested_steps < early_steps else None
+
+
+def _is_ahead(round: Round, gain: float, other: float) -> bool:
+    return (1 - round.schedule.lead_share) * gain > other
 
 
 def _is_best_yet(round: Round, returns: Returns) -> bool:
@@ -117,5 +139,9 @@ def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, la
 def _can_wait(round: Round, pairs: Pairs, test_steps: float, work_steps: int) -> bool:
     """A small gain waits for a larger one until learning has cost as much as its test, or less if none is in sight."""
     room = ((round.runner.seen.greatest_return or 0.0) - pairs.new.values.mean()) / pairs.mean
-    waited = max(2 * work_steps * round.effort, (1 + round.stalls / 2) * round.untested_steps)
+    waited = (1 + round.stalls / 2) * round.untested_steps
+    if round.learning_steps is None:
+        waited = max(waited, 2 * work_steps * round.effort)
+    else:  # its rounds are short, and each of their steps teaches much
+        waited /= round.schedule.replay_waiting
     return bool(waited < min(room, 1) * test_steps)

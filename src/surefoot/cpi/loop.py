@@ -14,7 +14,7 @@ from surefoot.errors import SurefootError
 from surefoot.policies.adapting import as_policy
 from surefoot.policies.policy import Policy
 from surefoot.records import Accepted, AnyRecord, Proposed, Refused, Staked
-from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.runner import Kept, Runner
 from surefoot.seeding import Stream
 from surefoot.simulators.protocol import Restarts
 
@@ -22,6 +22,9 @@ from surefoot.simulators.protocol import Restarts
 Move = tuple[State, list[AnyRecord]]
 # Of the pilot's size, for a candidate that will not be offered again.
 SETTLED_DOUBLINGS = 2
+# Of a round's pilot and test, at most so much is recorded for the chooser.
+MOST_JUDGED_STEPS = 2**15
+MOST_JUDGED_NUMBERS = 2**22
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,10 @@ class Loop:
         state, round, proposal = self._propose(state)
 
         # 2. Search for the step α.
-        decision = self.step_rule.decide(round, proposal.policy, proposal.advantage)
-        state, proposed = self._noted(state, proposal, decision)
+        kept = self._room_for_judged(proposal)
+        with self.runner.keeping(kept):
+            decision = self.step_rule.decide(round, proposal.policy, proposal.advantage)
+        state, proposed = self._noted(_having_judged(state, kept), proposal, decision)
         if decision.halt or decision.alpha is None:
             yield _halted_if(proposal.last, halting.after_no_step(state, round, proposal, decision)), [proposed]
             return
@@ -66,9 +71,9 @@ class Loop:
         if decision.test_pairs:
             stake = self.certifier.step_stake
             yield state, [proposed, Staked("step", stake)]
-            with self.runner.budget.stretched() if round.may_stretch else nullcontext():
+            with self.runner.budget.stretched() if round.may_stretch else nullcontext(), self.runner.keeping(kept):
                 test, mean = self.certifier.test_step(self._evidence(state, mixture), stake, decision.test_pairs)
-            state = state.counting(tested_at=self.runner.budget.steps)
+            state = _having_judged(state, kept).counting(tested_at=self.runner.budget.steps)
             if not test.accepted:
                 doubtful = test.estimate > self._epsilon(state)
                 state = halting.after_refusal(state, round, proposal, doubtful)
@@ -97,6 +102,7 @@ class Loop:
         pairs = zip(self.explorers, state.explorer_memories if fits else [{}] * len(self.explorers), strict=True)
         explored = tuple(explorer.explore(replace(round, memory=memory)) or {} for explorer, memory in pairs)
         began = budget.used
+        first_step = budget.steps
         with self.runner.priced(state.search.prices):
             proposal = self.chooser.propose(round)
         proposal = replace(proposal, policy=as_policy(proposal.policy, self.runner.simulator))
@@ -111,6 +117,7 @@ class Loop:
             doublings=max(stalls, SETTLED_DOUBLINGS * proposal.settled),
             settled=proposal.settled,
             search=state.search,
+            learning_steps=budget.steps - first_step if proposal.learns_from_judged else None,
             untested_steps=budget.steps - state.ledger.tested_at,
             starved=budget.used - began > (round.until - began) / 2,
             pairs_needed=self.certifier.pairs_needed,
@@ -140,7 +147,15 @@ class Loop:
             rule=self.rule,
             repriced=state.search.repriced,
             margins=self.certifier.margins,
+            judged=state.judged,
         )
+
+    def _room_for_judged(self, proposal: Proposal) -> Kept | None:
+        """A learner must not meet the scenarios that judge it, nor rewards that lack the constraints' prices."""
+        runner = self.runner
+        if not proposal.learns_from_judged or runner.scenarios is not None or runner.constraints:
+            return None
+        return Kept(min(MOST_JUDGED_STEPS, MOST_JUDGED_NUMBERS / runner.simulator.interface.step_width))
 
     def _noted(self, state: State, proposal: Proposal, decision: Decision) -> tuple[State, Proposed]:
         if decision.alpha is not None and not 0 < decision.alpha <= 1:
@@ -176,6 +191,10 @@ class Loop:
     def _shown_return(self, state: State) -> float | None:
         value = state.ledger.current_return
         return None if value is None else self.runner.objective.shown(value)
+
+
+def _having_judged(state: State, kept: Kept | None) -> State:
+    return replace(state, judged=() if kept is None else tuple(kept.episodes))
 
 
 def _halted_if(last: bool, state: State) -> State:

@@ -11,8 +11,9 @@ import numpy as np
 
 from surefoot.cpi.schedule import Schedule
 from surefoot.policies.policy import Policy
-from surefoot.rollouts.runner import Runner
+from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
+from surefoot.simulators.episodes import Episodes
 from surefoot.simulators.protocol import Restarts
 
 if TYPE_CHECKING:
@@ -23,15 +24,41 @@ Memory = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Search:
-    """What a step rule carries from round to round, under constraints or on a finite history. It is not stored."""
+class HeldReturns:
+    """The held policy's side of the pilots so far. Later ones use it too, until that policy moves."""
 
+    policy: Policy
+    keys: np.ndarray
+    returns: Returns
+
+    def renewed(self, least: int) -> "HeldReturns | None":
+        """Without its older half, and at `least` so many. Otherwise one lucky start would mislead every pilot."""
+        kept = slice(max(least, len(self.keys) // 2), None)
+        return HeldReturns(self.policy, self.keys[kept], self.returns[kept]) if len(self.keys[kept]) else None
+
+
+@dataclass(frozen=True)
+class Leader:
+    """The best candidate that is waiting for its test, by the first pairs of its pilot."""
+
+    candidate: Policy
+    gain: float
+
+
+@dataclass(frozen=True)
+class Search:
+    """What a step rule carries from round to round. It is not stored."""
+
+    # These serve under constraints, or on a finite history.
     panel: "Panel | None" = None
     columns: tuple[Policy, ...] = ()  # earlier candidates, which may yet be mixed in
     multipliers: tuple[float, ...] = ()  # one for each constraint
     prices: tuple[float, ...] = ()  # one for each of the constraints' signals; the chooser sees them in its rewards
     learned_at: tuple[float, ...] = ()  # the multipliers when the learner last started afresh
     repriced: bool = False  # they have since moved far
+    # These serve the usual pilots.
+    held: HeldReturns | None = None
+    leader: Leader | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +83,9 @@ class Round:
     # From (episodes, constraints) slacks, how far inside each limit a policy must be for the audit to prove it.
     margins: Callable[[np.ndarray], np.ndarray] | None = None
     repriced: bool = False  # the prices in the rewards have moved so far that what was learned from them misleads
+    judged: tuple[Episodes, ...] = ()  # of the last pilot and test, if the last proposal asked for them
     # Only a step rule is told these.
+    learning_steps: int | None = None  # that this round's chooser took, if it learns from the pilot's episodes too
     search: Search = Search()
     settled: bool = False  # see `Proposal`
     starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
@@ -111,6 +140,7 @@ class Proposal:
     advantage_error: float | None = None  # the standard error of `advantage`, if that comes from fresh states
     settled: bool = False  # more of the same learning would hardly better it, so its test should not wait
     last: bool = False  # if it is refused, the chooser has nothing more to offer
+    learns_from_judged: bool = False  # the next round should bring the episodes of its pilot and its test
 
     def has_advantage(self, schedule: Schedule) -> bool:
         """Whether 𝔸 is clearly positive, so that a small enough step must gain."""
@@ -133,6 +163,7 @@ class Decision:
     current_return: float | None = None  # the held policy's, or the new one's if the step is taken untested
     doubtful: bool = False  # a gain above ε could be neither ruled out nor proved
     lost: bool = False  # the full step clearly loses, so the learner has not yet found its way
+    gaining: bool = False  # the candidate waits because it is clearly better than the last, so this is no stall
     stalled: bool = False  # an untested step that seems to gain nothing
     halt: bool = False
     advantage: float | None = None  # the rule's own estimate of 𝔸, which then replaces the chooser's

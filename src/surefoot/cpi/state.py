@@ -6,6 +6,7 @@ from typing import Any
 from surefoot.cpi.parts import Memory, Search
 from surefoot.policies.policy import Policy
 from surefoot.records import StopReason
+from surefoot.simulators.episodes import Episodes
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class State:
     explorer_memories: tuple[Memory, ...] = ()  # one for each explorer, or none before the first round
     candidate: Policy | None = None  # the latest π′
     search: Search = Search()  # the step rule's
+    judged: tuple[Episodes, ...] = ()  # for the next round's chooser. They are not stored.
 
     def counting(self, **changes: Any) -> "State":
         return replace(self, ledger=replace(self.ledger, **changes))

@@ -7,6 +7,7 @@ import numpy as np
 
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Returns, Runner, Seen
+from surefoot.simulators.episodes import join
 
 
 @dataclass(frozen=True)
@@ -17,19 +18,28 @@ class Pairs:
     @classmethod
     def play(cls, runner: Runner, new: Policy, old: Policy, keys: np.ndarray) -> "Pairs":
         # Both always play to the end: an env that ignores its seed makes any shortcut a bias.
-        return cls(runner.returns(new, keys), runner.returns(old, keys))
+        (returns, _), (others, _) = runner.tried_together([(new, keys), (old, keys)])
+        runner.note(returns.values)
+        runner.note(others.values)
+        return cls(returns, others)
 
     @classmethod
-    def of_step(cls, runner: Runner, new: Policy, held: Returns, keys: np.ndarray) -> "Pairs":
-        """A step that may yet be refused, beside the `held` policy's returns on these keys.
+    def of_step(
+        cls, runner: Runner, new: Policy, held: Policy, keys: np.ndarray, known: Returns | None = None
+    ) -> "Pairs":
+        """A step that may yet be refused. The `held` policy's returns on the first of the keys may be `known`.
 
         Where it loses little by little, as when stock or a queue runs away, its returns do not count as seen. They
         would only widen the cap of every later test. The audit still examines those that lie far out.
         """
-        returns, worst_reward = runner.tried(new, keys)
-        pairs = cls(returns, held)
+        parts = [] if known is None else [known]
+        unknown = keys[sum(map(len, parts)) :]
+        *others, (returns, worst_reward) = runner.tried_together([(held, unknown)] * bool(len(unknown)) + [(new, keys)])
+        pairs = cls(returns, join([*parts, *(other for other, _ in others)]))
+        old = pairs.old.values
         is_sudden = worst_reward * runner.objective.step_weight <= pairs.differences.min() / 2
-        runner.note(returns.values if pairs.mean >= 0 or is_sudden else np.maximum(returns.values, held.values))
+        runner.note(old)
+        runner.note(returns.values if pairs.mean >= 0 or is_sudden else np.maximum(returns.values, old))
         return pairs
 
     def __len__(self) -> int:
@@ -69,7 +79,7 @@ class Pairs:
         return float((self.new.lengths + self.old.lengths).mean()), float((self.new.seconds + self.old.seconds).mean())
 
 
-def next_block(runner: Runner, played: int, *policies: Policy) -> int:
-    """How many pairs to play before looking again: few at first, and never a large share of the budget."""
-    wanted = max(4, runner.pace(*policies).min_batch, played // 8)
+def next_block(runner: Runner, wanted: int, *policies: Policy) -> int:
+    """How many pairs to play before looking again: a batch at least, and never a large share of the budget."""
+    wanted = max(wanted, runner.pace(*policies).min_batch)
     return int(max(1, min(wanted, runner.affordable_steps(0.25) / (2 * runner.mean_length))))

@@ -16,7 +16,7 @@ class Loss(NamedTuple):
 
     Only the outputs that a mask allows count, and each of those has an entry. If `soft`, their softmax stands in their
     place, the distance is the cross-entropy, and `entropy` times the softmax's entropy is earned too. Otherwise the
-    distance is half the squared error.
+    distance is half the squared error: of each output, or if `summed`, of their sum with the gains as its factors.
     """
 
     starts: np.ndarray  # (batch + 1,) each row's first entry
@@ -26,11 +26,24 @@ class Loss(NamedTuple):
     soft: bool
     distance_weight: float
     entropy: float
+    summed: bool = False
 
 
 def squared_error(targets: np.ndarray, known: np.ndarray) -> Loss:
     """Half the squared distance from `targets` (batch, outputs), over the entries that are `known`."""
     return _loss(known, targets=targets, soft=False, distance_weight=1)
+
+
+def squared_error_of_sum(targets: np.ndarray, places: np.ndarray, factors: np.ndarray, outputs: int) -> Loss:
+    """Half the squared distance from `targets` (batch,) of the sum of some outputs, each times its factor.
+
+    `places` and `factors` are (batch, entries), and no place comes twice in a row.
+    """
+    terms = np.zeros((*places.shape, 3), np.float32)
+    terms[..., 0] = targets[:, None]
+    terms[..., 1] = factors
+    starts = np.arange(len(places) + 1) * places.shape[1]
+    return Loss(starts, places.astype(np.int32).ravel(), terms.reshape(-1, 3), outputs, False, 1.0, 0.0, True)
 
 
 def linear(slopes: np.ndarray) -> Loss:
@@ -105,9 +118,16 @@ def _loss(
 
 
 @inner_kernel
-def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, float], probs: Any) -> None:
+def differentiate(scores: Any, terms: Any, count: int, form: tuple[bool, float, float, bool], probs: Any) -> None:
     """Replace the `scores` of a row's entries by the loss's slope in each. `probs` is room for as many numbers."""
-    soft, distance_weight, entropy = form
+    soft, distance_weight, entropy, summed = form
+    if summed:
+        error = -float(terms[0])
+        for entry in range(count):
+            error += scores[entry] * terms[3 * entry + 1]
+        for entry in range(count):
+            scores[entry] = error * terms[3 * entry + 1]
+        return
     if not soft:
         for entry in range(count):
             scores[entry] = distance_weight * (scores[entry] - terms[3 * entry]) - terms[3 * entry + 1]

@@ -76,15 +76,18 @@ class Network:
         names = [item.name for item in fields(cls) if prefix + item.name in arrays]
         return cls(**{name: np.array(arrays[prefix + name]) for name in names})
 
+    def copy(self) -> "Network":
+        return Network.from_arrays(self.arrays())
+
     def frozen(self) -> "Network":
         """A copy without the optimiser's state."""
         return Network.from_arrays({k: v for k, v in self.arrays().items() if k not in ("moments", "updates")})
 
-    def without_last_output(self) -> "Network":
-        """A frozen copy with one output fewer."""
+    def with_outputs(self, kept: slice) -> "Network":
+        """A frozen copy with only these outputs."""
         *hidden, (matrix, bias) = self.layers()
-        arrays = [*chain.from_iterable(hidden), matrix[:, :-1], bias[:-1]]
-        sizes = np.append(self.sizes[:-1], self.sizes[-1] - 1)
+        arrays = [*chain.from_iterable(hidden), matrix[:, kept], bias[kept]]
+        sizes = np.append(self.sizes[:-1], len(bias[kept]))
         return replace(self.frozen(), sizes=sizes, weights=np.concatenate([array.ravel() for array in arrays]))
 
     def with_further_output(self, bias: float) -> "Network":

@@ -49,7 +49,7 @@ def descend(
     places = at(loss.places, 0)
     order = at(rows, 0)
     entries = (starts, places, at(loss.terms, 0))
-    form = (loss.soft, loss.distance_weight, loss.entropy)
+    form = (loss.soft, loss.distance_weight, loss.entropy, loss.summed)
     front = layers + 1 + 4 * columns
     done = np.int64(0)
     steps = len(rates)

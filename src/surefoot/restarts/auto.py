@@ -53,6 +53,9 @@ class Automatic:
         runner = round.runner
         if runner.simulator.capabilities.sample_states or runner.objective.steps == 1:
             return {}
+        # Where steps are dear, the learner's own exploring comes first.
+        if not (round.memory or round.explore_now or runner.simulator.capabilities.lockstep):
+            return {}
         findings = self._widened(from_memory(Findings, round.memory) or Findings(_flat(round)), round)
         self.archive_helps = findings.archive_helps
         return to_memory(findings)

@@ -60,7 +60,7 @@ class Remote:
         return all(self._key(original) for original in (self.simulator, *policy.components))
 
     def split(self, policy: Policy, job: Job, chunks: list[Job], seconds: float) -> list[list[Job]]:
-        """The chunks of each task, for a job of about this many seconds. None at all if it is better played here."""
+        """The chunks of each task, for a job of about this many seconds."""
         pace = self.simulator.pace(policy)
         workers = self.executor.capacity(pace.native)
         latencies = seconds / self.executor.latency
@@ -68,17 +68,22 @@ class Remote:
         each = max(1, int(min(_MOST_TASKS_A_WORKER, math.sqrt(latencies / workers / 4))))
         count = max(1, int(min(workers * each, latencies / 2)))
         if pace.batch_dependent:
-            shares = [chunks[start:stop] for start, stop in spans(len(chunks), count)]
-        else:
-            if self.simulator.capabilities.lockstep:  # small batches are slow
-                count = min(count, max(workers, len(chunks)))
-            shares = [[chunk] for chunk in cut(job, count)]
-        return shares if len(shares) > 1 or self._trial_is_due else []
+            return [chunks[start:stop] for start, stop in spans(len(chunks), count)]
+        if self.simulator.capabilities.lockstep:  # small batches are slow
+            count = min(count, max(workers, len(chunks)))
+        return [[chunk] for chunk in cut(job, count)]
 
-    def play(self, policy: Policy, shares: list[list[Job]], allowance: Allowance) -> list[Episodes]:
+    def is_worth_sending(self, count: int, seconds: float) -> bool:
+        """Whether so many tasks, of so much work in all, would be done sooner by the workers."""
+        return self._trial_is_due or (count > 1 and seconds >= 4 * self.executor.latency)
+
+    def play(
+        self, shares: list[tuple[Policy, list[Job]]], allowance: Allowance, meanwhile: Callable[[], None]
+    ) -> list[Episodes]:
         """A task is submitted only when it can start, so that it is told what is left of the allowance."""
         self._discard(self._stored - set(self._keys.values()))
-        native = self.simulator.pace(policy).native
+        native = self.simulator.pace(*(policy for policy, _ in shares)).native
+        chores = [meanwhile]
         parts: dict[int, Episodes] = {}
         running: dict[Future[tasks.Reply], int] = {}
         deaths = Counter[int]()
@@ -90,7 +95,9 @@ class Remote:
                 capacity = 1
             unsent = sorted(set(range(len(shares))).difference(parts, running.values()))
             for place in unsent[: max(0, capacity - len(running))]:
-                running[self._submit(policy, shares[place], allowance.less(spent))] = place
+                running[self._submit(*shares[place], allowance.less(spent))] = place
+            if chores:
+                chores.pop()()
             timeout = max(0.0, min(_POLL_SECONDS, allowance.deadline - time.time()))
             for future in wait(running, timeout, FIRST_COMPLETED).done:
                 place = running.pop(future)
@@ -98,7 +105,7 @@ class Remote:
                     outcome, seconds = future.result()
                 except (Exception, CancelledError, SystemExit) as error:
                     deaths[place] += self.executor.deaths(error)
-                    self._require_retry(error, deaths[place], shares[place])
+                    self._require_retry(error, deaths[place], shares[place][1])
                     continue
                 if isinstance(outcome, Unfinished):
                     raise Unfinished(spent + outcome.args[0])

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
 from surefoot.rollouts.budget import Budget
-from surefoot.rollouts.workers import Workers
+from surefoot.rollouts.workers import Order, Workers
 from surefoot.scenarios import Split
 from surefoot.seeding import Stream
-from surefoot.simulators.episodes import Episodes, Job, Signal, Unfinished, join
+from surefoot.simulators.episodes import Episodes, Job, Signal, Unfinished
 from surefoot.simulators.protocol import Pace, Simulator
 
 # Starting an episode costs about as much as this many steps.
@@ -69,6 +69,25 @@ class Returns:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getitem__(self, rows: slice) -> "Returns":
+        arrays: list[Any] = [None if array is None else array[rows] for array in vars(self).values()]
+        return Returns(*arrays)
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Recorded episodes, of about `most_steps` steps at most."""
+
+    most_steps: float
+    episodes: list[Episodes] = field(default_factory=list)
+
+    def has_room(self, steps: float) -> bool:
+        return sum(part.steps for part in self.episodes) + steps <= self.most_steps
+
+
+def _nothing() -> None:
+    pass
+
 
 class Runner:
     """`return_range` is in rewards, whatever the user's units. For `workers`, see `Workers`."""
@@ -88,6 +107,7 @@ class Runner:
         self.constraints = Constraints()  # whole episodes report what these need
         self.scenarios: Split | None = None  # if the simulator plays a finite history
         self._prices: tuple[float, ...] = ()
+        self._kept: Kept | None = None
         self._seen = Seen(None, None, *(simulator.capabilities.reward_range or (0.0, 0.0)))
         self._witnesses: list[Callable[[Policy, Job, Episodes], None]] = []
         self.episodes = 0
@@ -142,6 +162,15 @@ class Runner:
         finally:
             self._prices = earlier
 
+    @contextmanager
+    def keeping(self, kept: "Kept | None") -> Iterator[None]:
+        """Inside, the episodes behind `Returns` are recorded in `kept`, for as long as it has room."""
+        self._kept = kept
+        try:
+            yield
+        finally:
+            self._kept = None
+
     def returns(self, policy: Policy, keys: np.ndarray) -> Returns:
         """One whole episode for each key, always from a real start."""
         returns, _ = self.tried(policy, keys)
@@ -150,27 +179,42 @@ class Runner:
 
     def tried(self, policy: Policy, keys: np.ndarray, scenarios: np.ndarray | None = None) -> tuple[Returns, float]:
         """As `returns`, but they do not yet count as seen. Also gives the least single reward."""
-        objective = self.objective
+        return self.tried_together([(policy, keys)], scenarios)[0]
+
+    def tried_together(
+        self, plays: Sequence[tuple[Policy, np.ndarray]], scenarios: np.ndarray | None = None
+    ) -> list[tuple[Returns, float]]:
+        """As `tried`, for several policies, each with its keys. Workers play them side by side."""
         began = time.monotonic()
-        episodes = self.play(
-            policy, keys, warmup=objective.warmup, signals=self.constraints.signals, scenarios=scenarios
+        kept = self._kept
+        terms: dict[str, Any] = {"warmup": self.objective.warmup, "signals": self.constraints.signals}
+        record = kept is not None and kept.has_room(self.mean_length * sum(len(keys) for _, keys in plays))
+        played = self.run_together(
+            [(policy, self.job(keys, record=record, scenarios=scenarios, **terms)) for policy, keys in plays]
         )
+        if kept is not None and record:
+            kept.episodes.extend(played)
+        seconds_a_step = (time.monotonic() - began) / sum(episodes.steps for episodes in played)
+        return [(self._scored(episodes, seconds_a_step), float(episodes.reward_ranges.min())) for episodes in played]
+
+    def _scored(self, episodes: Episodes, seconds_a_step: float) -> Returns:
+        objective = self.objective
         values = self.scores(episodes)
         self._require_in_range(values)
         self.mean_length = float(episodes.lengths.mean())
         cut = ~episodes.ended
-        tails = np.zeros(len(keys))
+        tails = np.zeros(len(episodes))
         if objective.kind == "discounted":
             tails = cut * objective.gamma**episodes.lengths / (1 - objective.gamma)
         if objective.kind == "average" and (cut & (episodes.lengths < objective.steps)).any():
             objective.within(int(episodes.lengths[cut].min()))
-        seconds = np.full(len(keys), (time.monotonic() - began) / len(keys))
+        seconds = np.full(len(episodes), seconds_a_step * self.mean_length)
         returns = Returns(values, tails, cut & (episodes.lengths == objective.steps), episodes.lengths, seconds)
         if episodes.signals is not None and episodes.reports is not None:
             for name, fault in episodes.reports.faults:
                 raise SimulatorError(f"A constraint's measure {name!r} must be a single finite number, but {fault}.")
             returns = replace(returns, signals=episodes.signals, parts=self.constraints.parts(episodes.signals))
-        return returns, float(episodes.reward_ranges.min())
+        return returns
 
     def scores(self, episodes: Episodes) -> np.ndarray:
         """The returns of episodes that were played with the objective's discount and warm-up."""
@@ -179,9 +223,12 @@ class Runner:
             episodes.totals / (objective.steps - objective.warmup) if objective.kind == "average" else episodes.totals
         )
 
-    def play(
+    def play(self, policy: Policy, keys: np.ndarray, **terms: Any) -> Episodes:
+        """One episode for each key, on the `terms` that `job` takes."""
+        return self.run(policy, self.job(keys, **terms))
+
+    def job(
         self,
-        policy: Policy,
         keys: np.ndarray,
         *,
         starts: np.ndarray | None = None,
@@ -195,8 +242,8 @@ class Runner:
         signals: tuple[Signal, ...] = (),
         keep_final_states: bool = False,
         scenarios: np.ndarray | None = None,
-    ) -> Episodes:
-        """One episode for each key; see `Job`. By default from D to the horizon, at the objective's discount."""
+    ) -> Job:
+        """By default from D to the horizon, at the objective's discount."""
 
         def each(value: Any) -> np.ndarray:
             return np.full(len(keys), self.objective.steps if value is None else value, np.int64)
@@ -204,7 +251,7 @@ class Runner:
         firsts = self.simulator.interface.action_space.unforced(len(keys))
         if first_actions is not None:
             firsts[:] = first_actions
-        job = Job(
+        return Job(
             keys=np.ascontiguousarray(keys),
             limits=each(limits),
             time_left=each(time_left),
@@ -214,36 +261,46 @@ class Runner:
             warmup=warmup,
             record=record or keep_states,
             keep_states=keep_states,
-            first_number=self.episodes,
             signals=signals,
             keep_final_states=keep_final_states,
             scenarios=scenarios,
         )
-        return self.run(policy, job)
 
-    def run(self, policy: Policy, job: Job) -> Episodes:
-        if self._prices:
-            job = replace(job, signals=self.constraints.signals, prices=self._prices)
-        if job.signals and not self.simulator.capabilities.info:
-            raise SimulatorError(f"{self.simulator.name} reports no numbers beside the reward.")
-        self.simulator.prepare(policy, job)
-        steps = chunks.expected_steps(job, self.mean_length)
+    def run(self, policy: Policy, job: Job, meanwhile: Callable[[], None] = _nothing) -> Episodes:
+        return self.run_together([(policy, job)], meanwhile)[0]
+
+    def run_together(
+        self, plays: Sequence[tuple[Policy, Job]], meanwhile: Callable[[], None] = _nothing
+    ) -> list[Episodes]:
+        """All the jobs, or none. `meanwhile` is called once, if possible while workers play. It must play nothing."""
+        orders = list[Order]()
+        for policy, job in plays:
+            job = replace(job, first_number=self.episodes + sum(len(order.job) for order in orders))
+            if self._prices:
+                job = replace(job, signals=self.constraints.signals, prices=self._prices)
+            if job.signals and not self.simulator.capabilities.info:
+                raise SimulatorError(f"{self.simulator.name} reports no numbers beside the reward.")
+            self.simulator.prepare(policy, job)
+            steps = chunks.expected_steps(job, self.mean_length)
+            orders.append(Order(policy, job, self._plan(policy, job, steps), steps))
         began = time.monotonic()
         allowance = self.budget.allowance()
         try:
-            episodes: Episodes = join(self.workers.play(policy, job, self._plan(policy, job, steps), steps, allowance))
+            played = self.workers.play(orders, allowance, meanwhile)
         except Unfinished as unfinished:
-            # A job with too many steps takes all that were left, so the count is the same however it was shared out.
+            # Jobs with too many steps take all that were left, so the count is the same however they were shared out.
             out_of_time = allowance.late() or math.isinf(allowance.steps)
             self.budget.steps += int(min(unfinished.args[0], allowance.steps) if out_of_time else allowance.steps)
             raise OutOfBudget from None
-        self.budget.steps += episodes.steps
-        self.episodes += len(job)
-        self._seconds_per_step = (time.monotonic() - began) / episodes.steps
-        self._seen = self._seen.with_rewards(float(episodes.reward_ranges.min()), float(episodes.reward_ranges.max()))
-        for witness in self._witnesses:
-            witness(policy, job, episodes)
-        return _with_bonuses(episodes) if self._prices else episodes
+        self._seconds_per_step = (time.monotonic() - began) / sum(episodes.steps for episodes in played)
+        for (policy, job, _, _), episodes in zip(orders, played, strict=True):
+            self.budget.steps += episodes.steps
+            self.episodes += len(job)
+            rewards = episodes.reward_ranges
+            self._seen = self._seen.with_rewards(float(rewards.min()), float(rewards.max()))
+            for witness in self._witnesses:
+                witness(policy, job, episodes)
+        return [_with_bonuses(episodes) if self._prices else episodes for episodes in played]
 
     def close(self) -> None:
         self.workers.close()

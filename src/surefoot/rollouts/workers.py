@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
-from surefoot.simulators.episodes import Allowance, Episodes, Job
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Unfinished, join
 from surefoot.simulators.protocol import Pace, Simulator
 
 if TYPE_CHECKING:
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
 _SECONDS_A_STEP = 1e-4
 # The most native chunks that a thread plays as one.
 _MERGED = 4
+
+
+class Order(NamedTuple):
+    policy: Policy
+    job: Job
+    plan: list[Job]  # its chunks
+    steps: float  # a guess at its size
 
 
 class Workers:
@@ -46,25 +54,25 @@ class Workers:
         if self._on_cluster or (self._may_leave and not simulator.capabilities.lockstep):
             self._start_remote()
 
-    def play(self, policy: Policy, job: Job, plan: list[Job], steps: float, allowance: Allowance) -> list[Episodes]:
-        """The episodes of the job, in parts and in order. `plan` is its chunks, and `steps` a guess at its size."""
-        pace = self._simulator.pace(policy)
-        leaves = self._may_leave and (self._on_cluster or not pace.native) and not policy.is_local
-        if not leaves or not self._start_remote().accepts(policy, job):
-            return self._here(policy, job, plan, allowance)
-        remote = self._start_remote()
-        shares = remote.split(policy, job, plan, steps * self._seconds_a_step.get(pace, _SECONDS_A_STEP))
+    def play(self, orders: list[Order], allowance: Allowance, meanwhile: Callable[[], None]) -> list[Episodes]:
+        """The episodes of each order. `meanwhile` is called while other processes play them, or else afterwards."""
+        began = time.monotonic()
+        pace = self._simulator.pace(*(order.policy for order in orders))
+        shares = self._shares(orders, self._seconds_a_step.get(pace, _SECONDS_A_STEP))
         if shares:
+            remote = self._start_remote()
             busy_before = remote.busy_seconds
-            with self._replaying_faults(policy, job, plan, allowance):
-                parts = remote.play(policy, shares, allowance)
+            tasks = [(order.policy, share) for order, own in zip(orders, shares, strict=True) for share in own]
+            with self._replaying_faults(orders, allowance):
+                parts = iter(remote.play(tasks, allowance, meanwhile))
+            played = [join(list(islice(parts, len(own)))) for own in shares]
             seconds = remote.busy_seconds - busy_before
         else:
-            began = time.monotonic()
-            parts = self._here(policy, job, plan, allowance)
+            played = self._in_turn(orders, allowance, self._most_threads)
             seconds = time.monotonic() - began
-        self._seconds_a_step[pace] = seconds / sum(part.steps for part in parts)
-        return parts
+            meanwhile()
+        self._seconds_a_step[pace] = seconds / sum(episodes.steps for episodes in played)
+        return played
 
     def stay_here(self, reason: str) -> None:
         """Use no other process from now on."""
@@ -88,13 +96,35 @@ class Workers:
         if self.threads is not None:
             self.threads.shutdown(cancel_futures=True)
 
-    def _here(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> list[Episodes]:
-        threads = min(self._most_threads, len(plan)) if self._simulator.pace(policy).native else 1
+    def _shares(self, orders: list[Order], seconds_a_step: float) -> list[list[list[Job]]]:
+        """For each order, the chunks of each of its tasks. None at all if they are better played here."""
+        for policy, job, _, _ in orders:
+            leaves = self._may_leave and (self._on_cluster or not self._simulator.pace(policy).native)
+            if not leaves or policy.is_local or not self._start_remote().accepts(policy, job):
+                return []
+        remote = self._start_remote()
+        shares = [remote.split(policy, job, plan, steps * seconds_a_step) for policy, job, plan, steps in orders]
+        seconds = seconds_a_step * sum(order.steps for order in orders)
+        return shares if remote.is_worth_sending(sum(map(len, shares)), seconds) else []
+
+    def _in_turn(self, orders: list[Order], allowance: Allowance, most_threads: int) -> list[Episodes]:
+        played = list[Episodes]()
+        for order in orders:
+            spent = sum(episodes.steps for episodes in played)
+            try:
+                played.append(join(self._here(order, allowance.less(spent), most_threads)))
+            except Unfinished as unfinished:
+                raise Unfinished(spent + unfinished.args[0]) from None
+        return played
+
+    def _here(self, order: Order, allowance: Allowance, most_threads: int) -> list[Episodes]:
+        policy, job, plan, _ = order
+        threads = min(most_threads, len(plan)) if self._simulator.pace(policy).native else 1
         merged = self._merged(policy, job, plan, threads)
         if threads == 1:
             return chunks.in_order(self._simulator, policy, merged, allowance)
         self.threads = self.threads or ThreadPoolExecutor(self._count - 1, "surefoot")
-        with self._replaying_faults(policy, job, plan, allowance):
+        with self._replaying_faults([order], allowance):
             return chunks.on_threads(self.threads, threads - 1, self._simulator, policy, merged, allowance)
 
     def _merged(self, policy: Policy, job: Job, plan: list[Job], threads: int) -> list[Job]:
@@ -104,8 +134,8 @@ class Workers:
         return chunks.cut(job, threads * math.ceil(len(plan) / threads / _MERGED))
 
     @contextmanager
-    def _replaying_faults(self, policy: Policy, job: Job, plan: list[Job], allowance: Allowance) -> Iterator[None]:
-        """After a fault in the user's code, play the job here in order, to raise the one that one worker would."""
+    def _replaying_faults(self, orders: list[Order], allowance: Allowance) -> Iterator[None]:
+        """After a fault in the user's code, play the jobs here in order, to raise the one that one worker would."""
         try:
             yield
         except (SimulatorError, PolicyError) as fault:
@@ -113,7 +143,7 @@ class Workers:
             while isinstance(cause, Exception):
                 cause = cause.__cause__
             if cause is None:  # or else Ctrl-C, which comes out of native code wrapped in other errors
-                chunks.in_order(self._simulator, policy, self._merged(policy, job, plan, 1), allowance)
+                self._in_turn(orders, allowance, most_threads=1)
             raise
 
     def _start_remote(self) -> "Remote":

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from surefoot.certify.audit import FEWEST_PAIRS
+from surefoot.certify.audit import PLANNED_PAIRS
 from surefoot.certify.auditor import Auditor
 from surefoot.certify.scenario_audit import auditor_for
 from surefoot.checks.guard import Guard
@@ -175,7 +175,7 @@ class Judge:
         stream = self.recorder.stream("audit").child("after", steps)
         auditor = auditor_for(self.certifier, history.policy_after(steps), history.baseline, stream, stake)
         with self.certifier.runner.budget.at_most(share):
-            auditor.play(FEWEST_PAIRS, until_settled=until_settled)
+            auditor.play(PLANNED_PAIRS, until_settled=until_settled)
         self.guard.verify()
         self._auditors[steps] = auditor
         return auditor.certificate()

@@ -1,4 +1,4 @@
-"""The steps that a replay learner has played, each with what the next few earned."""
+"""The steps that a replay learner has played, and the returns that stretches of them earned."""
 
 from dataclasses import dataclass
 
@@ -8,38 +8,35 @@ from surefoot.algorithms.vector.actor import Actor, Inputs, as_rows
 from surefoot.objective import Objective
 from surefoot.simulators.episodes import Episodes
 
+# A fainter clock counts as none. Adam would make large errors of the little that such steps say about the end.
+LEAST_CLOCK = 0.05
+
 
 @dataclass(frozen=True)
 class Steps:
-    """Whole episodes, end to end. A step's value is its `earned`, plus `discounts` times the value `ahead` rows on."""
+    """Whole episodes, end to end. A step's value is its reward, plus its discount times the value of the next row."""
 
     features: np.ndarray  # these three are the actor's `Inputs`
     offsets: np.ndarray
     masks: np.ndarray
     actions: np.ndarray  # (steps, dimensions)
     clocks: np.ndarray  # (steps,) the discount over the time that is left of a total; otherwise 0
-    earned: np.ndarray
-    discounts: np.ndarray  # 0 where the episode is over by then
-    ahead: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray  # 0 for an episode's last step
+    known: np.ndarray  # False for the last step before a cut-off, which is only ever looked ahead to
 
     @classmethod
-    def of(cls, actor: Actor, episodes: Episodes, objective: Objective, gamma: float, reach: int, end: int) -> "Steps":
-        """A step looks up to `reach` steps ahead. The last before a cut-off is only ever looked at.
-
-        `end` is the step at which a total is expected to stop.
-        """
+    def of(cls, actor: Actor, episodes: Episodes, objective: Objective, gamma: float, end: int) -> "Steps":
+        """`end` is the step at which a total is expected to stop."""
         trace = episodes.recorded
         times = episodes.times
-        left = np.repeat(episodes.lengths, episodes.lengths) - times
+        goes_on = times < np.repeat(episodes.lengths, episodes.lengths) - 1
         stops = np.repeat(episodes.ended | (objective.kind == "total"), episodes.lengths)
-        summed = np.minimum(reach, left - ~stops)
-        rewards = np.pad(trace.rewards, (0, reach))
-        earned = sum(gamma**later * rewards[later : later + len(left)] * (later < summed) for later in range(reach))
-        goes_on = summed < left
         clocks = gamma ** np.maximum(0, end - times) * (objective.kind == "total")
+        clocks *= clocks > LEAST_CLOCK
         inputs = actor.read(trace.view)
-        looks = (np.asarray(earned), gamma**summed * goes_on, summed * goes_on)
-        return cls(inputs.features, inputs.offsets, inputs.masks, as_rows(trace.actions), clocks, *looks)
+        outcomes = (trace.rewards, gamma * goes_on, goes_on | stops)
+        return cls(inputs.features, inputs.offsets, inputs.masks, as_rows(trace.actions), clocks, *outcomes)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -53,12 +50,29 @@ class Steps:
         return Inputs(self.features, self.offsets, self.masks)
 
 
+def lambda_returns(steps: Steps, values: np.ndarray, lambdas: np.ndarray, stretches: int) -> np.ndarray:
+    """Peng and Williams's Q(λ) returns of all but the last step of each stretch; see `Buffer.stretches`.
+
+    What follows a step is worth the next state's value, moved towards the next step's own return by that step's λ.
+    """
+    rewards, discounts, known, values, lambdas = (
+        array.reshape(-1, stretches) for array in (steps.rewards, steps.discounts, steps.known, values, lambdas)
+    )
+    reaches = discounts[:-1] * lambdas[1:] * known[1:]
+    reaches[-1] = 0
+    returns = rewards[:-1] + (discounts[:-1] - reaches) * values[1:]
+    for step in range(len(returns) - 2, -1, -1):
+        returns[step] += reaches[step] * returns[step + 1]
+    return np.asarray(returns.ravel())
+
+
 class Buffer:
     """A round's working copy of the steps, which grows in place."""
 
     def __init__(self, earlier: tuple[Steps, ...]) -> None:
         self._room: Steps | None = None
         self._size = 0
+        self.reward_range = (0.0, 0.0)
         for steps in earlier:
             self.add(steps)
         self._first_new = self._size
@@ -75,19 +89,28 @@ class Buffer:
         end = self._size + len(steps)
         if self._room is None or end > len(self._room):
             kept = steps[:0] if self._room is None else self.steps
-            spare = 2 * end - len(kept)
-            self._room = Steps(*(np.pad(x, [(0, spare)] + [(0, 0)] * (x.ndim - 1)) for x in vars(kept).values()))
-        for name, array in vars(steps).items():
-            getattr(self._room, name)[self._size : end] = array
+            self._room = Steps(*(np.empty((2 * end, *x.shape[1:]), x.dtype) for x in vars(kept).values()))
+            self._write(0, kept)
+        self._write(self._size, steps)
         self._size = end
+        least, greatest = self.reward_range
+        self.reward_range = (steps.rewards.min(initial=least), steps.rewards.max(initial=greatest))
 
     def new_steps(self) -> Steps:
         """A copy of those that this round has added."""
         return self.steps[np.arange(self._first_new, self._size)]
 
-    def sample(self, count: int, generator: np.random.Generator) -> tuple[Steps, Steps]:
-        """About `count` steps, and those that they look ahead to."""
-        steps = self.steps
-        rows = generator.integers(len(steps), size=count)
-        rows = rows[steps.discounts[rows] * (steps.ahead[rows] == 0) == 0]
-        return steps[rows], steps[rows + steps.ahead[rows]]
+    def sample(self, count: int, generator: np.random.Generator) -> Steps:
+        return self.steps[generator.integers(self._size, size=count)]
+
+    def stretches(self, count: int, length: int, generator: np.random.Generator) -> Steps:
+        """`count` runs of `length` steps in a row: the first step of each, then the second of each, and so on.
+
+        They may cross from one episode into the next, and from the latest into the oldest.
+        """
+        firsts = generator.integers(self._size, size=count)
+        return self.steps[(np.arange(length)[:, None] + firsts).ravel() % self._size]
+
+    def _write(self, first: int, steps: Steps) -> None:
+        for name, array in vars(steps).items():
+            getattr(self._room, name)[first : first + len(steps)] = array

@@ -1,8 +1,9 @@
-"""Two estimates of Q, of which the lower counts (Fujimoto, van Hoof and Meger, 2018).
+"""Estimates of Q. Where there are two, the lower counts (Fujimoto, van Hoof and Meger, 2018).
 
-Ordered values are among a critic's inputs. Its first output is Q but for the unordered choices, and each further one is
-what one value of one choice adds to that (Tavakoli, Pardo and Kormushev, 2018). So its size grows with the sum of the
-dimensions' sizes.
+Ordered values are among a critic's inputs. Its first output is Q with no end in sight, but for the unordered choices.
+The second is what the end of a total takes off that, to be discounted over the time left. Each further output is what
+one value of one choice adds (Tavakoli, Pardo and Kormushev, 2018). So its size grows with the sum of the dimensions'
+sizes, and the best choice does not depend on a clock that the policy cannot see.
 """
 
 from dataclasses import dataclass, replace
@@ -13,16 +14,17 @@ from surefoot.algorithms import learning
 from surefoot.algorithms.replay.buffer import Steps
 from surefoot.algorithms.vector.actor import Actor, standardised
 from surefoot.cpi.parts import Round
-from surefoot.networks.losses import squared_error
+from surefoot.networks.losses import squared_error_of_sum
 from surefoot.networks.network import Network, blend
 
+_ENDLESS, _END, _SCORES = range(3)
 # Rows whose slopes are computed together, so that their layers stay in the cache.
 _BLOCK = 256
 
 
 @dataclass(frozen=True)
 class Critics:
-    """Q is `centre` plus `scale` times a network's value, less `drift` times the clock.
+    """Q is `scale` times a network's value, plus `centre` for each unit of 1 − clock.
 
     The last term stands for a constant in every reward, which makes values differ by the time left far more than by
     the actions.
@@ -32,86 +34,117 @@ class Critics:
     targets: tuple[Network, ...]  # slow averages of their weights, which value the steps ahead
     centre: float
     scale: float
-    drift: float
 
     @classmethod
-    def new(cls, round: Round, actor: Actor, hidden: tuple[int, ...], steps: Steps, drift: float) -> "Critics":
+    def new(
+        cls, round: Round, actor: Actor, hidden: tuple[int, ...], steps: Steps, centre: float, count: int
+    ) -> "Critics":
         head = actor.head
-        columns = (np.pad(part, (len(head.values) + 1, 0)) for part in actor.columns)
-        lows, categories = columns
-        widths = (*hidden, 1 + len(head.scores))
-        networks = tuple(Network.new(lows, categories, widths, round.stream.generator()) for _ in range(2))
-        scale = float(steps.earned.std() or np.abs(steps.earned).max() or 1.0)
-        return cls(networks, tuple(network.frozen() for network in networks), drift, scale, drift)
+        lows, categories = (np.pad(part, (len(head.values), 0)) for part in actor.columns)
+        widths = (*hidden, _SCORES + len(head.scores))
+        networks = tuple(Network.new(lows, categories, widths, round.stream.generator()) for _ in range(count))
+        scale = float(steps.rewards.std() or np.abs(steps.rewards).max() or 1.0)
+        return cls(networks, tuple(network.frozen() for network in networks), centre, scale)
+
+    def copy(self) -> "Critics":
+        networks, targets = (tuple(each.copy() for each in group) for group in (self.networks, self.targets))
+        return replace(self, networks=networks, targets=targets)
 
     def standardised(self, actor: Actor, steps: Steps) -> "Critics":
         """A copy whose inputs are scaled more like these steps'."""
-        # In episodes that end early the clock hardly moves. Scaled to those, it would swamp all else in a long one.
-        inputs = _inputs(actor, replace(steps, clocks=np.linspace(steps.clocks.min(), 1, len(steps))), steps.actions)
+        inputs = _inputs(actor, steps, steps.actions)
         pairs = [standardised(*pair, inputs) for pair in zip(self.networks, self.targets, strict=True)]
         networks, targets = zip(*pairs, strict=True)
         return replace(self, networks=networks, targets=targets)
 
-    def values(self, actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
-        """(steps,) the lower of the targets' values."""
+    def outputs(self, actor: Actor, steps: Steps, actions: np.ndarray) -> list[np.ndarray]:
+        """Those of each target, at these actions' ordered values."""
         inputs = _inputs(actor, steps, actions)
-        entries = _entries(actor, actions)
-        own = [np.take_along_axis(target.outputs(inputs), entries, axis=1).sum(axis=1) for target in self.targets]
-        return np.asarray(self.centre + self.scale * np.minimum(*own).astype(np.float64) - self.drift * steps.clocks)
+        return [target.outputs(inputs) for target in self.targets]
+
+    def values(self, actor: Actor, steps: Steps, outputs: list[np.ndarray], actions: np.ndarray) -> np.ndarray:
+        """(steps,) the lower of the values that these `outputs` give to the actions' unordered choices."""
+        chosen = (np.arange(len(steps))[:, None], _places(actor, actions))
+        own = [each[:, _ENDLESS] - steps.clocks * each[:, _END] + each[chosen].sum(axis=1) for each in outputs]
+        return np.asarray(self.centre * (1 - steps.clocks) + self.scale * np.minimum.reduce(own))
 
     def fitted(
-        self, round: Round, actor: Actor, steps: Steps, returns: np.ndarray, rate: float, batch: int, share: float
+        self, round: Round, actor: Actor, steps: Steps, returns: np.ndarray, rate: float, batch: int
     ) -> "Critics":
-        """One pass over the steps, in place. The targets then move `share` of the way."""
-        returns = returns + self.drift * steps.clocks
-        rescaled = self._rescaled(returns)
-        wanted = ((returns - rescaled.centre) / rescaled.scale)[:, None]
+        """One pass over the steps, in place."""
+        rescaled = self._rescaled(returns, 1 - steps.clocks)
+        wanted = (returns - rescaled.centre * (1 - steps.clocks)) / rescaled.scale
+        loss = squared_error_of_sum(wanted, *_terms(actor, steps, steps.actions), self.networks[0].output_count)
         inputs = _inputs(actor, steps, steps.actions)
-        entries = _entries(actor, steps.actions)
-        known = np.zeros((len(steps), int(self.networks[0].sizes[-1])), bool)
-        np.put_along_axis(known, entries, True, axis=1)
         for network in self.networks:
-            targets = wanted
-            if entries.shape[1] > 1:  # the outputs that make up a value share its error
-                outputs = network.outputs(inputs)
-                targets = outputs + (wanted - (outputs * known).sum(axis=1, keepdims=True)) / entries.shape[1]
-            learning.train(round, network, inputs, squared_error(targets, known), [rate], batch)
+            learning.train(round, network, inputs, loss, [rate], batch)
+        return rescaled
+
+    def settled(self, weight_decay: float, target_share: float) -> "Critics":
+        """The weights shrink in place, and the targets then move this share of the way to them."""
+        for network in self.networks:
+            network.weights *= np.float32(1 - weight_decay)
         pairs = zip(self.targets, self.networks, strict=True)
-        return replace(rescaled, targets=tuple(target.towards(network, share) for target, network in pairs))
+        return replace(self, targets=tuple(target.towards(network, target_share) for target, network in pairs))
 
     def slopes(self, actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
         """(steps, ordered dimensions) the slope of Q at these actions."""
         inputs = _inputs(actor, steps, actions)
-        weights = np.zeros((len(steps), 1 + len(actor.head.scores)))
-        np.put_along_axis(weights, _entries(actor, actions), 1, axis=1)
+        weights = np.zeros((len(steps), self.networks[0].output_count))
+        np.put_along_axis(weights, *_terms(actor, steps, actions), axis=1)
         blocks = [slice(first, first + _BLOCK) for first in range(0, len(steps), _BLOCK)]
         slopes = np.concatenate([self.networks[0].input_slopes(inputs[rows], weights[rows]) for rows in blocks])
         return slopes[:, : len(actor.head.values)]
 
     def scores(self, actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
         """(steps, scores) what each value of each unordered choice adds to Q, beside these actions' ordered values."""
-        return self.networks[0].outputs(_inputs(actor, steps, actions))[:, 1:]
+        return scores_among(self.networks[0].outputs(_inputs(actor, steps, actions)))
 
-    def _rescaled(self, returns: np.ndarray) -> "Critics":
+    def scorer(self) -> Network:
+        """A network of the scores alone, in the rewards' units. It needs actions with no ordered values."""
+        scorer = self.networks[0].with_outputs(slice(_SCORES, None))
+        return replace(scorer.in_units(np.array(self.scale), np.array(0.0)), updates=self.networks[0].updates)
+
+    def _rescaled(self, returns: np.ndarray, lasting: np.ndarray) -> "Critics":
         """The centre and the scale follow the returns. The last layers move against them, so Q does not change."""
-        centre, scale = blend(self.centre, self.scale, float(returns.mean()), float(returns.std()))
+        fitted = float(returns @ lasting / max(lasting @ lasting, 1e-30))
+        typical = float(np.sqrt(np.mean(lasting**2))) or 1.0
+        deviation = float(np.sqrt(np.mean((returns - fitted * lasting) ** 2)))
+        centre, scale = blend(self.centre * typical, self.scale, fitted * typical, deviation)
         scale = max(scale, 1e-6 * abs(centre), 1e-30)
+        centre /= typical
         for network in (*self.networks, *self.targets):
             matrix, bias = network.layers()[-1]
             matrix *= self.scale / scale
             bias *= self.scale / scale
-            bias[0] += (self.centre - centre) / scale
+            bias[:_SCORES] += (self.centre - centre) / scale
         return replace(self, centre=centre, scale=scale)
+
+
+def scores_among(outputs: np.ndarray) -> np.ndarray:
+    return outputs[:, _SCORES:]
 
 
 def _inputs(actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
     """An ordered value enters as the network's part in it, so that a small correction stands out from the anchor's."""
     head = actor.head
+    if not len(head.values):
+        return steps.features
     own = actions[:, head.ordered] / actor.frame.units[head.values] - steps.offsets[:, head.values]
-    return np.column_stack([own, steps.clocks, steps.features])
+    return np.column_stack([own, steps.features])
 
 
-def _entries(actor: Actor, actions: np.ndarray) -> np.ndarray:
-    """(steps, 1 + unordered dimensions) the outputs that add up to the value of these actions."""
-    places = 1 + np.searchsorted(actor.head.scores, actor.head.places(actions))
-    return np.column_stack([np.zeros(len(actions), np.int64), places])
+def _places(actor: Actor, actions: np.ndarray) -> np.ndarray:
+    """(steps, unordered dimensions) the outputs that score these actions' choices."""
+    return np.asarray(_SCORES + np.searchsorted(actor.head.scores, actor.head.places(actions)))
+
+
+def _terms(actor: Actor, steps: Steps, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The outputs that add up to the value of these actions, and their factors. Both are (steps, terms)."""
+    scores = _places(actor, actions)
+    places = np.empty((len(steps), _SCORES + scores.shape[1]), np.int64)
+    places[:, :_SCORES] = _ENDLESS, _END
+    places[:, _SCORES:] = scores
+    factors = np.ones(places.shape, np.float32)
+    factors[:, _END] = -steps.clocks
+    return places, factors

@@ -1,6 +1,5 @@
 """A network as a policy: what it sees, what it starts from, and the units in which it learns."""
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -66,6 +65,17 @@ class Actor:
         own = interface.actions
         return np.append(own.lows, lows), np.append(own.categories * ~self.frame.ordered, categories)
 
+    @property
+    def is_listed(self) -> bool:
+        return self.held.interface.vectors is None
+
+    def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """(batch,) the squared distance between two rows of actions, in units. Another choice is one unit away."""
+        ordered = self.frame.ordered
+        apart = first - second
+        amounts = apart[:, ordered] / self.frame.units[self.head.values]
+        return np.asarray((amounts**2).sum(axis=1) + (apart[:, ~ordered] != 0).sum(axis=1))
+
     def new_network(self, hidden: tuple[int, ...], generator: np.random.Generator) -> Network:
         return Network.new(*self.columns, (*hidden, self.head.outputs), generator)
 
@@ -88,7 +98,7 @@ class Actor:
     def policy(self, network: Network, noise: float = 0.0) -> Policy:
         """`noise` is a deviation in units. Listed actions take none."""
         frame = self.frame
-        if self.held.interface.vectors is None:
+        if self.is_listed:
             return self.held.with_only(Neural(network.frozen()))
         networks = (*frame.fixed, network.in_units(frame.units, frame.origins))
         correction = Correction(networks, (1.0,) * len(networks), frame.ordered, frame.defers, frame.reach)
@@ -109,7 +119,7 @@ def as_rows(actions: np.ndarray) -> np.ndarray:
 
 def standardised(network: Network, average: Network, features: np.ndarray) -> tuple[Network, Network]:
     """Copies of a network and of its average, with their scaling moved alike towards that of these features."""
-    network = deepcopy(network)
+    network = network.copy()
     # A network keeps its outputs as its scaling moves only if it counts as trained.
     average = replace(average.frozen(), updates=np.maximum(network.updates, average.updates))
     network.updates = average.updates

@@ -8,6 +8,7 @@ from surefoot.algorithms.learner import Learner
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.vector.twins import Twins
 from surefoot.cpi.parts import Round
+from surefoot.policies.tables import Uniform
 from surefoot.simulators.protocol import Simulator
 
 
@@ -28,7 +29,8 @@ def _twins_suffice(round: Round) -> bool:
 
 def _is_worth_branching(round: Round) -> bool:
     runner = round.runner
-    if not runner.simulator.can_restore():
+    # Twins mend a rule. With none, the faults are large enough for a critic to see through any noise.
+    if isinstance(round.policy.heaviest, Uniform) or not runner.simulator.can_restore():
         return False
     walk = runner.play(round.policy, round.stream.keys(1), limits=min(2, runner.objective.steps), keep_states=True)
     assert walk.recorded.states is not None

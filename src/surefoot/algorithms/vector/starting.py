@@ -14,7 +14,7 @@ from surefoot.policies.heads import Head
 from surefoot.policies.policy import Policy
 from surefoot.policies.tables import Uniform
 from surefoot.policies.vector_kernels import BONUS
-from surefoot.simulators.episodes import Trace
+from surefoot.simulators.episodes import Episodes, Trace
 
 # A new network must raise another value's score by this much to overrule the anchor's choice.
 HEAD_START = 1.0
@@ -27,19 +27,20 @@ IMITATION_UPDATES = 600
 SAMPLE_STEPS = 1_024
 
 
-def start(round: Round, hidden: tuple[int, ...]) -> tuple[Actor, Network, Trace]:
-    """Also gives the steps of the held policy on which it was settled."""
+def start(round: Round, hidden: tuple[int, ...]) -> tuple[Actor, Network, Episodes]:
+    """Also gives the episodes of the held policy on which it was settled."""
     held = round.policy
     runner = round.runner
     steps = min(max(SAMPLE_STEPS, runner.pace(held).work_steps / 64), round.affordable_steps() / 4)
-    trace = learning.collect(round, held, steps, length=runner.mean_length).recorded
+    episodes = learning.collect(round, held, steps, length=runner.mean_length)
+    trace = episodes.recorded
     actor, exact = _actor(round, trace)
     network = actor.new_network(hidden, round.stream.generator())
     inputs = actor.read(trace.view)
     network.standardise(inputs.features)
-    if not exact:
+    if not (exact or actor.is_listed):  # listed actions are chosen by a critic
         imitate(round, actor, network, inputs, as_rows(trace.actions), IMITATION_UPDATES)
-    return actor, network, trace
+    return actor, network, episodes
 
 
 def _actor(round: Round, trace: Trace) -> tuple[Actor, bool]:

@@ -65,7 +65,8 @@ class Twins:
         # The network runs at every step of every twin, so it is kept as narrow as the problem allows.
         interface = round.policy.interface
         hidden = int(np.clip(16 * math.ceil((interface.width + interface.actions.size) / 16), 32, 256))
-        actor, network, trace = starting.start(round, (hidden, hidden))
+        actor, network, episodes = starting.start(round, (hidden, hidden))
+        trace = episodes.recorded
         foreign = None if network.updates else find_foreign(round, actor, network)
         paces = None
         if foreign is not None:
