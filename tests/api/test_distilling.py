@@ -73,8 +73,8 @@ def test_what_is_passed_again_must_be_the_runs_own(stored, again, message):
 
 def test_the_test_meets_no_episode_of_the_run_or_the_search_and_a_seed_gives_one_answer(monkeypatch):
     gamble, keys, tested = ladder(), [], []
-    play, pairs = Runner.play, Pairs.play
-    monkeypatch.setattr(Runner, "play", lambda *a, **k: keys.extend(a[2]) or play(*a, **k))
+    job, pairs = Runner.job, Pairs.play
+    monkeypatch.setattr(Runner, "job", lambda *a, **k: keys.extend(a[1]) or job(*a, **k))
     result = improve_on(gamble, np.array([2, 1]), step=MOSTLY)
     monkeypatch.setattr(Pairs, "play", lambda *arguments: tested.extend(arguments[-1]) or pairs(*arguments))
     first = distill(result, problem=gamble.problem, **SMALL)

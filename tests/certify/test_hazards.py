@@ -1,6 +1,7 @@
 """An outcome that the run has met must be answered before a policy is handed over."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from surefoot.certify.certifier import Certifier
 from surefoot.estimation.side_measures import SideMeasures
 from surefoot.policies.adapting import as_policy
 from surefoot.reports.verdict import verdict
+from surefoot.runs.driver import Run
 
 FORMS = ["gymnasium", "batched"]
 
@@ -234,7 +236,7 @@ def test_a_disaster_that_a_worker_met_counts():
 
 
 @pytest.mark.parametrize("strikes", [True, False])
-@pytest.mark.parametrize("verb", ["improve", "distill", "compare", "evaluate"])
+@pytest.mark.parametrize("verb", ["improve", "interrupted", "distill", "compare", "evaluate"])
 def test_a_disaster_after_the_audit_counts(verb, strikes, monkeypatch):
     """It strikes once, in the episodes that are played for a side measure."""
     armed = []
@@ -256,8 +258,11 @@ def test_a_disaster_after_the_audit_counts(verb, strikes, monkeypatch):
     run = surefoot.improve(problem, **options) if verb == "distill" else None
     measure = SideMeasures.measure
     monkeypatch.setattr(SideMeasures, "measure", lambda *given: armed.extend([1e7] * strikes) or measure(*given))
+    if verb == "interrupted":
+        monkeypatch.setattr(Run, "_sample", Mock(side_effect=KeyboardInterrupt))
     found = {
         "improve": lambda: surefoot.improve(problem, **options).certificate,
+        "interrupted": lambda: surefoot.improve(problem, **options).certificate,
         "distill": lambda: surefoot.distill(run, problem=problem, max_steps=100_000).certificate,
         "compare": lambda: surefoot.compare(problem, None, lambda seen: 1, measures=["runs"]),
         "evaluate": lambda: surefoot.evaluate(problem, lambda seen: 1, measures=["runs"]),

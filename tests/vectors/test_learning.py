@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -11,11 +10,10 @@ from rounds import a_round
 from vector_problems import Aim, Panel, batched_aim, best, four_items, hold_still, miss, twelve_classes
 
 import surefoot
-from surefoot.algorithms.replay.buffer import Buffer, Steps
+from surefoot.algorithms.replay.fitting import Fitting
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.trials import Trial
 from surefoot.algorithms.vector import starting, twins
-from surefoot.algorithms.vector.actor import Actor
 from surefoot.algorithms.vector.auto import default_vector_learner
 from surefoot.algorithms.vector.coupling import find_foreign
 from surefoot.algorithms.vector.lookahead import find_lookahead
@@ -29,7 +27,7 @@ from surefoot.problems import SerialChain
 
 NOISE = np.random.default_rng(0)
 QUICK_TWINS = Twins(round_work=0.3)
-QUICK_REPLAY = Replay(round_steps=1_500, reach=1, warm_steps=200, average_share=0.2)
+QUICK_REPLAY = Replay(first_round_steps=1_500, fitting=Fitting(warm_steps=200, average_share=0.2))
 
 
 def one_round(learner, round):
@@ -88,60 +86,6 @@ def test_replay_learns_amounts_and_masked_choices_together():
     assert np.allclose(action["amount"], 1, atol=0.4)
 
 
-class Patience(gym.Env):
-    """Action 0 takes 1 at once. Action 1, taken eight times running, earns 3, which only a critic's values can show."""
-
-    observation_space = spaces.Discrete(8)
-    action_space = spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place = int(self.np_random.integers(8))
-        return self.place, {}
-
-    def step(self, action):
-        self.place += 1
-        return (
-            self.place % 8,
-            1.0 if action == 0 else 3.0 * (self.place == 8),
-            action == 0 or self.place == 8,
-            False,
-            {},
-        )
-
-
-@pytest.mark.parametrize(("discount", "first_action"), [(0.99, 1), (0.5, 0)])
-def test_replay_carries_a_late_reward_back_among_listed_actions(discount, first_action):
-    with a_round(Patience, horizon=8) as round:
-        policy = one_round(replace(QUICK_REPLAY, reach=2, discount=discount), round)
-    assert (policy(0), policy(7)) == (first_action, 1)
-
-
-@pytest.mark.parametrize(("kind", "stops"), [("total", True), ("average", False)])
-def test_a_step_s_target_stops_at_an_ending_but_not_at_a_cut_off(kind, stops):
-    with a_round(batched_aim(reward=lambda states, actions: np.ones(len(states))), objective=kind) as round:
-        actor, _, _ = starting.start(round, (4,))
-        episodes = round.runner.play(round.policy, round.stream.keys(2), record=True)
-        steps = Steps.of(actor, episodes, round.runner.objective, gamma=0.5, reach=2, end=4)
-    assert steps.earned.tolist() == ([1.5, 1.5, 1.5, 1] if stops else [1.5, 1.5, 1, 0]) * 2
-    assert steps.discounts.tolist() == ([0.25, 0.25, 0, 0] if stops else [0.25, 0.25, 0.5, 1]) * 2
-    sample, ahead = Buffer((steps, steps)).sample(200, np.random.default_rng(0))
-    assert sample.earned.all()
-    assert ((sample.features != ahead.features)[:, 0] == (sample.discounts > 0)).all()
-
-
-def test_a_critic_scaled_on_short_episodes_stays_sane_late_in_a_long_one():
-    with a_round(Patience, horizon=1_000) as round:
-        learner = replace(QUICK_REPLAY, round_steps=100)
-        state, _ = learner.update(learner.init(round), round)
-        actor = Actor(round.policy, state.frame)
-    early = state.steps[0]
-    late = replace(early, clocks=np.ones(len(early)))
-    assert early.clocks.max() < 0.01
-    # No return is above 3.
-    assert np.abs(state.critics.values(actor, late, late.actions)).max() < 10
-
-
 def test_a_network_s_slopes_are_those_of_its_outputs():
     generator = np.random.default_rng(0)
     network = Network.new(np.zeros(3, np.int64), np.array([0, 0, 4]), (8, 8, 2), generator)
@@ -192,9 +136,11 @@ class Steady(Aim):
         return self.seen.copy(), {}
 
 
-@pytest.mark.parametrize(("env", "branches"), [(Aim, True), (Steady, False)])
-def test_an_env_gets_twins_where_its_steps_are_noisy(env, branches):
-    with a_round(env) as round:
+@pytest.mark.parametrize(
+    ("env", "baseline", "branches"), [(Aim, hold_still, True), (Steady, hold_still, False), (Aim, None, False)]
+)
+def test_an_env_gets_twins_where_a_rule_meets_noisy_steps(env, baseline, branches):
+    with a_round(env, baseline) as round:
         assert default_vector_learner(round.runner.simulator).first_suits(round) == branches
 
 

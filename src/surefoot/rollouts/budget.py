@@ -85,6 +85,17 @@ class Budget:
         finally:
             self.max_seconds = given
 
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Allow the work inside no step at all."""
+        elastic = self.elastic
+        self.elastic = False
+        try:
+            with self._up_to(0.0):
+                yield
+        finally:
+            self.elastic = elastic
+
     def overdrawn(self) -> AbstractContextManager[None]:
         """Count the work inside, but never cut it short."""
         return self._up_to(math.inf)

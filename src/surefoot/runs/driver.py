@@ -156,6 +156,11 @@ class Run:
                 finished = msgspec.structs.replace(finished, certificate=self._measured(finished))
                 self._sample(finished)
                 finished = self._judge.reviewed(finished)
+        except BaseException:
+            # No more may be played, so any disaster that was met since the audit counts in full.
+            with self.runner.budget.frozen():
+                finished = self._judge.reviewed(finished)
+            raise
         finally:  # an audit that is done stands, above all one that reverts
             self._conclude(finished)
 

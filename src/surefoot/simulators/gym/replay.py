@@ -138,7 +138,9 @@ def reproduces(target: Any, episode: RecordedEpisode, count_steps: StepCounter) 
 
 def _step(target: Any, action: Any, count_steps: StepCounter, number: int) -> tuple[Outcome, dict[str, Any]]:
     count_steps(1)
-    place = f"an episode of the checks, step {number}, action {action}"
+    # Printing an array takes longer than most steps.
+    shown = action.tolist() if isinstance(action, np.ndarray) else action
+    place = f"an episode of the checks, step {number}, action {shown}"
     observation, reward, terminated, truncated, info = stepping.step(target, copy(action), place)
     if isinstance(count_steps, RewardTracker):
         count_steps.note(reward)
