@@ -150,13 +150,15 @@ def serial(scale: float) -> None:
 def noting(original, jobs: list):
     """`Workers.play`, noting each job that workers could play: its seconds, and the most parts that it could have."""
 
-    def play(workers, policy, job, plan, *others):
+    def play(workers, orders, allowance, meanwhile):
         simulator, began = workers._simulator, time.perf_counter()
-        parts = original(workers, policy, job, plan, *others)
-        if not policy.is_local and (simulator.capabilities.portable_states or not job.uses_states):
+        played = original(workers, orders, allowance, lambda: None)
+        seconds = time.perf_counter() - began
+        if not any(order.policy.is_local for order in orders):
             by_episode = not isinstance(simulator, surefoot.CompiledSimulator)
-            jobs.append((time.perf_counter() - began, len(job) if by_episode else len(plan)))
-        return parts
+            jobs.append((seconds, sum(len(order.job if by_episode else order.plan) for order in orders)))
+        meanwhile()
+        return played
 
     return play
 

@@ -55,7 +55,7 @@ def test_masks_may_vary_for_one_observation(chooser):
     assert chances == pytest.approx(np.array([[0, 0, 1], [0, 1, 0]]), abs=1e-4)
 
 
-@pytest.mark.parametrize(("observations", "method"), [(10, "counts"), (10**9, "scout")])
+@pytest.mark.parametrize(("observations", "method"), [(10, "counts"), (10**9, "replay")])
 def test_the_default_counts_only_where_that_can_help(observations, method):
     records = []
     surefoot.improve(Doors(observations), horizon=1, target=1.3, max_steps=6_000, workers=1, callback=records.append)

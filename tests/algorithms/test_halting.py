@@ -78,7 +78,7 @@ def test_a_sudden_disaster_in_a_steps_test_widens_the_cap():
 
 def test_a_sudden_disaster_of_a_refused_candidate_widens_the_cap():
     with a_round(bandit(lambda actions, noise: actions * (1 - 500.0 * (noise.random() < 0.05)))) as round:
-        pairs = Pilot(round, as_policy(lambda seen: 1, round.runner.simulator)).full
+        pairs = Pilot(round, as_policy(lambda seen: 1, round.runner.simulator), None).full
         assert pairs.mean < 0
         assert round.runner.seen.span >= 499
 

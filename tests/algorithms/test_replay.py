@@ -144,7 +144,7 @@ def test_a_chooser_that_asks_gets_the_episodes_of_the_last_pilot_and_test(asks):
             return Proposal(rule, settled=True, last=len(self.rounds) > 1, learns_from_judged=asks)
 
     chooser = Asking()
-    result = surefoot.improve(Patience, lambda seen: 0, chooser=chooser, horizon=8, max_steps=50_000)
+    result = surefoot.improve(Patience, baseline=lambda seen: 0, chooser=chooser, horizon=8, max_steps=50_000)
     first, second = (sum(map(len, round.judged)) for round in chooser.rounds)
     assert first == 0
     assert second > 2 * result.steps[0].test.episodes if asks else second == 0

@@ -79,5 +79,5 @@ def test_policies_improve_and_intervals_cover():
 
 
 def test_an_interval_of_no_width_breaks_the_promise(monkeypatch):
-    monkeypatch.setattr(betting, "lower_bound", lambda samples, cap, risk, bets: float(samples.mean()))
+    monkeypatch.setattr(betting, "lower_bound", lambda samples, cap, risk, adaptive: float(samples.mean()))
     assert not holds([random_offers(seed) for seed in range(25)])

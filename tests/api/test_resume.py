@@ -66,7 +66,7 @@ def test_interrupted_tests_and_audits_are_paid_for(tmp_path):
 @pytest.fixture
 def played(monkeypatch):
     """The keys of the episodes played so far, by the address of the stream that they came from."""
-    origins, keys_of, draw, play = {}, defaultdict(list), Stream.keys, Runner.tried
+    origins, keys_of, draw, play = {}, defaultdict(list), Stream.keys, Runner.tried_together
 
     def keys(stream, count):
         drawn = draw(stream, count)
@@ -75,28 +75,29 @@ def played(monkeypatch):
         )
         return drawn
 
-    def tried(runner, policy, keys):
-        keys_of[origins[int(keys[0])]] += keys.tolist()
-        return play(runner, policy, keys)
+    def tried(runner, plays, *others):
+        for _, keys in plays:
+            keys_of[origins[int(keys[0])]] += keys.tolist()
+        return play(runner, plays, *others)
 
     monkeypatch.setattr(Stream, "keys", keys)
-    monkeypatch.setattr(Runner, "tried", tried)
+    monkeypatch.setattr(Runner, "tried_together", tried)
     return keys_of
 
 
 def test_no_episode_serves_twice(tmp_path, played, monkeypatch):
-    tried, cut = Runner.tried, set()
+    tried, cut = Runner.tried_together, set()
 
-    def cut_down_once(runner, policy, keys):
+    def cut_down_once(runner, *plays):
         """Ctrl-C in the first test and in the first audit, once a whole block of pairs has been seen."""
-        values = tried(runner, policy, keys)
+        values = tried(runner, *plays)
         for purpose in {"test", "audit"} - cut:
             if any(purpose in address and len(seen) > len(set(seen)) for address, seen in played.items()):
                 cut.add(purpose)
                 raise KeyboardInterrupt
         return values
 
-    monkeypatch.setattr(Runner, "tried", cut_down_once)
+    monkeypatch.setattr(Runner, "tried_together", cut_down_once)
     start(tmp_path, step="certified")
     results = [carry_on(tmp_path, step=None) for _ in range(2)]
     assert [result.certificate.verdict for result in results] == ["confirmed", "confirmed"]

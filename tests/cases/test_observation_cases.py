@@ -75,7 +75,7 @@ def test_a_baseline_is_not_blamed_for_what_a_rebuilt_observation_lacks():
     env = showing(PARTS, lambda cue: {"price": 0.1, "cue": cue, "hint": 1})
     assert evaluate(env, lambda seen: seen["hint"], episodes=4).episodes == 4
     with pytest.raises(SurefootError, match="Surefoot built it from the numbers that observation_space declares"):
-        improve(env, baseline=lambda seen: seen["hint"], max_steps=3_000)
+        improve(env, baseline=lambda seen: seen["hint"], chooser="scout", max_steps=3_000)
 
 
 @pytest.mark.parametrize(

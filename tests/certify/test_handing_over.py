@@ -12,7 +12,7 @@ import surefoot
 from surefoot.certify.auditor import Auditor
 from surefoot.simulators import arrays
 
-SMALL_GAIN = noisy([[0, 0.04]], 1)
+SMALL_GAIN = noisy([[0, 0.03]], 1)
 LONG_TEST = AlwaysTest(pairs=200_000)
 
 
@@ -31,7 +31,7 @@ def test_the_audit_goes_on_until_it_confirms_a_small_gain():
     certificate = improve_on(SMALL_GAIN, [1], step=LONG_TEST, seed=1).certificate
     assert certificate.verdict == "confirmed"
     assert certificate.episodes > 3_000
-    assert certificate.lower <= 0.04 <= certificate.upper
+    assert certificate.lower <= 0.03 <= certificate.upper
     assert f"once in {certificate.episodes:,} episodes, would undo this gain" in str(certificate)
 
 
@@ -97,11 +97,22 @@ def test_a_resumed_run_whose_later_steps_are_not_confirmed_keeps_the_policy_that
         assert result.unconfirmed.probabilities([0]).tolist() == [[0, 0, 1]]
 
 
-def test_long_episodes_get_a_thousand_pairs_under_the_default_budget(monkeypatch):
-    truth = Upkeep("batched")
+@pytest.mark.parametrize(("gain", "fewest", "most"), [(1, 150, 999), (0.1, 1_000, 1_100)])
+def test_a_dear_audit_is_short_only_if_the_gain_is_vast(gain, fewest, most, monkeypatch):
+    def step(states, actions, noise):
+        return states + 1, gain * actions + (states[:, 0] == 0) * 100 * noise.random(), False
+
+    problem = surefoot.BatchedSimulator(start=lambda noise: 0 * noise.random(), step=step, actions=2)
     monkeypatch.setattr(arrays, "BATCHED", replace(arrays.BATCHED, default_steps=400_000))
+    parts = {"baseline": lambda seen: 0, "chooser": Offer(lambda seen: 1), "step": AlwaysTest(), "restarts": "start"}
+    certificate = surefoot.improve(problem, horizon=100, **parts).certificate
+    assert fewest <= certificate.episodes <= most
+    assert certificate.episodes >= 1_000 or certificate.episodes * certificate.estimate >= 150 * certificate.cap
+
+
+def test_a_budget_that_is_given_bounds_the_audit():
+    truth = Upkeep("batched")
     parts = {"chooser": Offer([1]), "step": AlwaysTest(), "restarts": "start"}
-    assert surefoot.improve(truth.problem, **parts).certificate.episodes >= 1_000
     given = surefoot.improve(truth.problem, max_steps=400_000, **parts)
     assert given.certificate.episodes < 1_000
     assert given.simulator_steps <= 400_000

@@ -90,6 +90,8 @@ def test_a_cell_that_its_path_no_longer_reaches_is_dropped():
 def test_a_resumed_mountain_car_run_still_has_its_archive(tmp_path):
     class Looks:
         def propose(self, round):
+            if not round.stalls:
+                return surefoot.Proposal(round.policy)
             simulator = round.runner.simulator
             starts = round.restarts.draw(simulator, 2_000, Stream("look"))
             seen.append({tuple(start.observation) for start in starts if start is not None})

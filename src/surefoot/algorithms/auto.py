@@ -4,18 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_origin
 
-import numpy as np
-
 from surefoot.algorithms.branching import Branching
 from surefoot.algorithms.counts.chooser import Counting
 from surefoot.algorithms.evolving import Evolving, settles_slowly
 from surefoot.algorithms.learner import Learner
+from surefoot.algorithms.noise import noise_is_strong, steps_are_noisy
 from surefoot.algorithms.refining import Refining, can_refine
 from surefoot.algorithms.regression import Regression
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.scout import Scout
 from surefoot.cpi.parts import Proposal, Round
-from surefoot.estimation.advantages import draw_visits
 from surefoot.simulators.protocol import Simulator
 
 # Past this many pairs of an observation and an action, a run of the usual length could not try each a few times.
@@ -33,10 +31,14 @@ def default_learner(simulator: Simulator, regressor: Any = None) -> Learner[Any]
     interface = simulator.interface
     tabular = interface.observations.count > 0 and not interface.timed  # a table cannot read the time
     small = tabular and interface.observations.count * interface.action_space.outputs <= MOST_DEFAULT_PAIRS
+    from_scratch = Either(Scout(), Turns(Replay(), Scout(), as_fallback=True), first_suits=noise_is_strong)
     table: list[tuple[bool, Learner[Any]]] = [
         (regressor is not None, Regression(regressor, gae_lambda=0.95)),
         (not can.lockstep and small and not can.pays_at_end, Turns(Counting(), Scout())),
-        (not can.lockstep, Either(Refining(), Replay(), first_suits=_has_a_rule_and_noise)),
+        (
+            not can.lockstep,
+            Either(Refining(), from_scratch, first_suits=_has_a_rule_and_noise),
+        ),
         (can.model == "counted", Counting()),
         (can.model == "fitted", Scout()),
         (tabular, Regression()),
@@ -63,6 +65,7 @@ class Turns:
     first: Learner[Any]
     second: Learner[Any]
     first_opens: Callable[[Round], bool] | None = None  # by default it always does
+    as_fallback: bool = False  # the second gets only one try before a halt, and none once the first has made a step
 
     @property
     def state_type(self) -> type[TurnsState[Any, Any]]:
@@ -71,7 +74,15 @@ class Turns:
 
     def init(self, round: Round) -> TurnsState[Any, Any]:
         opener = 0 if self.first_opens is None or self.first_opens(round) else 1
-        return TurnsState(None, None, opener, turn=opener, leader=None, accepted=round.accepted, progress=True)
+        return TurnsState(
+            None,
+            None,
+            opener,
+            turn=opener,
+            leader=None,
+            accepted=round.accepted,
+            progress=True,
+        )
 
     def update(self, state: TurnsState[Any, Any], round: Round) -> tuple[TurnsState[Any, Any], Proposal]:
         learners = (self.first, self.second)
@@ -84,7 +95,7 @@ class Turns:
             if states[other] is not None:
                 states[other] = learners[other].timeless(states[other])
         elif not state.progress:
-            turn = _next_turn(state, round)
+            turn = _fallback_turn(state, round) if self.as_fallback else _next_turn(state, round)
         own = learners[turn].init(round) if states[turn] is None else states[turn]
         states[turn], proposal = learners[turn].update(own, round)
         keeps_turn = proposal.progress or proposal.has_advantage(round.schedule)
@@ -99,6 +110,10 @@ def _next_turn(state: TurnsState[Any, Any], round: Round) -> int:
     if state.leader is None:
         return (state.opener + round.stalls) % 2
     return 1 - state.leader if round.second_last_chance else state.leader
+
+
+def _fallback_turn(state: TurnsState[Any, Any], round: Round) -> int:
+    return int(round.second_last_chance) if state.leader is None else state.leader
 
 
 @dataclass(frozen=True)
@@ -132,25 +147,3 @@ def _has_a_rule_and_noise(round: Round) -> bool:
     if not can_refine(round):
         return False
     return not round.runner.simulator.can_restore() or steps_are_noisy(round, NOISE_DELAY)
-
-
-def steps_are_noisy(round: Round, steps: int = 1) -> bool:
-    """Whether one action from one state can have two outcomes, within this many `steps` of the held policy.
-
-    If so, branching should open, since shared noise cancels between its branches. If not, the scout learns more from
-    each step.
-    """
-    runner = round.runner
-    count = int(np.clip(round.affordable_steps() / 50, 2, 64))
-    limit = min(runner.objective.steps, count)
-    episodes = runner.play(round.policy, round.stream.keys(2), limits=limit, keep_states=True)
-    visits = draw_visits(runner, episodes, count, round.stream.generator())
-    limits = np.minimum(steps, visits.time_left)
-    first, second = (
-        runner.play(round.policy, keys, starts=visits.states, limits=limits, first_actions=visits.actions, record=True)
-        for keys in (round.stream.keys(count), round.stream.keys(count))
-    )
-    going = ~(first.ended | second.ended)
-    same_states = np.array_equal(first.recorded.final_codes[going], second.recorded.final_codes[going])
-    same_rewards = np.array_equal(first.totals, second.totals)
-    return not (same_states and same_rewards and np.array_equal(first.ended, second.ended))

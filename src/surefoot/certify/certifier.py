@@ -25,6 +25,8 @@ from surefoot.simulators.episodes import Episodes, Job
 # A policy aims far enough inside its constraints for an audit that takes this share of the budget.
 PLANNED_SHARE = 0.15
 MOST_PLANNED_PAIRS = 400_000
+# Once the steps have left a poor start far behind, a step's cap is this many times the span that is still in play.
+SPANS_IN_PLAY = 4.0
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Accounts:
 
     seen: Seen
     outliers: Outliers = field(default_factory=Outliers)
-    tested_cap: float = 0.0  # under which the last step was accepted
+    tested_cap: float = 0.0  # w, when the last step was accepted
     open_audit: Audit | None = None  # of the held policy, if more pairs may yet confirm it
     spreads: tuple[float, ...] = ()  # for each constraint, the most that one episode has pulled its value
 
@@ -47,6 +49,7 @@ class Certifier:
         self._accounts = Accounts(runner.seen) if accounts is None else deepcopy(accounts)
         self._failed_tests = 0
         self._audits = 0
+        self._climbed = 0.0  # the sum of the gains that the steps' tests measured
         self.audits_planned = 1  # on held-out scenarios, which allow no later one
         self._accounts.spreads = self._accounts.spreads or (0.0,) * len(runner.constraints)
         runner.recall(self._accounts.seen)
@@ -78,13 +81,26 @@ class Certifier:
     def book(self, records: Sequence[AnyRecord]) -> None:
         """Take the δ accounts from all of the run's records. A test counts as failed from its stake until it passes."""
         stakes = Counter(record.purpose for record in records if isinstance(record, Staked) and record.stake)
-        passed = sum(isinstance(record, Accepted) and record.test is not None for record in records)
-        self._failed_tests = stakes["step"] - passed
+        passed = [record.test for record in records if isinstance(record, Accepted) and record.test is not None]
+        self._failed_tests = stakes["step"] - len(passed)
+        self._climbed = sum(test.estimate for test in passed)
         self._audits = stakes["audit"]
 
-    def pairs_needed(self, gain: float, deviation: float) -> float:
+    def step_cap(self, pilot_low: float | None) -> float:
+        """The cap of a step's test, whose pilot met no return below `pilot_low`.
+
+        It is w, unless most of w is only the way up from the baseline. No later gain could be proved beside that.
+        """
+        seen = self.runner.seen
+        is_left_behind = self.runner.return_range is None and self._climbed > self.cap / 2
+        if pilot_low is None or seen.greatest_return is None or not is_left_behind:
+            return self.cap
+        sudden = (seen.greatest_reward - seen.least_reward) * self.runner.objective.step_weight
+        return min(self.cap, SPANS_IN_PLAY * max(seen.greatest_return - pilot_low, sudden / 2))
+
+    def pairs_needed(self, gain: float, deviation: float, pilot_low: float | None = None) -> float:
         """About how many pairs the next step's test would take."""
-        return samples_needed(gain, deviation, self.cap, self.step_stake)
+        return samples_needed(gain, deviation, self.step_cap(pilot_low), self.step_stake)
 
     def margins(self, slacks: np.ndarray) -> np.ndarray:
         """(constraints,) how far inside each limit a policy with these `slacks` must be, for the audit to prove it."""
@@ -95,11 +111,14 @@ class Certifier:
         each = zip(slacks.T, self._accounts.spreads, strict=True)
         return np.array([provable_margin(column, spread, pairs, risk) for column, spread in each])
 
-    def test_step(self, evidence: Evidence, stake: float, most: int) -> tuple[StepTest, float]:
+    def test_step(
+        self, evidence: Evidence, stake: float, most: int, pilot_low: float | None = None
+    ) -> tuple[StepTest, float]:
         """A test whose stake has been booked, on at most `most` pairs, and the new policy's mean return in it."""
-        test, mean = certify_step(evidence, stake, self.cap, most)
+        cap = self.cap
+        test, mean = certify_step(evidence, stake, self.step_cap(pilot_low), most)
         if test.accepted:
-            self.accounts.tested_cap = test.cap
+            self.accounts.tested_cap = cap
         return test, mean
 
     def audit_base(self, policies: list[Policy], stream: Stream) -> float:

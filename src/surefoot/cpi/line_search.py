@@ -119,7 +119,7 @@ def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, la
     runner = round.runner
     schedule = round.schedule
     pace = runner.pace(round.policy, candidate)
-    needed = round.pairs_needed(pairs.mean - pairs.error / 2, pairs.deviation)
+    needed = round.pairs_needed(pairs.mean - pairs.error / 2, pairs.deviation, pairs.low)
     evidence = PairedRollouts(runner, round.policy.mix(candidate, step.alpha), round.policy, round.stream)
     if needed > schedule.least_test_pairs and evidence.is_exact(pairs):
         return replace(step, reason="worth a test", test_pairs=schedule.least_test_pairs)
@@ -129,11 +129,11 @@ def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, la
     if needed > affordable:
         return replace(step, alpha=None, reason="too small a gain to prove on this budget", doubtful=True)
     # The pilot stopped on a good result, so its mean is biased upward. Waiting is weighed against a lower one.
-    feared = min(round.pairs_needed(pairs.mean - pairs.error, pairs.deviation), schedule.test_slack * needed)
+    feared = min(round.pairs_needed(pairs.mean - pairs.error, pairs.deviation, pairs.low), schedule.test_slack * needed)
     if not last_call and _can_wait(round, pairs, feared * pairs.cost[0], pace.work_steps):
         return replace(step, alpha=None, reason=NOT_YET, doubtful=True)
     most_pairs = math.ceil(min(affordable, max(schedule.least_test_pairs, schedule.test_slack * needed)))
-    return replace(step, reason="worth a test", test_pairs=most_pairs)
+    return replace(step, reason="worth a test", test_pairs=most_pairs, pilot_low=pairs.low)
 
 
 def _can_wait(round: Round, pairs: Pairs, test_steps: float, work_steps: int) -> bool:

@@ -72,7 +72,8 @@ class Loop:
             stake = self.certifier.step_stake
             yield state, [proposed, Staked("step", stake)]
             with self.runner.budget.stretched() if round.may_stretch else nullcontext(), self.runner.keeping(kept):
-                test, mean = self.certifier.test_step(self._evidence(state, mixture), stake, decision.test_pairs)
+                evidence = self._evidence(state, mixture)
+                test, mean = self.certifier.test_step(evidence, stake, decision.test_pairs, decision.pilot_low)
             state = _having_judged(state, kept).counting(tested_at=self.runner.budget.steps)
             if not test.accepted:
                 doubtful = test.estimate > self._epsilon(state)

@@ -89,7 +89,7 @@ class Round:
     search: Search = Search()
     settled: bool = False  # see `Proposal`
     starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
-    pairs_needed: Callable[[float, float], float] | None = None  # to prove a gain with this mean and deviation
+    pairs_needed: Callable[..., float] | None = None  # see `Certifier.pairs_needed`
 
     @property
     def effort(self) -> int:
@@ -161,6 +161,7 @@ class Decision:
     test_pairs: int = 0  # the most pairs that the step's test may play; with 0 the step is taken untested
     gain: float | None = None  # the pilot's estimate
     current_return: float | None = None  # the held policy's, or the new one's if the step is taken untested
+    pilot_low: float | None = None  # the least return in the pilot, of either policy
     doubtful: bool = False  # a gain above ε could be neither ruled out nor proved
     lost: bool = False  # the full step clearly loses, so the learner has not yet found its way
     gaining: bool = False  # the candidate waits because it is clearly better than the last, so this is no stall

@@ -69,6 +69,11 @@ class Pairs:
         return self.deviation / math.sqrt(len(self))
 
     @property
+    def low(self) -> float:
+        """The least return of either policy."""
+        return float(min(self.new.values.min(), self.old.values.min()))
+
+    @property
     def parts(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.new.parts is not None and self.old.parts is not None, "these pairs were played with no constraints"
         return self.new.parts, self.old.parts

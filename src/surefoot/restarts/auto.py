@@ -54,7 +54,8 @@ class Automatic:
         if runner.simulator.capabilities.sample_states or runner.objective.steps == 1:
             return {}
         # Where steps are dear, the learner's own exploring comes first.
-        if not (round.memory or round.explore_now or runner.simulator.capabilities.lockstep):
+        is_stuck = round.explore_now or (round.stalls > 0 and runner.seen.span == 0)
+        if not (round.memory or is_stuck or runner.simulator.capabilities.lockstep):
             return {}
         findings = self._widened(from_memory(Findings, round.memory) or Findings(_flat(round)), round)
         self.archive_helps = findings.archive_helps

@@ -266,8 +266,8 @@ class Runner:
             scenarios=scenarios,
         )
 
-    def run(self, policy: Policy, job: Job, meanwhile: Callable[[], None] = _nothing) -> Episodes:
-        return self.run_together([(policy, job)], meanwhile)[0]
+    def run(self, policy: Policy, job: Job) -> Episodes:
+        return self.run_together([(policy, job)])[0]
 
     def run_together(
         self, plays: Sequence[tuple[Policy, Job]], meanwhile: Callable[[], None] = _nothing

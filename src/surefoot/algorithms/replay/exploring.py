@@ -19,7 +19,7 @@ class Exploring:
     noise: float = 0.5  # of vectors at each step, in units
     wander: float = 1.0  # the typical change of their outputs in an episode, in units, at first
     bold_share: float = 0.2  # of the episodes that follow a random linear rule, at first
-    lost_bold_share: float = 0.8  # the same, while every episode has had the same return
+    lost_bold_share: float = 0.7  # the same, while every episode has the same return
     boldness: float = 1.5  # the typical size of such a rule's outputs, in units
 
     def policy(
@@ -28,12 +28,12 @@ class Exploring:
         network: Network,
         features: np.ndarray,
         played: int,
-        lost: bool,
+        sameness: float,
         generator: np.random.Generator,
     ) -> Policy:
-        """`features` are those of some states that the learner has seen."""
+        """`features` are those of some states that it has seen. `sameness` is 1 while returns teach it nothing."""
         unsettled = 1 / (1 + played / self.settling_steps)
-        if generator.random() < (self.lost_bold_share if lost else self.bold_share * unsettled):
+        if generator.random() < max(self.lost_bold_share * sameness**2, self.bold_share * unsettled):
             rule = actor.new_network((), generator)
             rule.standardise(features)
             size = self.boldness * generator.uniform(0.5, 1.5)

@@ -39,7 +39,7 @@ class Fitting:
     block: int = 24  # updates whose returns are computed together
     critic_rate: float = 0.002
     actor_rate: float = 0.0015
-    weight_decay: float = 0.003  # of a critic, in each block. It tames the values of states that were never seen.
+    weight_decay: float = 0.002  # of a critic, in each block. It tames the values of states that were never seen.
     target_share: float = 0.5  # of the way that the targets move after each block
     average_share: float = 0.05
     averaging_steps: float = 15_000.0  # with this many in the buffer, the average spans twice as many blocks

@@ -20,7 +20,7 @@ from surefoot.algorithms.vector import starting
 from surefoot.algorithms.vector.actor import Actor, Frame
 from surefoot.cpi.parts import Proposal, Round
 from surefoot.rollouts.runner import RESET_COST
-from surefoot.simulators.episodes import Episodes
+from surefoot.simulators.episodes import Episodes, join
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class ReplayState:
     steps: tuple[Steps, ...]  # one part for each round, so that a stored run writes each only once
     episode_length: float
     end: int  # the length of every episode, if the first ones all had the same; otherwise the horizon
-    only_return: float | None  # if every episode so far has had the same
+    first_return: float
+    sameness: float  # a running share of the episodes that have had exactly that return
     played: int = 0
     owed: float = 0.0  # the updates that the steps in the buffer have earned and not yet had
     best_return: float = -math.inf  # the best mean of a round's later episodes
@@ -38,20 +39,21 @@ class ReplayState:
 
 @dataclass(frozen=True)
 class Replay:
-    round_steps: float = 1_500.0
-    first_round_steps: float = 3_000.0
-    round_episodes: int = 12
+    round_steps: float = 1_200.0
+    first_round_steps: float = 2_000.0
+    round_episodes: int = 8
     round_growth: float = 0.15  # a round is also at least this share of the steps so far
     batch_steps: float = 128.0  # that are played between fits, in whole episodes
     batch_growth: float = 0.02
-    fewest_episodes: int = 2  # in a batch, so that workers can share it
+    explorers: int = 2  # the policies in a batch, which workers play side by side
     # Once a batch is this small a share of the steps so far, it is played while the one before it is being fitted.
     overlap_share: float = 0.05
-    updates_a_step: float = 0.5
+    updates_a_step: float = 0.65
+    fresh_steps: float = 30_000.0  # after these a new step says less, and its updates fall with the square root
     # A smaller budget than this, in steps, makes each dearer. Updates rise with the square root, up to a limit.
-    ample_steps: float = 200_000.0
-    most_updates_a_step: float = 4.0
-    fresh_steps: float = 100_000.0  # after these a new step says less, and its updates fall with the square root
+    ample_steps: float = 60_000.0
+    most_dearness: float = 4.0
+    usual_numbers: int = 128  # in an observation and the outputs. More make each update slower, so there are fewer.
     most_judged: float = 3.0  # the steps of a pilot and a test earn updates up to this multiple of a round's own
     most_narrow_numbers: int = 20  # in an observation and the outputs, for the narrower networks
     record_errors: float = 1.0  # standard errors by which a mean return is a new best
@@ -61,10 +63,8 @@ class Replay:
     state_type = ReplayState
 
     def init(self, round: Round) -> ReplayState:
-        interface = round.policy.interface
         objective = round.runner.objective
-        is_small = interface.width + interface.action_space.outputs <= self.most_narrow_numbers
-        hidden = (64, 64) if is_small else (128, 128)
+        hidden = (64, 64) if _numbers(round) <= self.most_narrow_numbers else (128, 128)
         actor, network, episodes = starting.start(round, hidden)
         # One or two episodes that stop early may be alike by chance.
         length = common_length(objective, episodes) if len(episodes) > 2 or not episodes.ended.any() else None
@@ -73,10 +73,13 @@ class Replay:
         centre = 0.0 if length is None else float(steps.rewards.mean()) / (1 - self.fitting.gamma(round))
         critics = Critics.new(round, actor, hidden, steps, centre, count=1 if actor.is_listed else 2)
         network = critics.scorer() if actor.is_listed else network
-        only_return = _only_return(float(episodes.totals[0]), episodes)
+        first_return = float(episodes.totals[0])
+        sameness = float(np.mean(episodes.totals == first_return))
         networks = Networks(network, network.frozen(), critics)
         owed = self._updates_a_step(round, 0) * len(steps)
-        return ReplayState(actor.frame, networks, (steps,), float(episodes.lengths.mean()), end, only_return, owed=owed)
+        return ReplayState(
+            actor.frame, networks, (steps,), float(episodes.lengths.mean()), end, first_return, sameness, owed=owed
+        )
 
     def update(self, state: ReplayState, round: Round) -> tuple[ReplayState, Proposal]:
         actor = Actor(round.policy, state.frame)
@@ -101,7 +104,7 @@ class Replay:
         mean = float(latest.mean())
         best = state.best_return
         is_gaining = is_record(round, latest, best, self.record_errors) and is_in_reach(round, mean, best)
-        progress = not round.accepted if best == -math.inf else is_gaining
+        progress = is_gaining if best > -math.inf else not round.accepted and state.sameness < 1
         state = replace(state, steps=_worth_keeping((*state.steps, buffer.new_steps())), best_return=max(best, mean))
         candidate = actor.policy(state.networks.average)
         return state, Proposal(candidate, None, "replay", progress=progress, learns_from_judged=True)
@@ -118,20 +121,24 @@ class Replay:
     def _played(self, state: ReplayState, round: Round, actor: Actor, buffer: Buffer) -> tuple[ReplayState, Episodes]:
         """A batch of exploring episodes, and the updates that are owed: before it, or while it is played."""
         steps = max(self.batch_steps, self.batch_growth * state.played)
-        count = max(self.fewest_episodes, int(steps / (state.episode_length + RESET_COST)))
-        if count * state.episode_length > self.overlap_share * state.played:
+        count = max(1, int(steps / self.explorers / (state.episode_length + RESET_COST)))
+        if self.explorers * count * state.episode_length > self.overlap_share * state.played:
             state = self._fitted(state, round, actor, buffer)
         generator = round.stream.generator()
         features = buffer.sample(SCALING_ROWS, generator).features
-        lost = state.only_return is not None
-        policy = self.exploring.policy(actor, state.networks.policy, features, state.played, lost, generator)
+        plays = [
+            (
+                self.exploring.policy(actor, state.networks.policy, features, state.played, state.sameness, generator),
+                learning.restart_job(round, count, learning.episode_limit(round, steps)),
+            )
+            for _ in range(self.explorers)
+        ]
 
         def fit() -> None:
             nonlocal state
             state = self._fitted(state, round, actor, buffer)
 
-        job = learning.restart_job(round, count, learning.episode_limit(round, steps))
-        episodes = round.runner.run(policy, job, meanwhile=fit)
+        episodes: Episodes = join(round.runner.run_together(plays, meanwhile=fit))
         length = (state.episode_length + float(episodes.lengths.mean())) / 2
         return replace(state, episode_length=length), round.runner.simulator.credited(episodes)
 
@@ -140,7 +147,8 @@ class Replay:
         steps = self._as_steps(round, actor, episodes, state.end)
         buffer.add(steps)
         owed = state.owed + self._updates_a_step(round, state.played) * len(steps)
-        return replace(state, owed=owed, only_return=_only_return(state.only_return, episodes))
+        sameness = state.sameness + (float(np.mean(episodes.totals == state.first_return)) - state.sameness) / 4
+        return replace(state, owed=owed, sameness=sameness)
 
     def _fitted(self, state: ReplayState, round: Round, actor: Actor, buffer: Buffer) -> ReplayState:
         if not state.owed:
@@ -148,16 +156,18 @@ class Replay:
         return replace(state, networks=self.fitting.fit(state.networks, round, actor, buffer, state.owed), owed=0.0)
 
     def _updates_a_step(self, round: Round, played: int) -> float:
-        dearness = max(1.0, self.ample_steps / max(1.0, round.runner.whole_steps))
+        dearness = np.clip(self.ample_steps / max(1.0, round.runner.whole_steps), 1.0, self.most_dearness)
         staleness = max(1.0, played / self.fresh_steps)
-        return min(self.updates_a_step * math.sqrt(dearness / staleness), self.most_updates_a_step)
+        slowness = np.clip(_numbers(round) / self.usual_numbers, 1.0, 32.0)
+        return float(self.updates_a_step * math.sqrt(dearness / staleness) / slowness)
 
     def _as_steps(self, round: Round, actor: Actor, episodes: Episodes, end: int) -> Steps:
         return Steps.of(actor, episodes, round.runner.objective, self.fitting.gamma(round), end)
 
 
-def _only_return(earlier: float | None, episodes: Episodes) -> float | None:
-    return earlier if (episodes.totals == earlier).all() else None
+def _numbers(round: Round) -> int:
+    interface = round.policy.interface
+    return interface.width + interface.action_space.outputs
 
 
 def _worth_keeping(parts: tuple[Steps, ...]) -> tuple[Steps, ...]:

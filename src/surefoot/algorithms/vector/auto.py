@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from surefoot.algorithms.auto import Either, Turns, steps_are_noisy
+from surefoot.algorithms.auto import Either, Turns
 from surefoot.algorithms.evolving import Evolving, settles_slowly
 from surefoot.algorithms.learner import Learner
+from surefoot.algorithms.noise import steps_are_noisy
 from surefoot.algorithms.replay.learner import Replay
 from surefoot.algorithms.vector.twins import Twins
 from surefoot.cpi.parts import Round
