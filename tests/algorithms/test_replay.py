@@ -148,3 +148,28 @@ def test_a_chooser_that_asks_gets_the_episodes_of_the_last_pilot_and_test(asks):
     first, second = (sum(map(len, round.judged)) for round in chooser.rounds)
     assert first == 0
     assert second > 2 * result.steps[0].test.episodes if asks else second == 0
+
+
+class Shelf(gym.Env):
+    """An order adds one to the stock, and a demand with this spread takes from it."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, spread):
+        self.spread = spread
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stock = 0.0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.stock += action - self.np_random.normal(0.5, self.spread)
+        return np.float32([self.stock]), -abs(self.stock), False, False, {}
+
+
+@pytest.mark.parametrize(("spread", "method"), [(0, "replay"), (0.05, "replay"), (2, "scout")])
+def test_replay_is_the_default_unless_noise_rivals_the_action(spread, method):
+    result = surefoot.improve(lambda: Shelf(spread), horizon=40, max_steps=12_000)
+    assert result.history[0]["method"] == method

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -35,6 +36,48 @@ def test_peeking_fools_a_z_test_but_not_the_bets(law):
     looks = range(16, 1_025, 16)
     by_z = np.any([draws[:, :n].mean(1) > norm.isf(0.05) * draws[:, :n].std(1) / n**0.5 for n in looks], axis=0).sum()
     assert by_betting <= most_errors(400, 0.05) < by_z
+
+
+def adaptive_wealth(row, cap, bets):
+    """After each sample."""
+    fixed = betting.pooled(betting.log_growth(row, cap).cumsum(axis=0))
+    adaptive = betting.log_growth(row, cap, bets[:, None]).cumsum()
+    return np.logaddexp(fixed + math.log(1 - betting.ADAPTIVE_SHARE), adaptive + math.log(betting.ADAPTIVE_SHARE))
+
+
+@pytest.mark.parametrize("sizing", [betting.growth_bets, partial(betting.interval_bets, risk=0.05, planned=100)])
+@pytest.mark.parametrize("law", NO_GAIN)
+def test_adaptive_bets_are_fair_unless_they_see_their_own_sample(law, sizing):
+    outcomes, chances, cap = NO_GAIN[law]
+    draws = np.random.default_rng(0).choice(outcomes, (300, 1_024), p=chances).astype(float)
+
+    def passes(bets_for):
+        return sum(adaptive_wealth(row, cap, bets_for(row)).max() >= -math.log(0.05) for row in draws)
+
+    assert passes(lambda row: sizing(row, cap)) <= most_errors(300, 0.05) < passes(lambda row: 0.9 * (row > 0))
+
+
+@quick
+@given(samples, samples)
+def test_no_adaptive_bet_depends_on_its_own_sample_or_a_later_one(earlier, later):
+    for sizing in (betting.growth_bets, partial(betting.interval_bets, risk=0.05, planned=100)):
+        bets = sizing(np.append(earlier, later), 2.0)
+        assert bets[: len(earlier) + 1] == pytest.approx(sizing(np.append(earlier, 0.0), 2.0))
+        assert ((bets > 0) & (bets < 1)).all()
+
+
+def test_steady_differences_are_proved_sooner_and_more_narrowly_by_adaptive_bets():
+    row = np.random.default_rng(0).normal(0.05, 0.02, 1_000)
+    fixed = betting.pooled(betting.log_growth(row, 1.0).cumsum(axis=0))
+    adaptive = adaptive_wealth(row, 1.0, betting.growth_bets(row, 1.0))
+    assert adaptive[-1] == pytest.approx(betting.log_wealth(row, 1.0, betting.growth_bets(row, 1.0)))
+    assert np.argmax(adaptive > 5) < 0.8 * np.argmax(fixed > 5)
+    bets = betting.interval_bets(row, 1.0, 0.005, 1_000)
+    assert (
+        0
+        < 0.05 - betting.lower_bound(row, 1.0, 0.005, adaptive=bets)
+        < 0.8 * (0.05 - betting.lower_bound(row, 1.0, 0.005))
+    )
 
 
 def test_a_real_gain_is_proved_in_about_the_planned_time():

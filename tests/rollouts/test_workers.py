@@ -27,16 +27,19 @@ from hypothesis import strategies as st
 from offers import AlwaysTest, Offer
 
 import surefoot
+from surefoot.algorithms.replay.learner import Replay
 from surefoot.api.options import Settings
 from surefoot.api.session import session
 from surefoot.cli import names
 from surefoot.errors import OutOfBudget, SimulatorError, SurefootError
+from surefoot.estimation.paired import Pairs
 from surefoot.policies.adapting import as_policy
 from surefoot.rollouts import chunks, executors, remote, tasks
 from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.watchdog import watchdog
 from surefoot.seeding import Stream
 from surefoot.simulators.compiled import simulator as compiled
+from surefoot.simulators.gym import restoring
 
 MAIN = os.getpid()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
@@ -191,16 +194,65 @@ def test_a_simulator_that_works_in_its_parameters_gets_one_thread(monkeypatch):
     assert not threaded(surefoot.CompiledSimulator(start=start, step=step, state_size=1, actions=2, parameters=[0]))
 
 
-def test_restored_states_change_nothing(pool):
+class Walk(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0.0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.place += action + self.np_random.normal()
+        return np.float32([self.place]), self.place, False, False, {}
+
+
+class ForgetfulWalk(Walk):
+    """Its pickle loses the place, which no reset shows."""
+
+    def __getstate__(self):
+        return vars(self) | {"place": 0.0}
+
+
+@pytest.mark.parametrize(
+    ("env", "method", "travels"),
+    [(Walk, "attributes", True), (Walk, "user", True), (Walk, "replay", True), (ForgetfulWalk, "attributes", False)],
+)
+def test_restored_states_are_played_by_workers_and_change_nothing(pool, monkeypatch, env, method, travels):
+    if method == "replay":
+        for other in ("ByAttributes", "ByCopy"):
+            monkeypatch.setattr(restoring, other, restoring.ByReplay)
+    own = {"get_state": lambda env: env.place, "set_state": lambda env, place: setattr(env, "place", place)}
+
     def restarted(workers):
-        with session(cues.Cue, Settings(workers=workers, horizon=4), Budget()) as playing:
-            policy, stream = as_policy(cues.right, playing.simulator), Stream(0)
-            states = playing.play(policy, stream.keys(8), keep_states=True).recorded.states
-            found = playing.play(policy, stream.keys(len(states)), starts=states, record=True)
+        settings = Settings(workers=workers, horizon=1_200, **(own if method == "user" else {}))
+        with session(env, settings, Budget()) as playing:
+            policy, stream = as_policy("uniform", playing.simulator), Stream(0)
+            states = playing.play(policy, stream.keys(1), keep_states=True).recorded.states[[5, 5, 70, -1]]
+            assert playing.simulator.restoring.env.method == method
+            found = playing.play(policy, stream.keys(4), starts=states, record=True)
+            assert workers == 1 or (playing.workers.remote.tasks_sent > 0) == travels
             return found.totals.tolist(), found.recorded.codes.tolist(), playing.budget.steps
 
     assert restarted(2) == restarted(1)
-    assert restarted(1)[0] == [4, 3, 2, 1] * 8
+
+
+def test_both_sides_of_one_pair_are_played_at_once(pool):
+    with session(Walk, Settings(workers=2, horizon=2_000), Budget()) as playing:
+        left, right = (as_policy(lambda seen, action=action: action, playing.simulator) for action in range(2))
+        pairs = Pairs.play(playing, right, left, Stream(0).keys(1))
+        assert playing.workers.remote.tasks_sent == 2
+    assert pairs.mean == pytest.approx(2_000 * 2_001 / 2)
+
+
+def test_fitting_while_workers_play_changes_no_result(pool):
+    def learned(workers):
+        chooser = Replay(first_round_steps=600, overlap_share=1.0)
+        result = surefoot.improve(Walk, chooser=chooser, horizon=20, max_steps=6_000, workers=workers)
+        return result.certificate, result.policy.anchor.fingerprint()
+
+    assert learned(2) == learned(1)
+    assert learned(1)[0].verdict == "confirmed"
 
 
 def test_a_cluster_plays_compiled_simulators_and_stays_open(client):

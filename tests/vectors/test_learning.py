@@ -27,7 +27,7 @@ from surefoot.problems import SerialChain
 
 NOISE = np.random.default_rng(0)
 QUICK_TWINS = Twins(round_work=0.3)
-QUICK_REPLAY = Replay(first_round_steps=1_500, fitting=Fitting(warm_steps=200, average_share=0.2))
+QUICK_REPLAY = Replay(first_round_steps=2_500, fitting=Fitting(warm_steps=200, average_share=0.2))
 
 
 def one_round(learner, round):

@@ -50,13 +50,15 @@ class Labels:
         return len(self.codes)
 
     def __getitem__(self, rows: np.ndarray) -> "Labels":
-        early = None if self.early is None else self.early[rows]
-        return Labels(self.codes[rows], self.known[rows], self.advantages[rows], early)
+        # `take` is several times quicker than indexing by an array.
+        codes, known, advantages = (array.take(rows, axis=0) for array in (self.codes, self.known, self.advantages))
+        return Labels(codes, known, advantages, None if self.early is None else self.early.take(rows, axis=0))
 
     def telling(self) -> "Labels":
         """Without the states where every action tried earned the same."""
         differ = self.advantages != 0 if self.early is None else (self.advantages != 0) | (self.early != 0)
-        return self[np.flatnonzero(differ.any(axis=1))]
+        rows = np.flatnonzero(differ.any(axis=1))
+        return self if len(rows) == len(self) else self[rows]
 
     def by_one_lookahead(self, shorter: bool) -> "Labels":
         return Labels(self.codes, self.known, self.early if shorter and self.early is not None else self.advantages)

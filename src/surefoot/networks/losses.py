@@ -112,8 +112,9 @@ def _loss(
     terms = np.empty((len(entries), 3), np.float32)
     for column, values in enumerate((targets, gains, ceilings)):
         terms[:, column] = np.broadcast_to(values, shape).reshape(-1)[entries] if np.ndim(values) else values
-    starts = np.searchsorted(entries, np.arange(shape[0] + 1) * shape[1])
-    places = entries.astype(np.uint32 if math.prod(shape) < 2**32 else np.uint64) % shape[1]
+    rows = entries // shape[1]
+    starts = np.append(0, np.bincount(rows, minlength=shape[0]).cumsum())
+    places = entries - rows * shape[1]
     return Loss(starts, places.astype(np.int32), terms, shape[1], soft, float(distance_weight), float(entropy))
 
 

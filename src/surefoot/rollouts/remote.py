@@ -14,12 +14,14 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import cloudpickle
+
 from surefoot.errors import WorkerError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import tasks
 from surefoot.rollouts.chunks import cut, spans
 from surefoot.rollouts.executors import Executor
-from surefoot.rollouts.shipping import MustStayLocal, pack
+from surefoot.rollouts.shipping import MustStayLocal, pack, pickling
 from surefoot.simulators.episodes import Allowance, Episodes, Job, Unfinished
 from surefoot.simulators.protocol import Simulator
 
@@ -48,16 +50,22 @@ class Remote:
 
     def accepts(self, policy: Policy, job: Job) -> bool:
         """Whether workers may play this. If so, all that they need is then in the store."""
-        if job.uses_states and not self.simulator.capabilities.portable_states:
-            return False
-        # A state that holds a rule's memory knows that rule only in this process.
-        keeps_memory = policy.has_memory and (job.keep_states or job.keep_final_states)
-        if keeps_memory or (job.uses_states and job.starts is not None and job.starts.dtype == object):
+        if policy.has_memory and (job.keep_states or job.keep_final_states):  # it is known only in this process
             return False
         if reason := self.simulator.why_local(policy):
             self._warn(reason)
             return False
         return all(self._key(original) for original in (self.simulator, *policy.components))
+
+    def portable(self, job: Job, seconds: float) -> Job | None:
+        """The job as a worker can play it, or None if its states must stay here. It takes about so many seconds."""
+        if not job.uses_states:
+            return job
+        # Packing a snapshot takes about as long as sending a task.
+        if not self.simulator.capabilities.lockstep and seconds < len(job) * self.executor.latency:
+            return None
+        with pickling() as dumps:
+            return self.simulator.for_copies(job, dumps)
 
     def split(self, policy: Policy, job: Job, chunks: list[Job], seconds: float) -> list[list[Job]]:
         """The chunks of each task, for a job of about this many seconds."""
@@ -165,7 +173,7 @@ class Remote:
         )
         self.tasks_sent += 1
         # As bytes, or Dask would search the task's fields for its own objects.
-        return self.executor.submit(tasks.play, pickle.dumps(task, protocol=5))
+        return self.executor.submit(tasks.play, cloudpickle.dumps(task, protocol=5))
 
     def _require_retry(self, error: BaseException, deaths: int, chunks: list[Job]) -> None:
         """Raise, unless the task failed by a worker's death and may be played again."""

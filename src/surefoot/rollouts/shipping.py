@@ -106,6 +106,13 @@ def unpack(shipment: Shipment, simulator: Simulator | None) -> Copy:
     )
 
 
+@contextmanager
+def pickling() -> Iterator[Callable[[Any], bytes]]:
+    """Gives a function that pickles a value with the user's modules as they are now; see `_pickles`."""
+    with _by_value(_own_modules()):
+        yield cloudpickle.dumps
+
+
 def generators_of(simulator: Simulator, *components: Component) -> list[Any]:
     """The global generators, and those that the user's code in the simulator or the components can reach."""
     owners = [getattr(component, "owner", component) for component in components]

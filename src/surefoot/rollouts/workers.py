@@ -103,7 +103,12 @@ class Workers:
             if not leaves or policy.is_local or not self._start_remote().accepts(policy, job):
                 return []
         remote = self._start_remote()
-        shares = [remote.split(policy, job, plan, steps * seconds_a_step) for policy, job, plan, steps in orders]
+        shares = []
+        for policy, job, plan, steps in orders:
+            if (portable := remote.portable(job, steps * seconds_a_step)) is None:
+                return []
+            own_plan = plan if portable is job else chunks.cut(portable, len(plan))
+            shares.append(remote.split(policy, portable, own_plan, steps * seconds_a_step))
         seconds = seconds_a_step * sum(order.steps for order in orders)
         return shares if remote.is_worth_sending(sum(map(len, shares)), seconds) else []
 

@@ -90,7 +90,6 @@ class ArraySimulator(ABC):
         declared = getattr(self, "reward_range", None)
         return Capabilities(
             lockstep=True,
-            portable_states=True,
             sample_states=self.samples_states,
             info=bool(self.measures),
             reward_range=declared,
@@ -118,6 +117,10 @@ class ArraySimulator(ABC):
 
     def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
         return loop.play(self, policy, job, allowance)
+
+    def for_copies(self, job: Job, dumps: Callable[[Any], bytes]) -> Job | None:
+        """A state that holds a rule's memory knows that rule only in this process."""
+        return None if job.starts is not None and job.starts.dtype == object else job
 
     def can_restore(self) -> bool:
         return True

@@ -1,6 +1,6 @@
 """What every simulator declares, and the restart distributions that draw its states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -19,7 +19,6 @@ class Capabilities:
     """Plain data, which costs nothing to read. Code outside this package asks these, and never a simulator's type."""
 
     lockstep: bool  # many episodes advance together, so trying every action from each of many states is cheap
-    portable_states: bool = False  # a kept state is valid in a copy of the simulator too
     sample_states: bool = False  # states can be drawn from the whole space
     info: bool = False  # steps report numbers beside the reward
     pays_at_end: bool = False  # all that an episode earns is reported with its last step, whichever step earned it
@@ -91,6 +90,9 @@ class Simulator(Protocol):
 
     def can_restore(self) -> bool:
         """Whether episodes can start from a kept state. Finding out may take steps."""
+
+    def for_copies(self, job: Job, dumps: Callable[[Any], bytes]) -> Job | None:
+        """A job that uses states, as a copy of the simulator can play it, or None. `dumps` pickles for a copy."""
 
     def start_states(self, keys: np.ndarray) -> np.ndarray:
         """A state from the start distribution D for each key."""

@@ -21,7 +21,7 @@ from surefoot.seeding import Stream
 from surefoot.simulators.callback.credit import Credit
 from surefoot.simulators.callback.hosting import Host, model_in, restoring_by_replay
 from surefoot.simulators.episodes import Allowance, Episodes, Job
-from surefoot.simulators.gym import loop, stepping
+from surefoot.simulators.gym import loop, stepping, travelling
 from surefoot.simulators.gym.adapter import close, layers, name_of, own_attribute
 from surefoot.simulators.gym.factory import redrawn_in_copies
 from surefoot.simulators.gym.opening import open_env
@@ -75,6 +75,8 @@ class Environment:
         self.read_by_policy = False  # then a copy of the env cannot stand in for it
         self._pool = EnvPool(self.env, self.factory, self.random_agent, self.checks)
         self._why_not_restorable: str | None = None
+        self._states_travel: bool | None = None  # until a worker could have used one
+        self.is_copy = False  # in a worker
 
     @property
     def renews(self) -> bool:
@@ -129,6 +131,8 @@ class Environment:
         if self._why_not_restorable is not None:
             return Restoring(None, {"any": self._why_not_restorable})
         env = self._pool.another(may_make=not self.read_by_policy) or self.env
+        if self.is_copy:
+            return Restoring(travelling.Arriving(env), {})
         agent = self.random_agent(self.checks.child("restoring").seed())
         try:
             if self.host is not None:
@@ -171,6 +175,18 @@ class Environment:
 
     def can_restore(self) -> bool:
         return self.restoring.env is not None
+
+    def for_copies(self, job: Job, dumps: Callable[[Any], bytes]) -> Job | None:
+        restorable = self.restoring.env
+        if job.keep_states or job.starts is None or restorable is None or self.host is not None:
+            return None
+        if any(start is not None and start.memory is not None for start in job.starts):
+            return None
+        if self._states_travel is None:
+            # Like the other trials of workers, this one is not counted, so that they change no result.
+            agent = RandomAgent(self._sample_action, lambda steps: None, self.checks.child("travel").generator())
+            self._states_travel = travelling.can_travel(restorable, dumps, agent)
+        return replace(job, starts=travelling.packed(restorable, job.starts, dumps)) if self._states_travel else None
 
     def own_states(self, given: list[Any], stream: Stream) -> np.ndarray:
         return np.fromiter((snapshot_at(self, state) for state in given), object)
@@ -243,6 +259,7 @@ class _Recipe:
 def _rebuild(env: Any, make: Any, interface: Interface) -> Environment:
     simulator = Environment(make() if env is None else env, make)
     simulator.interface = interface
+    simulator.is_copy = True
     return simulator
 
 

@@ -127,6 +127,23 @@ class _Segment:
     steps: int  # since the reset
     options: dict[str, Any] | None = None  # the reset's other arguments, if this is the first segment
 
+    def since_reset(self) -> list["_Segment"]:
+        segments = [self]
+        while segments[-1].earlier is not None:
+            segments.append(segments[-1].earlier)
+        return segments[::-1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would recurse once for each link, and fail on a long chain."""
+        return _linked, ([(part.seed, part.actions, part.steps, part.options) for part in self.since_reset()],)
+
+
+def _linked(parts: list[tuple[Any, ...]]) -> _Segment | None:
+    segment = None
+    for part in parts:
+        segment = _Segment(segment, *part)
+    return segment
+
 
 class ByReplay(Restorable):
     method = "replay"
@@ -154,12 +171,9 @@ class ByReplay(Restorable):
         return self._segment
 
     def restore(self, snapshot: _Segment, seed: int) -> int:
-        segments = [snapshot]
-        while segments[-1].earlier is not None:
-            segments.append(segments[-1].earlier)
-        first = segments.pop()
+        first, *later = snapshot.since_reset()
         self.env.reset(seed=first.seed, **(first.options or {}))
-        for segment in reversed(segments):
+        for segment in later:
             if segment.seed is not None:
                 super().renew_noise(segment.seed)
             for action in segment.actions:
