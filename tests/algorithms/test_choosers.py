@@ -49,7 +49,7 @@ def test_a_regressor_alone_is_enough_to_choose_it():
 
 
 @pytest.mark.parametrize(
-    ("form", "method"), [("factory", "replay"), ("batched", "branching"), ("compiled", "branching")]
+    ("form", "method"), [("factory", "scout"), ("batched", "branching"), ("compiled", "branching")]
 )
 def test_the_default_picks_by_what_the_simulator_can_do(form, method):
     result = surefoot.improve(cues.problem(form), target=4, max_steps=100_000)

@@ -57,9 +57,9 @@ def test_it_mends_the_rules_fault_and_leans_on_the_rule_only_where_it_must(rule,
     ("problem", "baseline", "method"),
     [
         (lambda: Tickets(plain), plain, "RefiningState"),
-        (lambda: Tickets(plain), "uniform", "ReplayState"),
-        (lambda: Tickets(plain), lambda seen: 3, "ReplayState"),
-        ("CartPole-v1", lambda seen: int(seen[2] + seen[3] > 0), "ReplayState"),
+        (lambda: Tickets(plain), "uniform", "ScoutState"),
+        (lambda: Tickets(plain), lambda seen: 3, "ScoutState"),
+        ("CartPole-v1", lambda seen: int(seen[2] + seen[3] > 0), "TurnsState"),
     ],
     ids=["a rule and noise", "no rule", "a useless rule", "no noise"],
 )

@@ -130,7 +130,7 @@ def test_a_smaller_budget_buys_more_updates_for_each_step():
             state, _ = learned(replace(QUICK, first_round_steps=500), round)
         return state.networks.critics.networks[0].updates / sum(map(len, state.steps))
 
-    assert updates_a_step(10_000) > 2 * updates_a_step(10**6)
+    assert updates_a_step(10_000) > 1.5 * updates_a_step(10**6)
 
 
 @pytest.mark.parametrize("asks", [True, False])

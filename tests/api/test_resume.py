@@ -76,8 +76,8 @@ def played(monkeypatch):
         return drawn
 
     def tried(runner, plays, *others):
-        for _, keys in plays:
-            keys_of[origins[int(keys[0])]] += keys.tolist()
+        for key in np.concatenate([keys for _, keys in plays]).tolist():
+            keys_of[origins[key]].append(key)
         return play(runner, plays, *others)
 
     monkeypatch.setattr(Stream, "keys", keys)

@@ -8,6 +8,7 @@ import pytest
 from hostile import rare
 from hostile_operations import Backlog, Claims, Ledge, Machine
 from offers import AlwaysTest, Offer, improve_on, interrupt_at
+from rounds import a_round
 
 import surefoot
 from surefoot.certify.certifier import Certifier
@@ -294,3 +295,13 @@ def test_evaluate_gives_no_interval_from_a_handful_of_episodes():
         surefoot.evaluate(claims.problem, episodes=30),
     ):
         assert -np.inf < found.lower <= mean <= found.upper < np.inf
+
+
+def test_the_check_of_restoring_meets_no_outcome_past_the_horizon():
+    def worst_reward(horizon):
+        with a_round("surefoot/LostSales-v0", horizon=horizon) as round:
+            assert round.runner.simulator.can_restore()
+            return min(round.runner.simulator.check_rewards)
+
+    # Random orders pile stock up, so that a late step costs far more than any early one.
+    assert worst_reward(100) < -300 < -100 < worst_reward(5)

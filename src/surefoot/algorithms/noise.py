@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from surefoot.checks.noiseless import steps_may_draw
 from surefoot.cpi.parts import Round
 from surefoot.estimation.advantages import Visits, draw_visits
+from surefoot.restarts.distributions import Start
 from surefoot.simulators.episodes import Episodes
 
 # Noise counts as strong if it moves some number this share as far as another action does.
@@ -30,9 +32,11 @@ def noise_is_strong(round: Round) -> bool:
     """Whether noise rivals the action in moving the reward or some observed number, as demand does in moving stock.
 
     It then drowns the differences between an action's values, which Q-learning needs. The scout cancels it, by playing
-    groups of episodes on one seed. Where states cannot be restored to find out, it is taken to be strong.
+    groups of episodes on one seed. Where states cannot or may not be restored to find out, it is taken to be strong.
     """
-    if not round.runner.simulator.can_restore():
+    if not steps_may_draw(round.runner):
+        return False
+    if isinstance(round.restarts, Start) or not round.runner.simulator.can_restore():
         return True
     visits = _some_visits(round, 32)
     count = len(visits.actions)

@@ -27,8 +27,10 @@ from surefoot.simulators.batched import loop as batched
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 from surefoot.simulators.episodes import UNLIMITED, Episodes, Job
 from surefoot.simulators.gym import loop as environment
+from surefoot.simulators.gym.replay import begin, new_seed
 from surefoot.simulators.gym.simulator import Environment
 
+WATCHED_STEPS = 32
 # Built-in functions of these packages draw nothing, except through a generator, whose position shows it.
 _PLAIN_PACKAGES = {"builtins", "math", "numpy", "collections", "itertools", "copy", "sys", "time"}
 _PLAIN_PACKAGES |= {"_abc", "_bisect", "_collections", "_contextvars", "_functools", "_heapq", "_operator", "_warnings"}
@@ -62,6 +64,19 @@ def plays_without_noise(runner: Runner, policy: Policy) -> bool:
         unmoved &= not any(variable.changed() for variable in of_rule)
         return bool(unmoved and not detector.suspicious and unseeded.totals[0] == seeded.totals[0])
     return False
+
+
+def steps_may_draw(runner: Runner) -> bool:
+    """False if a Gymnasium env's first steps move no generator. That is a hint for a learner, and proves nothing."""
+    simulator = runner.simulator
+    if not isinstance(simulator, Environment):
+        return True
+    agent = simulator.random_agent(simulator.checks.child("draws").seed())
+    _, info = begin(simulator.env, new_seed(agent.rng))
+    generators = generators_in(variables(simulator.env))
+    before = generator_states(generators)
+    agent.play_on(simulator.env, info, min(runner.objective.steps, WATCHED_STEPS))
+    return simulator.host is not None or generator_states(generators) != before
 
 
 def _play_unseeded(runner: Runner, policy: Policy, detector: "_DrawDetector") -> Episodes:

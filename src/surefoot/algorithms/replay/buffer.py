@@ -20,7 +20,7 @@ class Steps:
     offsets: np.ndarray
     masks: np.ndarray
     actions: np.ndarray  # (steps, dimensions)
-    clocks: np.ndarray  # (steps,) the discount over the time that is left of a total; otherwise 0
+    clocks: np.ndarray  # (steps,) the share of a total's discounted length that is no longer ahead; otherwise 0
     rewards: np.ndarray
     discounts: np.ndarray  # 0 for an episode's last step
     known: np.ndarray  # False for the last step before a cut-off, which is only ever looked ahead to
@@ -32,7 +32,7 @@ class Steps:
         times = episodes.times
         goes_on = times < np.repeat(episodes.lengths, episodes.lengths) - 1
         stops = np.repeat(episodes.ended | (objective.kind == "total"), episodes.lengths)
-        clocks = gamma ** np.maximum(0, end - times) * (objective.kind == "total")
+        clocks = (gamma ** np.maximum(0, end - times) - gamma**end) / (1 - gamma**end) * (objective.kind == "total")
         clocks *= clocks > LEAST_CLOCK
         inputs = actor.read(trace.view)
         outcomes = (trace.rewards, gamma * goes_on, goes_on | stops)

@@ -1,7 +1,7 @@
 """Estimates of Q. Where there are two, the lower counts (Fujimoto, van Hoof and Meger, 2018).
 
-Ordered values are among a critic's inputs. Its first output is Q with no end in sight, but for the unordered choices.
-The second is what the end of a total takes off that, to be discounted over the time left. Each further output is what
+Ordered values are among a critic's inputs. Its first output is Q with all the time ahead, but for unordered choices.
+The second is what a total's end takes off that, for each unit of the clock. Each further output is what
 one value of one choice adds (Tavakoli, Pardo and Kormushev, 2018). So its size grows with the sum of the dimensions'
 sizes, and the best choice does not depend on a clock that the policy cannot see.
 """

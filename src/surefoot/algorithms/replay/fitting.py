@@ -33,7 +33,7 @@ class Fitting:
     discount: float = 0.99
     stretch: int = 16  # the most steps that a return looks ahead
     trace_decay: float = 0.92  # λ, where the action taken is the one that would be taken now
-    straying: float = 0.5  # λ falls by e to this power where the action is as far off as usual
+    straying: float = 0.7  # λ falls by e to this power where the action is as far off as usual
     gap: float = 0.8  # the share of an action's regret that is taken off its return (Bellemare and others, 2016)
     batch: int = 128
     block: int = 24  # updates whose returns are computed together

@@ -70,7 +70,8 @@ class Replay:
         length = common_length(objective, episodes) if len(episodes) > 2 or not episodes.ended.any() else None
         end = objective.steps if length in (None, math.inf) else int(length)
         steps = self._as_steps(round, actor, episodes, end)
-        centre = 0.0 if length is None else float(steps.rewards.mean()) / (1 - self.fitting.gamma(round))
+        gamma = self.fitting.gamma(round)
+        centre = 0.0 if length is None else float(steps.rewards.mean()) * (1 - gamma**length) / (1 - gamma)
         critics = Critics.new(round, actor, hidden, steps, centre, count=1 if actor.is_listed else 2)
         network = critics.scorer() if actor.is_listed else network
         first_return = float(episodes.totals[0])

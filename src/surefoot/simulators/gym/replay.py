@@ -1,6 +1,7 @@
 """Recording what an environment does under given actions, and asking whether it does the same again."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -81,13 +82,14 @@ class RandomAgent:
     sample_action: ActionSampler
     count_steps: StepCounter
     rng: np.random.Generator
+    horizon: int = sys.maxsize  # what an env pays after this step is no outcome of the problem
 
     def play_on(
         self, target: Any, info: dict[str, Any], length: int
     ) -> tuple[tuple[RecordedStep, ...], dict[str, Any]]:
         """Go on from the present state for at most `length` steps; also gives the last `info`."""
         steps: list[RecordedStep] = []
-        while len(steps) < length and not ended(steps):
+        while len(steps) < min(length, self.horizon) and not ended(steps):
             action = self.sample_action(_env_of(target), info, self.rng)
             outcome, info = _step(target, action, self.count_steps, len(steps) + 1)
             steps.append(RecordedStep(action, outcome))

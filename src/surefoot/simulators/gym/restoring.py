@@ -91,7 +91,8 @@ def self_check(restorable: Restorable, agent: RandomAgent) -> str | None:
         for number, (depth, length) in enumerate(islice(cycle(_TRIALS), _MOST_TRIALS)):
             if number >= len(_TRIALS) and compared >= _STEPS_TO_COMPARE:
                 break
-            compared += _trial(restorable, depth, length, agent)
+            within = min(depth, agent.horizon // 2)
+            compared += _trial(restorable, within, min(length, agent.horizon - within), agent)
     except _UnfaithfulError as failure:
         return str(failure)
     except Exception as error:

@@ -1,5 +1,6 @@
 """A Gymnasium environment as a simulator. It needs only `reset` and `step`."""
 
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from copy import deepcopy
@@ -68,6 +69,7 @@ class Environment:
         )
         self._credit = Credit(self.interface)
         self.time_limit = _declared_limit(self.env)
+        self.horizon = sys.maxsize  # the objective's, once it is known to be final
         self.reset = stepping.reset
         legal = stepping.LegalActions(self.interface)
         self.mask = legal.mask
@@ -133,7 +135,7 @@ class Environment:
         env = self._pool.another(may_make=not self.read_by_policy) or self.env
         if self.is_copy:
             return Restoring(travelling.Arriving(env), {})
-        agent = self.random_agent(self.checks.child("restoring").seed())
+        agent = replace(self.random_agent(self.checks.child("restoring").seed()), horizon=self.horizon)
         try:
             if self.host is not None:
                 return restoring_by_replay(env, agent)
@@ -184,7 +186,8 @@ class Environment:
             return None
         if self._states_travel is None:
             # Like the other trials of workers, this one is not counted, so that they change no result.
-            agent = RandomAgent(self._sample_action, lambda steps: None, self.checks.child("travel").generator())
+            generator = self.checks.child("travel").generator()
+            agent = RandomAgent(self._sample_action, lambda steps: None, generator, self.horizon)
             self._states_travel = travelling.can_travel(restorable, dumps, agent)
         return replace(job, starts=travelling.packed(restorable, job.starts, dumps)) if self._states_travel else None
 
