@@ -56,6 +56,7 @@ class Replay:
     usual_numbers: int = 128  # in an observation and the outputs. More make each update slower, so there are fewer.
     most_judged: float = 3.0  # the steps of a pilot and a test earn updates up to this multiple of a round's own
     most_narrow_numbers: int = 20  # in an observation and the outputs, for the narrower networks
+    patient_steps: float = 30_000.0  # before these, having found no gain yet is no stall
     record_errors: float = 1.0  # standard errors by which a mean return is a new best
     exploring: Exploring = field(default_factory=Exploring)
     fitting: Fitting = field(default_factory=Fitting)
@@ -105,7 +106,8 @@ class Replay:
         mean = float(latest.mean())
         best = state.best_return
         is_gaining = is_record(round, latest, best, self.record_errors) and is_in_reach(round, mean, best)
-        progress = is_gaining if best > -math.inf else not round.accepted and state.sameness < 1
+        is_new = state.played < min(self.patient_steps, round.runner.whole_steps / 10) or best == -math.inf
+        progress = (is_new and not round.accepted and state.sameness < 1) or (is_gaining and best > -math.inf)
         state = replace(state, steps=_worth_keeping((*state.steps, buffer.new_steps())), best_return=max(best, mean))
         candidate = actor.policy(state.networks.average)
         return state, Proposal(candidate, None, "replay", progress=progress, learns_from_judged=True)
