@@ -1,4 +1,4 @@
-"""The stored format, pinned in structs of its own. docs/stored-runs.md describes the folder.
+"""The stored format, pinned in structs of its own. docs/run-format.md describes the folder.
 
 Every value passes through these structs on its way to and from a file. They refuse a field that they do not know, so
 renaming a field of a live class fails loudly, and never changes the format. Only add fields here, with defaults.
