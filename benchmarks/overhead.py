@@ -18,7 +18,7 @@ import gymnasium as gym
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from surefoot import CompiledSimulator, Policy
+from surefoot import CompiledSimulator, Policy, improve
 from surefoot.networks.network import Network
 from surefoot.policies.neural import Neural
 from surefoot.problems import LostSales
@@ -38,6 +38,17 @@ with event.install_recorder("numba:compile") as recorder:
     surefoot.improve({problem}, max_steps={steps}, seed=0, workers=1)
 print(*sorted({{seen.data["dispatcher"].py_func.__qualname__ for _, seen in recorder.buffer}}))
 print(*sorted({{"sklearn", "scipy.stats", "scipy.optimize", "skops", "matplotlib", "rich"}} & set(sys.modules)))
+"""
+
+
+# It prints the seconds that Numba spent compiling, with nothing in its cache.
+FIRST_RUN = """
+import os, tempfile
+with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
+    from numba.core import event
+    import surefoot
+    with event.install_timer("numba:compile", print):
+        surefoot.improve({problem}, max_steps={steps}, seed=0, workers=1)
 """
 
 
@@ -175,6 +186,25 @@ def beside_numpy() -> None:
     print(f"entering a compiled rollout: {fastest(player(native, problem, policy, 1, 1))[0] * 1e6:.0f} µs")
 
 
+def padded(width: int) -> gym.Env:
+    """CartPole, with columns of zeros up to this width."""
+    space = gym.spaces.Box(-np.inf, np.inf, (width,))
+    return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda seen: np.pad(seen, (0, width - 4)), space)
+
+
+def by_width() -> None:
+    for width in (4, 100, 10_000):
+        began = time.process_time()
+        result = improve(partial(padded, width), max_steps=30_000, seed=100)
+        seconds = time.process_time() - began
+        seen, _ = padded(width).reset(seed=0)
+        [call] = fastest(lambda policy=result.policy, seen=seen: [policy(seen) for _ in range(200)])
+        print(
+            f"{width:,} observed numbers: a run of 30,000 steps takes {seconds:.1f} s and gains "
+            f"{result.certificate.estimate:.0f}; policy(observation) takes {call / 200 * 1e6:.0f} µs"
+        )
+
+
 def in_new_process(*arguments: str) -> tuple[float, str]:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
@@ -191,7 +221,13 @@ def watched_run(problem: str, steps: int) -> tuple[float, list[str], list[str]]:
 
 def start_up() -> None:
     print(f"surefoot --help: {min(in_new_process('-m', 'surefoot', '--help')[0] for _ in range(3)):.2f} s")
-    for problem, steps in (("'CartPole-v1'", 20_000), ("surefoot.problems.LostSales()", 10**6)):
+    for problem, steps in (
+        ("'CartPole-v1'", 20_000),
+        ("'Pendulum-v1'", 20_000),
+        ("surefoot.problems.LostSales()", 10**6),
+    ):
+        compiling = float(in_new_process("-c", FIRST_RUN.format(problem=problem, steps=steps))[1])
+        print(f"first run of {problem}: {compiling:.1f} s of compiling")
         watched_run(problem, steps)
         seconds, compiled, imported = watched_run(problem, steps)
         print(f"second run of {problem}: {seconds:.1f} s, compiled {compiled}, slow imports {imported}")
@@ -202,4 +238,5 @@ if __name__ == "__main__":
         beside_cartpole()
         beside_matrix_multiply()
         beside_numpy()
+        by_width()
     start_up()

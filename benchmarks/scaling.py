@@ -19,6 +19,7 @@ from multiprocessing import get_context
 from unittest import mock
 
 import numpy as np
+from speed_trial import Trial, gymnasium_problem
 
 import surefoot
 from surefoot.api.options import Settings
@@ -39,7 +40,7 @@ JOBS = {"LostSales": (LostSales, (512, 8_192)), "Acrobot-v1": ("Acrobot-v1", (4,
 RUNS = {
     "LostSales": (LostSales, 1e8),
     "Tetris": (lambda: Tetris(width=6, height=10), 2e6),
-    "Acrobot-v1": ("Acrobot-v1", 1e5),
+    "CartPole, 1 ms": (gymnasium_problem(Trial("slow", "CartPole-v1", "surefoot", 0, 0, 0, 0)), 5e4),
 }
 SAME_SEED = {
     "LostSales": (LostSales, {"max_steps": 2e7}),
@@ -133,18 +134,30 @@ def bytes_sent(runner: Runner):
         yield sizes
 
 
+def whole_run(name: str, scale: float, workers: int) -> float:
+    problem, steps = RUNS[name]
+    return surefoot.improve(problem, max_steps=steps * scale, workers=workers, seed=100).seconds
+
+
 def serial(scale: float) -> None:
-    print("\nproblem      seconds   serial share   jobs   mean ms a job   most speed-up at 2, 8, 64 workers")
-    for name, (problem, steps) in RUNS.items():
-        surefoot.improve(problem, max_steps=steps * scale / 20, workers=1)  # loads the compiled code
-        jobs, began = [], time.perf_counter()
-        with mock.patch.object(Workers, "play", noting(Workers.play, jobs)):
-            surefoot.improve(problem, max_steps=steps * scale, workers=1)
-        total, playing = time.perf_counter() - began, sum(seconds for seconds, _ in jobs)
-        alone = total - playing
-        gains = [total / (alone + sum(seconds / min(count, parts) for seconds, parts in jobs)) for count in (2, 8, 64)]
-        figures = f"{total:7.1f} {alone / total:14.0%} {len(jobs):6} {1e3 * playing / len(jobs):15.1f}"
-        print(f"{name:12} {figures}   {', '.join(f'{gain:.1f}' for gain in gains)}")
+    columns = ["seconds", "serial share", "2 workers", "two separate runs", "most at 2 workers", "at 8", "at 64"]
+    print(f"\n| problem | {' | '.join(columns)} |")
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        for name in RUNS:
+            # These load the compiled code.
+            whole_run(name, scale / 20, 1)
+            list(pool.map(whole_run, [name] * 2, [scale / 20] * 2, [1] * 2))
+            jobs = []
+            with mock.patch.object(Workers, "play", noting(Workers.play, jobs)):
+                total = whole_run(name, scale, 1)
+            shared = total / whole_run(name, scale, 2)
+            apart = 2 * total / statistics.mean(pool.map(whole_run, [name] * 2, [scale] * 2, [1] * 2))
+            alone = total - sum(seconds for seconds, _ in jobs)
+            most = [
+                total / (alone + sum(seconds / min(count, parts) for seconds, parts in jobs)) for count in (2, 8, 64)
+            ]
+            gains = " | ".join(f"{gain:.2f}" for gain in (shared, apart, *most))
+            print(f"| {name} | {total:.1f} | {alone / total:.0%} | {gains} |", flush=True)
 
 
 def noting(original, jobs: list):

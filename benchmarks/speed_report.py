@@ -124,27 +124,48 @@ def row(runs: list[dict], ours: list[dict] | None) -> dict[str, str]:
 def table(results: list[dict], suite: str) -> str:
     groups = grouped(results, suite)
     rows = [row(runs, groups.get((env, "surefoot"))) for (env, _), runs in groups.items()]
-    if suite == "slow":
-        plain = grouped(results, "gymnasium")
-        for cells, place in zip(rows, groups, strict=True):
-            figures = [seconds_if_slow(run) for run in plain.get(place, [])]
-            cells["seconds, inferred from the plain env"] = with_range(figures) if figures else ""
-    for tool in list(TOOLS)[1:]:
-        both = [env for env in ENVS if (env, tool) in groups and (env, "surefoot") in groups]
-        if len(both) > 1:
-            rows.append(dict.fromkeys(rows[0], "") | {"env": f"**geometric mean of {len(both)}**", "tool": TOOLS[tool]})
-            for warm, prefix in _clocks(suite):
-                ratios = [ratio(groups[env, tool], groups[env, "surefoot"], warm) for env in both]
-                rows[-1][f"{prefix}ratio"] = f"**{overall(ratios)}**"
+    return _markdown(TITLES[suite], rows)
+
+
+def fastest(figures: list[Figure]) -> Figure:
+    return min(figures, key=lambda figure: figure.value)
+
+
+def summary(results: list[dict]) -> str:
+    """Each env's ratios on Gymnasium's own envs, and what they would be with a slower step."""
+    groups = grouped(results, "gymnasium")
+    ratios = {}
+    for env in ENVS:
+        plain, slow = (
+            {tool: middle([clock(run) for run in runs]) for (own, tool), runs in groups.items() if own == env}
+            for clock in (seconds_of, seconds_if_slow)
+        )
+        if {"surefoot", "ppo"} <= plain.keys():
+            ours, ours_slow = plain.pop("surefoot"), slow.pop("surefoot")
+            ratios[env] = {
+                "the fastest peer": fastest(list(plain.values())) / ours,
+                "at 1 ms a step: PPO": slow["ppo"] / ours_slow,
+                "at 1 ms a step: the fastest peer": fastest(list(slow.values())) / ours_slow,
+            }
+    rows = [{"env": env} | {name: str(figure) for name, figure in cells.items()} for env, cells in ratios.items()]
+    if not rows:
+        return ""
+    means = {name: f"**{overall([cells[name] for cells in ratios.values()])}**" for name in list(rows[0])[1:]}
+    return _markdown("Ratios beside Stable-Baselines3", [*rows, {"env": "**geometric mean**"} | means])
+
+
+def _markdown(title: str, rows: list[dict[str, str]]) -> str:
     lines = [rows[0], ["---"] * len(rows[0]), *(cells.values() for cells in rows)]
-    return f"### {TITLES[suite]}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def tables(results: list[dict]) -> str:
     versions = sorted({f"{name} {version}" for result in results for name, version in result["versions"].items()})
     minutes = sum(result["process_seconds"] + result["judge_seconds"] for result in results) / 60
     footer = f"{len(results)} trials, {minutes:.0f} CPU minutes with judging. Versions: {', '.join(versions)}."
-    return "\n\n".join([*(table(results, suite) for suite in TITLES if grouped(results, suite)), footer])
+    return "\n\n".join(
+        [summary(results), *(table(results, suite) for suite in TITLES if grouped(results, suite)), footer]
+    )
 
 
 def draw(results: list[dict], path: Path) -> None:
@@ -153,15 +174,19 @@ def draw(results: list[dict], path: Path) -> None:
 
     groups = next(groups for suite in TITLES if (groups := grouped(results, suite)))
     envs = list(dict.fromkeys(env for env, _ in groups))
-    colours = dict(zip(TOOLS, (drawing.BLUE, drawing.RED, drawing.GREEN, drawing.ORANGE), strict=True))
+    colours = dict.fromkeys(TOOLS, drawing.RED) | {
+        "surefoot": drawing.BLUE,
+        "dqn": drawing.GREEN,
+        "sac": drawing.ORANGE,
+    }
     figure, panels = drawing.panels(*((env, "CPU seconds", "" if env != envs[0] else "mean return") for env in envs))
-    figure.set_size_inches(max(6, 3.2 * len(envs)), 3.4)
+    figure.set_size_inches(max(6, 2.7 * len(envs)), 3.4)
     for (env, tool), runs in groups.items():
         curves = [drawing.Curve(*_course(run)) for run in runs]
         drawing.draw_runs(panels[envs.index(env)], curves, TOOLS[tool], colours[tool])
     for env, axes in zip(envs, panels, strict=True):
         drawing.draw_level(axes, threshold(env), "threshold")
-        axes.set(xscale="log", ylim=(max(axes.get_ylim()[0], -520), None))
+        axes.set(xscale="log", ylim=(max(axes.get_ylim()[0], -1_500 if env == "Pendulum-v1" else -520), None))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
     drawing.legend_below(figure)

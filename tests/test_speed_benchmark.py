@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import speed_judge
-from speed_report import fell_back, middle, overall, ratio, seconds_of
+from speed_report import fell_back, middle, overall, ratio, seconds_of, summary
 
 
 def trial(*looks, cap=30.0, seconds=5.0, startup=0.0):
@@ -32,6 +32,14 @@ def test_caps_carry_into_ratios():
     assert str(overall([ratio(slow, quick), ratio(missed, quick)])) == "≥ 8.0"
     assert str(ratio(slow, missed)) == "≤ 0.25"
     assert str(ratio(missed, missed)) == "unknown"
+
+
+def test_each_clock_has_its_own_fastest_peer():
+    def met(tool, seconds, steps):
+        return trial() | {"tool": tool, "looks": [{"seconds": seconds, "steps": steps, "met": True}]}
+
+    results = [met("surefoot", 1, 9_000), met("ppo", 4, 36_000), met("dqn", 15, 5_000)]
+    assert "| CartPole-v1 | 4.0 | 4.0 | 2.0 |" in summary(results)
 
 
 @pytest.mark.parametrize(("when", "counted"), [(1, False), (4, True), (6, False)])

@@ -34,7 +34,7 @@ def decisions(rules, **changes):
         for rule in rules:
             began = round.runner.budget.steps
             decision = Certified().decide(round, as_policy(rule, simulator), None)
-            round = replace(round, search=decision.search)
+            round = replace(round, search=decision.search, stalls=round.stalls + 1)
             yield decision, round.runner.budget.steps - began
 
 
@@ -53,8 +53,9 @@ def test_a_gain_waits_only_while_a_better_candidate_may_come(rules, changes, tes
     assert [bool(decision.test_pairs) for decision, _ in decisions(rules, **changes)] == tested
 
 
-def test_a_candidate_that_falls_back_gives_way_to_the_one_that_waited():
-    *_, (decision, _) = decisions([fair, middling])
+@pytest.mark.parametrize("stalls", [0, 3], ids=["early", "at the last call"])
+def test_a_candidate_that_falls_back_gives_way_to_the_one_that_waited(stalls):
+    *_, (decision, _) = decisions([fair, middling], stalls=stalls)
     assert decision.test_pairs
     assert decision.candidate.anchor.owner is fair
 

@@ -122,14 +122,17 @@ class Auditor:
         parts = join(pilot).parts if pilot else [np.zeros((0, len(constraints), 2))] * 2
         return scales_for(constraints, parts[0], parts[1], self.certifier.accounts.spreads)
 
-    def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool) -> None:
-        """Play `pairs` pairs if they are cheap. With `until_settled`, go on while more may yet confirm a gain."""
+    def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool, thrifty: bool = False) -> None:
+        """Play `pairs` pairs if they are cheap. With `until_settled`, go on while more may yet confirm a gain.
+
+        A `thrifty` audit of a vast gain may play fewer; see `SURVIVED_CAPS`.
+        """
         runner = self.runner
         budget = self.runner.budget
         usual_steps = (AUDIT_SHARE if until_settled else 1) * budget.max_steps
         usual_seconds = (AUDIT_SHARE if until_settled else 1) * budget.max_seconds
-        is_thrifty = until_settled and budget.elastic and not runner.constraints
-        thrifty_steps = max(THRIFTY_SHARE * budget.max_steps, budget.steps / 2)
+        is_thrifty = thrifty and budget.elastic and not runner.constraints
+        fewest_steps = max(THRIFTY_SHARE * budget.max_steps, budget.steps / 2) if is_thrifty else math.inf
         with budget.stretched():
             if self.audit is None:
                 needs_scale = runner.return_range is None or runner.constraints
@@ -142,13 +145,11 @@ class Auditor:
                 return
             steps, seconds = audit.pairs.cost
             cheap = min(usual_steps / steps, usual_seconds / max(seconds, 1e-9))
+            most = min(pairs, max(PLANNED_PAIRS, cheap))
             # What follows needs steps too: the long run, or else the outliers and the report.
             with budget.at_most(budget.left * (0.5 if self._is_cut_off else 0.98)):
                 with budget.at_most(0.9 * budget.left):
-                    if is_thrifty:
-                        self._play_thriftily(audit, min(pairs, max(PLANNED_PAIRS, cheap)), thrifty_steps / steps)
-                    else:
-                        audit.play(runner, self.evidence, min(pairs, max(PLANNED_PAIRS, cheap)))
+                    self._play_between(audit, min(fewest_steps / steps, most), most)
                 self._count_episodes(audit.pairs)
                 if until_settled:
                     self._settle(audit, 4 * usual_steps / steps)
@@ -179,17 +180,17 @@ class Auditor:
                 self._answer_outliers(1.0)
         return self.certificate()
 
-    def _play_thriftily(self, audit: Audit, most: float, least: float) -> None:
+    def _play_between(self, audit: Audit, fewest: float, most: float) -> None:
         """Fewer than the `most` pairs do where the gain is so large that only a vast unseen loss could undo it."""
-        wanted = min(most, max(least, SURVIVED_CAPS))
-        while len(audit) < wanted:
-            played = len(audit)
+        wanted = min(most, max(fewest, SURVIVED_CAPS))
+        while True:
             audit.play(self.runner, self.evidence, wanted)
             assert audit.pairs is not None
+            if len(audit) < wanted:  # the budget ran out, or every pair is the same
+                return
             gain = audit.pairs.mean - 2 * audit.pairs.error
-            if len(audit) > played:
-                wanted = min(most, SURVIVED_CAPS * audit.rung.cap / gain) if gain > 0 else most
-            else:
+            wanted = min(most, SURVIVED_CAPS * audit.rung.cap / gain) if gain > 0 else most
+            if len(audit) >= wanted:
                 return
 
     def _count_episodes(self, pairs: Pairs) -> None:

@@ -36,7 +36,7 @@ class ScenarioAuditor(Auditor):
 
     replays = 1
 
-    def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool) -> None:
+    def play(self, pairs: int = USUAL_PAIRS, *, until_settled: bool, thrifty: bool = False) -> None:
         runner = self.runner
         assert runner.scenarios is not None
         held_out = runner.scenarios.audit

@@ -25,11 +25,13 @@ class Certified:
         leader = round.search.leader
         # A candidate is compared with the leader on the very same episodes.
         pilot = Pilot(round, candidate, held if held is None or leader else held.renewed(FEWEST_PAIRS))
-        if not (pilot.is_cheap or is_last_call(round)):
-            if waiting := _waiting(round, pilot):
-                return waiting
-            if leader is not None and _is_ahead(round, leader.gain, pilot.first_look.mean):
-                pilot = Pilot(round, leader.candidate, None)  # it may owe its lead to the luck of those episodes
+        last_call = is_last_call(round)
+        if not (pilot.is_cheap or last_call) and (waiting := _waiting(round, pilot)):
+            return waiting
+        # At the last call the leader may be far out of date, so it takes over only if the candidate has clearly fallen.
+        doubt = last_call * round.schedule.test_errors * pilot.first_look.error
+        if leader is not None and _is_ahead(round, leader.gain, pilot.first_look.mean + doubt):
+            pilot = Pilot(round, leader.candidate, None)  # it may owe its lead to the luck of those episodes
         decision = self._searched(round, pilot, advantage if pilot.candidate is candidate else None)
         return replace(decision, candidate=pilot.candidate, search=Search(held=pilot.held))
 

@@ -28,8 +28,8 @@ class Judge:
         self.certifier = recorder.loop.certifier
         self.returns: AuditReturns | None = None  # the pairs behind the verdict, if they were played here
         self._today = today
-        self._auditor: Auditor | None = None
-        self._auditors: dict[int, Auditor] = {}  # by the steps that led to the policy
+        self._under_way: Auditor | None = None  # of the held policy, from when it is staked
+        self._auditors: dict[int, Auditor] = {}  # those that gave a verdict, by the steps that led to the policy
 
     def verdict(self, share: float, brief: bool) -> Finished:
         """Audit what needs it, within `share` of the budget."""
@@ -77,7 +77,7 @@ class Judge:
             standing = Finished(self.recorder.unaudited(), Optimality())
         is_current = history.policy_after(standing.kept_steps) is history.state.policy
         audited = is_current and standing.certificate.episodes > 0
-        unfinished = self.certifier.accounts.open_audit is not None or self._auditor is not None
+        unfinished = self.certifier.accounts.open_audit is not None or self._under_way is not None
         if not history.moved:
             return self._with_constraints(standing, share)
         if audited and not unfinished:
@@ -142,9 +142,9 @@ class Judge:
 
     def _audit(self, share: float, brief: bool) -> Certificate | None:
         runner = self.certifier.runner
-        auditor = self._auditor = self._auditor or self._stake()
+        auditor = self._under_way = self._under_way or self._stake()
         with runner.budget.at_most(share):
-            auditor.play(until_settled=not brief)
+            auditor.play(until_settled=not brief, thrifty=not brief)
         certificate = auditor.certificate()
         if certificate is None or auditor.audit is None or (pairs := auditor.audit.pairs) is None:
             return None
