@@ -113,8 +113,8 @@ def row(runs: list[dict], ours: list[dict] | None) -> dict[str, str]:
         cells[f"{prefix}seconds"] = with_range([seconds_of(run, warm) for run in runs])
         cells[f"{prefix}ratio"] = str(ratio(runs, ours, warm)) if ours and tool != "surefoot" else ""
     cells["thousand steps"] = with_range([steps_of(run) for run in runs])
-    cells["final return"] = f"{median(finals):.0f} ({min(finals):.0f} to {max(finals):.0f})".replace("-", "−")
     if suite != "slow":
+        cells["final return"] = f"{median(finals):.0f} ({min(finals):.0f} to {max(finals):.0f})".replace("-", "−")
         audits = [Figure(run["audit"]) for run in runs if run.get("audit") is not None]
         cells["fell back"] = f"{sum(map(fell_back, met))} of {len(met)}" if met else ""
         cells["audit, seconds"] = with_range(audits) if audits else ""

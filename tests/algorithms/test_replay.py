@@ -65,10 +65,12 @@ def learned(learner, round):
     return learner.update(learner.init(round), round)
 
 
-@pytest.mark.parametrize(("discount", "first_action"), [(0.99, 1), (0.5, 0)])
-def test_a_late_reward_is_carried_back(discount, first_action):
+@pytest.mark.parametrize(("foresight", "first_action"), [(100, 1), (2, 0)])
+def test_a_late_reward_is_carried_back(foresight, first_action):
     with a_round(Patience, horizon=8) as round:
-        _, proposal = learned(replace(QUICK, fitting=replace(QUICK.fitting, discount=discount)), round)
+        _, proposal = learned(
+            replace(QUICK, fitting=replace(QUICK.fitting, foresight_range=(foresight, foresight))), round
+        )
     assert (proposal.policy(0), proposal.policy(7)) == (first_action, 1)
 
 

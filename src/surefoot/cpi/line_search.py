@@ -25,11 +25,10 @@ class Certified:
         leader = round.search.leader
         # A candidate is compared with the leader on the very same episodes.
         pilot = Pilot(round, candidate, held if held is None or leader else held.renewed(FEWEST_PAIRS))
-        last_call = is_last_call(round)
-        if not (pilot.is_cheap or last_call) and (waiting := _waiting(round, pilot)):
+        if not (pilot.is_cheap or is_last_call(round)) and (waiting := _waiting(round, pilot)):
             return waiting
-        # At the last call the leader may be far out of date, so it takes over only if the candidate has clearly fallen.
-        doubt = last_call * round.schedule.test_errors * pilot.first_look.error
+        # The leader has had less learning, so it takes over only if the candidate has clearly fallen back.
+        doubt = round.schedule.test_errors * pilot.first_look.error
         if leader is not None and _is_ahead(round, leader.gain, pilot.first_look.mean + doubt):
             pilot = Pilot(round, leader.candidate, None)  # it may owe its lead to the luck of those episodes
         decision = self._searched(round, pilot, advantage if pilot.candidate is candidate else None)
@@ -72,15 +71,22 @@ def _waiting(round: Round, pilot: Pilot) -> Decision | None:
     leader = round.search.leader
     waiting = Decision(None, NOT_YET, gain=pairs.mean, doubtful=True, search=Search(held=pilot.held, leader=leader))
     if pairs.mean > max(round.epsilon, schedule.test_errors * pairs.error):
-        if _is_best_yet(round, pairs.new) or not (leader is None or _is_ahead(round, pairs.mean, leader.gain)):
+        if _is_best_yet(round, pairs.new):
             return None
-        return replace(
-            waiting,
-            gaining=leader is not None,
-            search=Search(held=pilot.held, leader=Leader(pilot.candidate, pairs.mean)),
-        )
+        if leader is None or _is_ahead(round, pairs.mean, leader.gain):
+            search = Search(held=pilot.held, leader=Leader(pilot.candidate, pairs.mean, round.untested_steps))
+            return replace(waiting, gaining=leader is not None, search=search)
+        # A level stretch may be only a pause, and the likelier the more there is left to gain.
+        share = min(1.0, schedule.room_patience * _room(round, pairs))
+        patience = 0.0 if round.learning_steps is None else share * leader.untested_steps
+        return replace(waiting, gaining=True) if round.untested_steps < leader.untested_steps + patience else None
     early_steps = min(schedule.early_episodes * pilot.length, schedule.early_work * pilot.pace.work_steps)
     return waiting if not round.stalls and round.untested_steps < early_steps else None
+
+
+def _room(round: Round, pairs: Pairs) -> float:
+    """How far the best return seen lies above the step's mean, in multiples of its gain."""
+    return float(((round.runner.seen.greatest_return or 0.0) - pairs.new.values.mean()) / pairs.mean)
 
 
 def _is_ahead(round: Round, gain: float, other: float) -> bool:
@@ -140,10 +146,9 @@ def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, la
 
 def _can_wait(round: Round, pairs: Pairs, test_steps: float, work_steps: int) -> bool:
     """A small gain waits for a larger one until learning has cost as much as its test, or less if none is in sight."""
-    room = ((round.runner.seen.greatest_return or 0.0) - pairs.new.values.mean()) / pairs.mean
     waited = (1 + round.stalls / 2) * round.untested_steps
     if round.learning_steps is None:
         waited = max(waited, 2 * work_steps * round.effort)
     else:  # its rounds are short, and each of their steps teaches much
         waited /= round.schedule.replay_waiting
-    return bool(waited < min(room, 1) * test_steps)
+    return bool(waited < min(_room(round, pairs), 1) * test_steps)

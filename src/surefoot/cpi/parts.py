@@ -43,6 +43,7 @@ class Leader:
 
     candidate: Policy
     gain: float
+    untested_steps: int  # when it took the lead
 
 
 @dataclass(frozen=True)

@@ -15,24 +15,28 @@ class Exploring:
     """A random rule, or a random change to the last layer, keeps an episode going one way, where noise would cancel."""
 
     settling_steps: int = 1_500  # after this many, what is new to the learner has halved
+    revival: float = 0.15  # of the first exploring, for each stall
     slips: float = 0.1  # the share of random actions, where they are listed
-    noise: float = 0.5  # of vectors at each step, in units
+    noise: float = 0.75  # of vectors at each step, in units
     wander: float = 1.0  # the typical change of their outputs in an episode, in units, at first
     bold_share: float = 0.2  # of the episodes that follow a random linear rule, at first
     lost_bold_share: float = 0.7  # the same, while every episode has the same return
     boldness: float = 1.5  # the typical size of such a rule's outputs, in units
+
+    def unsettled(self, played: int, stalls: int) -> float:
+        """From 1 to 0, how widely to explore. A stall may be a poor optimum, so it widens the search again."""
+        return max(1 / (1 + played / self.settling_steps), self.revival * stalls)
 
     def policy(
         self,
         actor: Actor,
         network: Network,
         features: np.ndarray,
-        played: int,
+        unsettled: float,
         sameness: float,
         generator: np.random.Generator,
     ) -> Policy:
         """`features` are those of some states that it has seen. `sameness` is 1 while returns teach it nothing."""
-        unsettled = 1 / (1 + played / self.settling_steps)
         if generator.random() < max(self.lost_bold_share * sameness**2, self.bold_share * unsettled):
             rule = actor.new_network((), generator)
             rule.standardise(features)

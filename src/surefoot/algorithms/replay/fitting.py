@@ -30,7 +30,9 @@ class Networks:
 
 @dataclass(frozen=True)
 class Fitting:
-    discount: float = 0.99
+    # Values look this share of the horizon ahead, within these numbers of steps.
+    foresight_share: float = 0.25
+    foresight_range: tuple[float, float] = (100.0, 250.0)
     stretch: int = 16  # the most steps that a return looks ahead
     trace_decay: float = 0.92  # λ, where the action taken is the one that would be taken now
     straying: float = 0.7  # λ falls by e to this power where the action is as far off as usual
@@ -38,8 +40,8 @@ class Fitting:
     batch: int = 128
     block: int = 24  # updates whose returns are computed together
     critic_rate: float = 0.002
-    actor_rate: float = 0.0015
-    weight_decay: float = 0.002  # of a critic, in each block. It tames the values of states that were never seen.
+    actor_rate: float = 0.001
+    weight_decay: float = 0.0015  # of a critic, in each block. It tames the values of states that were never seen.
     target_share: float = 0.5  # of the way that the targets move after each block
     average_share: float = 0.05
     averaging_steps: float = 15_000.0  # with this many in the buffer, the average spans twice as many blocks
@@ -49,7 +51,9 @@ class Fitting:
     blur: float = 0.2  # the noise of the next action in a return, in units
 
     def gamma(self, round: Round) -> float:
-        return min(self.discount, round.runner.objective.gamma)
+        objective = round.runner.objective
+        foresight = float(np.clip(self.foresight_share * objective.steps, *self.foresight_range))
+        return min(1 - 1 / foresight, objective.gamma)
 
     def fit(self, networks: Networks, round: Round, actor: Actor, buffer: Buffer, updates: float) -> Networks:
         """At least one block. The networks that are given stay as they were."""

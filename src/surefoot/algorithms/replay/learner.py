@@ -129,9 +129,10 @@ class Replay:
             state = self._fitted(state, round, actor, buffer)
         generator = round.stream.generator()
         features = buffer.sample(SCALING_ROWS, generator).features
+        unsettled = self.exploring.unsettled(state.played, round.stalls)
         plays = [
             (
-                self.exploring.policy(actor, state.networks.policy, features, state.played, state.sameness, generator),
+                self.exploring.policy(actor, state.networks.policy, features, unsettled, state.sameness, generator),
                 learning.restart_job(round, count, learning.episode_limit(round, steps)),
             )
             for _ in range(self.explorers)
