@@ -74,6 +74,6 @@ def test_without_a_way_to_restore_the_default_goes_on_and_says_so():
     def make():
         return Unseeded(gym.make("MountainCar-v0"))
 
-    assert "no way of restoring" in str(surefoot.improve(make, max_steps=10_000))
+    assert "no way of restoring" in str(surefoot.improve(make, chooser="scout", max_steps=10_000))
     with pytest.raises(surefoot.SurefootError, match="archive must restore"):
         surefoot.improve(make, restarts="archive", max_steps=10_000)

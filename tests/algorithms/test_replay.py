@@ -110,6 +110,15 @@ def test_a_return_stops_at_the_end_of_a_total_but_not_at_a_cut_off(kind, returns
     assert found[:4][steps.known[:4]].tolist() == returns
 
 
+def test_taking_off_an_offset_moves_every_episode_alike_however_soon_it_ends():
+    with a_round(Patience, horizon=8) as round:
+        actor, _, episodes = starting.start(round, (4,))
+        plain, less = (Steps.of(actor, episodes, round.runner.objective, 0.9, 8, offset) for offset in (0, 5))
+    moved = np.add.reduceat((plain.rewards - less.rewards) * 0.9**episodes.times, np.flatnonzero(episodes.times == 0))
+    assert len(set(episodes.lengths)) > 2
+    assert moved == pytest.approx(5 * (1 - 0.9**8) / (1 - 0.9))
+
+
 def test_stretches_are_steps_in_a_row():
     buffer = Buffer(tuple(chain(np.arange(first, first + 5.0), np.ones(5), np.ones(5, bool)) for first in (0, 5)))
     rewards = buffer.stretches(50, 4, np.random.default_rng(0)).rewards.reshape(4, 50)

@@ -16,7 +16,6 @@ from surefoot.rollouts.budget import Budget
 from surefoot.rollouts.runner import Runner
 from surefoot.rollouts.watchdog import watchdog
 from surefoot.simulators.arrays import BATCHED
-from surefoot.simulators.gym.simulator import Environment
 from surefoot.simulators.protocol import Simulator
 
 
@@ -31,8 +30,8 @@ def session(problem: Any, settings: Settings, budget: Budget) -> Iterator[Runner
         objective = settings.objective_for(simulator.objective).within(simulator.time_limit)
         if simulator.capabilities.model:  # far past its data, a model's long run says nothing
             objective = replace(objective, open_ended=False)
-        if isinstance(simulator, Environment) and not objective.open_ended:
-            simulator.horizon = objective.steps
+        if not objective.open_ended:
+            simulator.keep_checks_within(objective.steps)
         runner = Runner(simulator, objective, budget, _return_range(simulator, objective, settings), settings.workers)
         stack.callback(runner.close)
         runner.constraints = read_constraints(settings.constraints)

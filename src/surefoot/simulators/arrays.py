@@ -122,6 +122,9 @@ class ArraySimulator(ABC):
         """A state that holds a rule's memory knows that rule only in this process."""
         return None if job.starts is not None and job.starts.dtype == object else job
 
+    def keep_checks_within(self, horizon: int) -> None:  # noqa: B027  (it makes none)
+        pass
+
     def can_restore(self) -> bool:
         return True
 

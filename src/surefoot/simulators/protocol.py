@@ -88,6 +88,9 @@ class Simulator(Protocol):
     def play(self, policy: Policy, job: Job, allowance: Allowance) -> Episodes:
         """Raises `Unfinished` if the allowance runs out."""
 
+    def keep_checks_within(self, horizon: int) -> None:
+        """From now on its checks of itself play no further, since what happens there is no outcome of the problem."""
+
     def can_restore(self) -> bool:
         """Whether episodes can start from a kept state. Finding out may take steps."""
 

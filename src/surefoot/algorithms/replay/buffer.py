@@ -26,8 +26,13 @@ class Steps:
     known: np.ndarray  # False for the last step before a cut-off, which is only ever looked ahead to
 
     @classmethod
-    def of(cls, actor: Actor, episodes: Episodes, objective: Objective, gamma: float, end: int) -> "Steps":
-        """`end` is the step at which a total is expected to stop."""
+    def of(
+        cls, actor: Actor, episodes: Episodes, objective: Objective, gamma: float, end: int, offset: float = 0.0
+    ) -> "Steps":
+        """`end` is the step at which a total is expected to stop.
+
+        `offset` is taken off every reward, and so also off the zeros that follow an early ending.
+        """
         trace = episodes.recorded
         times = episodes.times
         goes_on = times < np.repeat(episodes.lengths, episodes.lengths) - 1
@@ -35,7 +40,9 @@ class Steps:
         clocks = (gamma ** np.maximum(0, end - times) - gamma**end) / (1 - gamma**end) * (objective.kind == "total")
         clocks *= clocks > LEAST_CLOCK
         inputs = actor.read(trace.view)
-        outcomes = (trace.rewards, gamma * goes_on, goes_on | stops)
+        unplayed = np.maximum(0, end - times - 1) if objective.kind == "total" else np.inf
+        forgone = episodes.endings() * gamma * (1 - gamma**unplayed) / (1 - gamma)
+        outcomes = (trace.rewards - offset * (1 + forgone), gamma * goes_on, goes_on | stops)
         return cls(inputs.features, inputs.offsets, inputs.masks, as_rows(trace.actions), clocks, *outcomes)
 
     def __len__(self) -> int:

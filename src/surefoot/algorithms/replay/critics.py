@@ -7,6 +7,7 @@ sizes, and the best choice does not depend on a clock that the policy cannot see
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -64,9 +65,10 @@ class Critics:
 
     def values(self, actor: Actor, steps: Steps, outputs: list[np.ndarray], actions: np.ndarray) -> np.ndarray:
         """(steps,) the lower of the values that these `outputs` give to the actions' unordered choices."""
-        chosen = (np.arange(len(steps))[:, None], _places(actor, actions))
-        own = [each[:, _ENDLESS] - steps.clocks * each[:, _END] + each[chosen].sum(axis=1) for each in outputs]
-        return np.asarray(self.centre * (1 - steps.clocks) + self.scale * np.minimum.reduce(own))
+        # NumPy is slow along a short last axis, so the steps go last.
+        chosen = _places(actor, actions).T + outputs[0].shape[1] * np.arange(len(steps))
+        own = [each[:, _ENDLESS] - steps.clocks * each[:, _END] + each.take(chosen).sum(axis=0) for each in outputs]
+        return np.asarray(self.centre * (1 - steps.clocks) + self.scale * reduce(np.minimum, own))
 
     def fitted(
         self, round: Round, actor: Actor, steps: Steps, returns: np.ndarray, rate: float, batch: int
@@ -136,7 +138,11 @@ def _inputs(actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
 
 def _places(actor: Actor, actions: np.ndarray) -> np.ndarray:
     """(steps, unordered dimensions) the outputs that score these actions' choices."""
-    return np.asarray(_SCORES + np.searchsorted(actor.head.scores, actor.head.places(actions)))
+    head = actor.head
+    unordered = ~head.ordered
+    widths = head.widths[unordered]
+    firsts = _SCORES + np.cumsum(widths) - widths - head.space.lows[unordered]
+    return np.asarray(actions.compress(unordered, axis=1) + firsts, np.int64)
 
 
 def _terms(actor: Actor, steps: Steps, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

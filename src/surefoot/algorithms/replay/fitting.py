@@ -69,8 +69,9 @@ class Fitting:
             returns = self._returns(networks, round, actor, steps, stretches, generator)
             # Values that feed on their own errors must not grow past what any episode could earn.
             returns = returns.clip(least, greatest)
-            known = np.flatnonzero(steps.known[:-stretches])
-            if len(known):
+            is_known = steps.known[:-stretches]
+            known = slice(len(returns)) if is_known.all() else np.flatnonzero(is_known)
+            if is_known.any():
                 networks = self._trained(networks, round, actor, steps[known], returns[known], len(buffer))
         return networks
 

@@ -30,6 +30,7 @@ class ReplayState:
     steps: tuple[Steps, ...]  # one part for each round, so that a stored run writes each only once
     episode_length: float
     end: int  # the length of every episode, if the first ones all had the same; otherwise the horizon
+    offset: float  # a constant in every reward, which the steps are stored without
     first_return: float
     sameness: float  # a running share of the episodes that have had exactly that return
     played: int = 0
@@ -56,6 +57,7 @@ class Replay:
     usual_numbers: int = 128  # in an observation and the outputs. More make each update slower, so there are fewer.
     most_judged: float = 3.0  # the steps of a pilot and a test earn updates up to this multiple of a round's own
     most_narrow_numbers: int = 20  # in an observation and the outputs, for the narrower networks
+    offset_spreads: float = 30.0  # a mean reward that is this many deviations in size would drown the rest
     patient_steps: float = 30_000.0  # before these, having found no gain yet is no stall
     record_errors: float = 1.0  # standard errors by which a mean return is a new best
     exploring: Exploring = field(default_factory=Exploring)
@@ -70,8 +72,11 @@ class Replay:
         # One or two episodes that stop early may be alike by chance.
         length = common_length(objective, episodes) if len(episodes) > 2 or not episodes.ended.any() else None
         end = objective.steps if length in (None, math.inf) else int(length)
-        steps = self._as_steps(round, actor, episodes, end)
+        rewards = episodes.recorded.rewards
+        is_offset = length is not None and abs(rewards.mean()) > self.offset_spreads * (rewards.std() or 1.0)
+        offset = float(rewards.mean()) if is_offset else 0.0
         gamma = self.fitting.gamma(round)
+        steps = Steps.of(actor, episodes, objective, gamma, end, offset)
         centre = 0.0 if length is None else float(steps.rewards.mean()) * (1 - gamma**length) / (1 - gamma)
         critics = Critics.new(round, actor, hidden, steps, centre, count=1 if actor.is_listed else 2)
         network = critics.scorer() if actor.is_listed else network
@@ -80,7 +85,15 @@ class Replay:
         networks = Networks(network, network.frozen(), critics)
         owed = self._updates_a_step(round, 0) * len(steps)
         return ReplayState(
-            actor.frame, networks, (steps,), float(episodes.lengths.mean()), end, first_return, sameness, owed=owed
+            actor.frame,
+            networks,
+            (steps,),
+            float(episodes.lengths.mean()),
+            end,
+            offset,
+            first_return,
+            sameness,
+            owed=owed,
         )
 
     def update(self, state: ReplayState, round: Round) -> tuple[ReplayState, Proposal]:
@@ -148,7 +161,7 @@ class Replay:
 
     def _noted(self, state: ReplayState, round: Round, actor: Actor, buffer: Buffer, episodes: Episodes) -> ReplayState:
         """Add the episodes to the buffer."""
-        steps = self._as_steps(round, actor, episodes, state.end)
+        steps = Steps.of(actor, episodes, round.runner.objective, self.fitting.gamma(round), state.end, state.offset)
         buffer.add(steps)
         owed = state.owed + self._updates_a_step(round, state.played) * len(steps)
         sameness = state.sameness + (float(np.mean(episodes.totals == state.first_return)) - state.sameness) / 4
@@ -164,9 +177,6 @@ class Replay:
         staleness = max(1.0, played / self.fresh_steps)
         slowness = np.clip(_numbers(round) / self.usual_numbers, 1.0, 32.0)
         return float(self.updates_a_step * math.sqrt(dearness / staleness) / slowness)
-
-    def _as_steps(self, round: Round, actor: Actor, episodes: Episodes, end: int) -> Steps:
-        return Steps.of(actor, episodes, round.runner.objective, self.fitting.gamma(round), end)
 
 
 def _numbers(round: Round) -> int:

@@ -69,7 +69,7 @@ class Environment:
         )
         self._credit = Credit(self.interface)
         self.time_limit = _declared_limit(self.env)
-        self.horizon = sys.maxsize  # the objective's, once it is known to be final
+        self._horizon = sys.maxsize
         self.reset = stepping.reset
         legal = stepping.LegalActions(self.interface)
         self.mask = legal.mask
@@ -135,7 +135,7 @@ class Environment:
         env = self._pool.another(may_make=not self.read_by_policy) or self.env
         if self.is_copy:
             return Restoring(travelling.Arriving(env), {})
-        agent = replace(self.random_agent(self.checks.child("restoring").seed()), horizon=self.horizon)
+        agent = replace(self.random_agent(self.checks.child("restoring").seed()), horizon=self._horizon)
         try:
             if self.host is not None:
                 return restoring_by_replay(env, agent)
@@ -175,6 +175,9 @@ class Environment:
         self.host.require_totals(job, episodes)
         return episodes
 
+    def keep_checks_within(self, horizon: int) -> None:
+        self._horizon = horizon
+
     def can_restore(self) -> bool:
         return self.restoring.env is not None
 
@@ -187,7 +190,7 @@ class Environment:
         if self._states_travel is None:
             # Like the other trials of workers, this one is not counted, so that they change no result.
             generator = self.checks.child("travel").generator()
-            agent = RandomAgent(self._sample_action, lambda steps: None, generator, self.horizon)
+            agent = RandomAgent(self._sample_action, lambda steps: None, generator, self._horizon)
             self._states_travel = travelling.can_travel(restorable, dumps, agent)
         return replace(job, starts=travelling.packed(restorable, job.starts, dumps)) if self._states_travel else None
 
