@@ -1,9 +1,9 @@
 """Lost sales beside DynaPlex's Deep Controlled Learning: does Surefoot reach its cost in a tenth of its time?
 
     pip install dynaplex torch
-    python benchmarks/speed_dynaplex.py [--seed 100] [--generations 3]
+    python benchmarks/speed_dynaplex.py [--seed 100] [--generations 1]
 
-Both use every core, by the wall clock, from after the imports. DynaPlex has its default sample sizes and network, and
+Both use every core that they are allowed, by the wall clock, from after the imports. DynaPlex has its default sample sizes, and
 the best of its generations counts. Every cost is exact.
 """
 
@@ -24,6 +24,8 @@ from surefoot.problems import LostSales, exact_cost
 
 # The penalty and the lead time. Demand is Poisson, with a mean of 5.
 INSTANCES = ((4, 2), (9, 3), (19, 3), (4, 4))
+# With its default length, the first generation on the first instance takes over two minutes on two cores.
+ROLLOUT_PERIODS = 40
 
 
 def as_rule(agent, mdp: LostSalesMDP):
@@ -45,6 +47,7 @@ def by_dynaplex(problem: LostSales, seed: int, generations: int) -> tuple[float,
             mdp,
             BaseStockPolicy(mdp, problem.base_stock_level),
             features=LostSalesFeaturizer,
+            h=ROLLOUT_PERIODS,
             seed=seed,
             root=folder,
             machine="laptop",
@@ -58,7 +61,7 @@ def by_dynaplex(problem: LostSales, seed: int, generations: int) -> tuple[float,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--generations", type=int, default=3)
+    parser.add_argument("--generations", type=int, default=1, help="each later one takes many minutes")
     options = parser.parse_args()
     rows = csv.DictReader(Path(__file__).with_name("lost_sales.csv").read_text().splitlines())
     optima = {(row["demand"], int(row["penalty"]), int(row["lead_time"])): float(row["optimal_cost"]) for row in rows}
