@@ -3,8 +3,8 @@
     pip install dynaplex torch
     python benchmarks/speed_dynaplex.py [--seed 100] [--generations 1]
 
-Both use every core that they are allowed, by the wall clock, from after the imports. DynaPlex has its default sample sizes, and
-the best of its generations counts. Every cost is exact.
+Both use every core that they are allowed, and are timed by the wall clock, from after the imports. DynaPlex has its
+default sample sizes, and the best of its generations counts. Every cost is exact.
 """
 
 import argparse
