@@ -74,15 +74,7 @@ class Turns:
 
     def init(self, round: Round) -> TurnsState[Any, Any]:
         opener = 0 if self.first_opens is None or self.first_opens(round) else 1
-        return TurnsState(
-            None,
-            None,
-            opener,
-            turn=opener,
-            leader=None,
-            accepted=round.accepted,
-            progress=True,
-        )
+        return TurnsState(None, None, opener, turn=opener, leader=None, accepted=round.accepted, progress=True)
 
     def update(self, state: TurnsState[Any, Any], round: Round) -> tuple[TurnsState[Any, Any], Proposal]:
         learners = (self.first, self.second)

@@ -72,7 +72,7 @@ class PairedRollouts:
         return pairs
 
     def block(self, played: int, fewest: int = FEW_PAIRS) -> int:
-        return next_block(self.runner, max(fewest, played // 8), self.new, self.old)
+        return _block(self.runner, played, fewest, self.new, self.old)
 
     def is_exact(self, pairs: Pairs) -> bool:
         identical = np.ptp(pairs.new.values) == 0 and np.ptp(pairs.old.values) == 0
@@ -114,7 +114,7 @@ class ScenarioPairs:
         return Pairs(*(scenario_returns(self.runner, policy, places, keys) for policy in self._policies))
 
     def block(self, played: int, fewest: int = FEW_PAIRS) -> int:
-        return max(1, next_block(self.runner, max(fewest, played // 8), *self._policies) // self.replays)
+        return max(1, _block(self.runner, played, fewest, *self._policies) // self.replays)
 
     def is_exact(self, pairs: Pairs) -> bool:
         return False
@@ -126,3 +126,8 @@ def lineage(policy: Policy) -> Iterator[float]:
     for component in policy.components:
         if (fingerprint := component.fingerprint()) is not None:
             yield fingerprint
+
+
+def _block(runner: Runner, played: int, fewest: int, *policies: Policy) -> int:
+    """Blocks grow with the pairs played, so that a long test takes few looks and overshoots by little."""
+    return next_block(runner, max(fewest, played // 8), *policies)

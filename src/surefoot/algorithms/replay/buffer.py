@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surefoot.algorithms.vector.actor import Actor, Inputs, as_rows
+from surefoot.algorithms.vector.actor import Actor, as_rows
 from surefoot.objective import Objective
 from surefoot.simulators.episodes import Episodes
 
@@ -51,10 +51,6 @@ class Steps:
     def __getitem__(self, rows: np.ndarray | slice) -> "Steps":
         # `take` is several times quicker than indexing by an array.
         return Steps(*(x[rows] if isinstance(rows, slice) else x.take(rows, axis=0) for x in vars(self).values()))
-
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs(self.features, self.offsets, self.masks)
 
 
 def lambda_returns(steps: Steps, values: np.ndarray, lambdas: np.ndarray, stretches: int) -> np.ndarray:
