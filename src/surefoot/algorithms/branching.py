@@ -20,7 +20,6 @@ Where an effect lingers and there can be no critic, every lookahead falls short,
 What a network learned under a poor policy can trap it. So it races a new one, until a new one clearly loses.
 """
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -155,7 +154,7 @@ class Branching:
     def _learn(self, state: BranchingState, round: Round, steps: float) -> tuple[BranchingState, Labelling]:
         """The halving stages of one round, and how the last one labelled its states."""
         actions = round.policy.interface.action_space.outputs
-        scorer = _new_scorer(round) if state.scorer is None else deepcopy(state.scorer)
+        scorer = _new_scorer(round) if state.scorer is None else state.scorer.copy()
         stage_sizes = self._stage_sizes(actions if state.scorer is None else self.favourites)
         favourites = partial(self._contenders, round, scorer, self.favourites)
         shortest = self.least_noisy_lookahead
@@ -209,7 +208,7 @@ class Branching:
         if gain is None or not is_long or gain.mean >= -gain.error or gain.runs_away:
             return entry
         state = replace(state, stages=_by_the_shortest(state.stages), least_lookahead=0, stays_short=True)
-        short = self._refitted(state, round, deepcopy(earlier), steps)
+        short = self._refitted(state, round, earlier.copy(), steps)
         wins = short.gain is not None and short.gain.clear_sign >= 0 and short.gain.is_clearly_above(gain)
         return short if wins else entry
 

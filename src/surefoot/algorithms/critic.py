@@ -1,6 +1,5 @@
 """A value function kept from batch to batch, which turns plain episodes into advantages."""
 
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,7 +56,7 @@ class Critic:
         state = _with_settled_offset(state, round, episodes)
         episodes = shifted(episodes, state.offset)
         codes, final_codes = learning.with_clock(round, episodes, state.discount)
-        network = deepcopy(state.network)
+        network = state.network.copy()
         network.standardise(codes)
         state = replace(state, network=network)
         gamma = min(objective.gamma, state.discount)

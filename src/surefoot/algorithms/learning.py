@@ -92,7 +92,7 @@ def new_value_network(round: Round) -> Network:
 def train(
     round: Round, network: Network, codes: np.ndarray, loss: LossGradient, rates: Rates, batch: int = 256
 ) -> None:
-    for _ in network.train(codes, loss, rates, batch, round.stream.generator()):
+    for _ in network.train(codes, loss, rates, batch, round.stream.generator(), round.runner.workers.helper):
         round.runner.budget.spend()
 
 

@@ -41,7 +41,7 @@ def noise_is_strong(round: Round) -> bool:
     visits = _some_visits(round, 32)
     count = len(visits.actions)
     keys, other_keys = round.stream.keys(count), round.stream.keys(count)
-    masks = round.runner.simulator.view(visits.states).masks
+    masks = visits.masks
     other_actions = round.policy.interface.action_space.sample(
         masks / masks.sum(axis=1, keepdims=True), round.stream.generator().random(count)
     )

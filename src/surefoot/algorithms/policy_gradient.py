@@ -4,7 +4,6 @@ With `step=1.0` each candidate is taken untested, which is the plain method. Und
 runs on ahead, and the user's policy follows only by certified steps.
 """
 
-from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -104,7 +103,7 @@ class PolicyGradient:
         def loss_gradient(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
             return np.asarray(weights[rows, None] * (softmax(outputs, trace.masks[rows]) - taken[rows]))
 
-        scorer = deepcopy(state.scorer)
+        scorer = state.scorer.copy()
         scorer.standardise(trace.codes)
         rates = [self.learning_rate or self.network_rate]
         learning.train(round, scorer, trace.codes, loss_gradient, rates, batch=len(weights))

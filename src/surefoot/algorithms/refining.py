@@ -6,7 +6,6 @@ recent weights. Like the scout it runs ahead of the held policy, on advantages o
 """
 
 import math
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -125,7 +124,7 @@ class Refining:
         )
         latest = state.recent[-1]
         anchor = state.anchor or Anchor.of(latest, advantages[-len(latest.behaviour_probs) :], round.policy)
-        actor = deepcopy(state.actor)
+        actor = state.actor.copy()
         is_scaled = state.updates >= self.scaling_updates
         if not is_scaled:
             actor.standardise(codes)

@@ -6,7 +6,6 @@ single certified step could. Its advantages are thus its own and not the held po
 """
 
 import math
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -115,7 +114,7 @@ class Scout:
         rates = learning.falling(self.learning_rate, max(1, self.passes // len(batches)))
         critic, advantages = self.critic.update(state.critic, round, episodes, group_numbers(batches), rates)
         anchor = state.anchor or Anchor.of(batches[-1], advantages[-len(batches[-1].behaviour_probs) :], round.policy)
-        actor = deepcopy(state.actor)
+        actor = state.actor.copy()
         actor.standardise(trace.codes)
         # While every episode pays the same, advantages are only the critic's errors, and scaling them up would make
         # the scout follow noise.

@@ -36,12 +36,11 @@ class Audit:
     scales: tuple[ClaimScales, ...] = ()  # of the claims about constraints
 
     def bets(self, differences: np.ndarray, reach: float, risk: float) -> np.ndarray:
-        """Those of the adaptive gambler."""
-        return betting.interval_bets(differences, reach or 1.0, risk, self.aim)
+        """Those of the adaptive gambler, sized for the planned number of pairs."""
+        return betting.interval_bets(differences, reach or 1.0, risk, self.planned_pairs)
 
     @property
-    def aim(self) -> int:
-        """The number of pairs for which the bets are sized."""
+    def planned_pairs(self) -> int:
         return PLANNED_PAIRS
 
     def __len__(self) -> int:

@@ -17,7 +17,7 @@ from surefoot.certify.step_test import certify_step
 from surefoot.confidence.betting import samples_needed
 from surefoot.confidence.stakes import audit_stake, scenario_stake, step_stake
 from surefoot.policies.policy import Policy
-from surefoot.records import Accepted, AnyRecord, Certificate, Staked, StepTest
+from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Staked, StepTest
 from surefoot.rollouts.runner import Runner, Seen
 from surefoot.seeding import Stream
 from surefoot.simulators.episodes import Episodes, Job
@@ -49,7 +49,7 @@ class Certifier:
         self._accounts = Accounts(runner.seen) if accounts is None else deepcopy(accounts)
         self._failed_tests = 0
         self._audits = 0
-        self._climbed = 0.0  # the sum of the gains that the steps' tests measured
+        self._climbed = 0.0  # the sum of the gains that the tests of the held policy's steps measured
         self.audits_planned = 1  # on held-out scenarios, which allow no later one
         self._accounts.spreads = self._accounts.spreads or (0.0,) * len(runner.constraints)
         runner.recall(self._accounts.seen)
@@ -83,7 +83,7 @@ class Certifier:
         stakes = Counter(record.purpose for record in records if isinstance(record, Staked) and record.stake)
         passed = [record.test for record in records if isinstance(record, Accepted) and record.test is not None]
         self._failed_tests = stakes["step"] - len(passed)
-        self._climbed = sum(test.estimate for test in passed)
+        self._climbed = _climb(records)
         self._audits = stakes["audit"]
 
     def step_cap(self, pilot_low: float | None) -> float:
@@ -161,3 +161,16 @@ class Certifier:
             far_past = not constraint.factor and 0 < spread < -np.median(constraint.slacks(own, own))
             spreads.append(spread if far_past else max(spread, spread_of(own)))
         self._accounts.spreads = tuple(spreads)
+
+
+def _climb(records: Sequence[AnyRecord]) -> float:
+    """The sum of the gains that the steps' tests measured, without the steps that an audit has taken back."""
+    after_steps = [0.0]
+    climb = 0.0
+    for record in records:
+        if isinstance(record, Accepted):
+            climb += 0.0 if record.test is None else record.test.estimate
+            after_steps.append(climb)
+        elif isinstance(record, Finished) and record.reverts:
+            climb = after_steps[record.kept_steps]
+    return climb

@@ -27,7 +27,7 @@ class _FixedAudit(Audit):
     planned: int = 1
 
     @property
-    def aim(self) -> int:
+    def planned_pairs(self) -> int:
         return self.planned
 
 

@@ -78,7 +78,7 @@ def _waiting(round: Round, pilot: Pilot) -> Decision | None:
             return replace(waiting, gaining=leader is not None, search=search)
         # A level stretch may be only a pause, and the likelier the more there is left to gain.
         share = min(1.0, schedule.room_patience * _room(round, pairs))
-        patience = 0.0 if round.learning_steps is None else share * leader.untested_steps
+        patience = share * leader.untested_steps if round.reuses_steps else 0.0
         return replace(waiting, gaining=True) if round.untested_steps < leader.untested_steps + patience else None
     early_steps = min(schedule.early_episodes * pilot.length, schedule.early_work * pilot.pace.work_steps)
     return waiting if not round.stalls and round.untested_steps < early_steps else None
@@ -147,8 +147,8 @@ def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, la
 def _can_wait(round: Round, pairs: Pairs, test_steps: float, work_steps: int) -> bool:
     """A small gain waits for a larger one until learning has cost as much as its test, or less if none is in sight."""
     waited = (1 + round.stalls / 2) * round.untested_steps
-    if round.learning_steps is None:
-        waited = max(waited, 2 * work_steps * round.effort)
-    else:  # its rounds are short, and each of their steps teaches much
+    if round.reuses_steps:  # its rounds are short, and each of their steps teaches much
         waited /= round.schedule.replay_waiting
+    else:
+        waited = max(waited, 2 * min(work_steps * round.effort, round.most_judging_steps))
     return bool(waited < min(_room(round, pairs), 1) * test_steps)

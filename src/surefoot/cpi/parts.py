@@ -3,6 +3,7 @@
 Returns here are always rewards: higher is better, whatever the user's units.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -86,7 +87,9 @@ class Round:
     repriced: bool = False  # the prices in the rewards have moved so far that what was learned from them misleads
     judged: tuple[Episodes, ...] = ()  # of the last pilot and test, if the last proposal asked for them
     # Only a step rule is told these.
-    learning_steps: int | None = None  # that this round's chooser took, if it learns from the pilot's episodes too
+    learning_steps: int = 0  # that this round's chooser took
+    reuses_steps: bool = False  # it learns from the pilot's episodes too, and from each step many times
+    is_gaining: bool = False  # see `Proposal.progress`
     search: Search = Search()
     settled: bool = False  # see `Proposal`
     starved: bool = False  # the chooser could not have doubled its data, so finding nothing shows little
@@ -96,6 +99,11 @@ class Round:
     def effort(self) -> int:
         """How many times the usual data this round should use."""
         return 1 << self.doublings
+
+    @property
+    def most_judging_steps(self) -> float:
+        """While a learner gains, a longer look at its candidate would take more time than its next round."""
+        return self.schedule.judging_multiple * self.learning_steps if self.is_gaining else math.inf
 
     @property
     def last_chance(self) -> bool:
@@ -165,7 +173,7 @@ class Decision:
     pilot_low: float | None = None  # the least return in the pilot, of either policy
     doubtful: bool = False  # a gain above ε could be neither ruled out nor proved
     lost: bool = False  # the full step clearly loses, so the learner has not yet found its way
-    gaining: bool = False  # the candidate waits because it is clearly better than the last, so this is no stall
+    gaining: bool = False  # the candidate waits while learning may yet better the leader, so this is no stall
     stalled: bool = False  # an untested step that seems to gain nothing
     halt: bool = False
     advantage: float | None = None  # the rule's own estimate of 𝔸, which then replaces the chooser's

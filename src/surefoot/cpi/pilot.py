@@ -31,7 +31,7 @@ class Pilot:
         # Where episodes are played in batches, a pilot is cheap beside the learning.
         self.is_cheap = self.pace.min_batch > 1
         work_steps = max(self.pace.work_steps * round.effort, self.is_cheap * LEARNING_SHARE * round.untested_steps)
-        if round.learning_steps is not None and not self.is_cheap:
+        if round.reuses_steps and not self.is_cheap:
             work_steps = min(work_steps, REUSED_SHARE * round.learning_steps)
         self._steps = min(work_steps, runner.affordable_steps(round.schedule.pilot_share))
         self._last_step = runner.budget.steps + self._steps
@@ -40,7 +40,8 @@ class Pilot:
         self.first_look = self._pairs(candidate, 0, FEWEST_PAIRS)
         self.length = self.first_look.cost[0] / 2
         expected_trials = 4 + round.stalls
-        count = self._steps / expected_trials / (self.length + RESET_COST)
+        steps = min(self._steps, round.most_judging_steps)
+        count = steps / expected_trials / (self.length + RESET_COST)
         self._count = int(max(FEWEST_PAIRS, min(count, work_steps / LEAST_EPISODE_STEPS)))
 
     @cached_property

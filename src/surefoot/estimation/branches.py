@@ -59,7 +59,7 @@ class Branches:
         actions = np.concatenate([actions, visits.actions[compared]])
         keys = stream.keys(len(visits) * self.repeats).reshape(len(visits), self.repeats)[rows].ravel()
         rows = np.repeat(rows, self.repeats)
-        start = Start(visits.states[rows], visits.time_left[rows], np.repeat(actions, self.repeats), keys)
+        start = Start(visits.states.take(rows, axis=0), visits.time_left[rows], np.repeat(actions, self.repeats), keys)
         return paired_legs(self.runner, self.policy, start, partners.ravel(), stops)
 
     def _rivals(self) -> tuple[np.ndarray, ...]:
@@ -118,7 +118,7 @@ def _leg_by_leg(
             episodes = runner.play(
                 policy,
                 derive(start.keys[playing], np.array([begun], np.uint64)),
-                starts=states[playing],
+                starts=states.take(playing, axis=0),
                 limits=np.minimum(time_left[playing], stop - begun),
                 time_left=time_left[playing],
                 first_actions=None if begun else start.actions,
@@ -131,13 +131,13 @@ def _leg_by_leg(
         gains[pairs] += earned[pairs] - earned[partners[pairs]]
         sides = np.array([pairs, partners[pairs]])
         left = time_left[sides]
-        there = states[sides]
+        there = states.take(sides, axis=0)
         apart = left.any(axis=0) & ((left[0] != left[1]) | (there[0] != there[1]).any(axis=1))
         pairs = pairs[apart]
         needed = np.zeros(len(states), bool)
-        needed[sides[:, apart]] = True
+        needed[sides.compress(apart, axis=1)] = True
         playing = np.flatnonzero(needed & (time_left > 0))
-        yield Leg(stop, gains, pairs, there[:, apart], left[:, apart])
+        yield Leg(stop, gains, pairs, there.compress(apart, axis=1), left.compress(apart, axis=1))
 
 
 def _at_once(runner: Runner, policy: Policy, start: Start, partners: np.ndarray, stops: Sequence[int]) -> Iterator[Leg]:

@@ -67,7 +67,9 @@ def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-kernel = cached_njit(nogil=True, error_model="numpy")
+kernel = cached_njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+# For what is called through a pointer, as a simulator's functions are.
+pointed_kernel = cached_njit(nogil=True, error_model="numpy")
 # For loops that allocate nothing. Without reference counts they compile sooner, and pass rows around for free.
 lean_kernel = cached_njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 # For what only other kernels call. It is cached as a part of them.

@@ -108,14 +108,19 @@ def _loss(
     entropy: float = 0,
 ) -> Loss:
     shape = np.broadcast_shapes(masks.shape, np.shape(targets), np.shape(gains))
-    entries = np.flatnonzero(np.broadcast_to(masks, shape))
-    terms = np.empty((len(entries), 3), np.float32)
+    masks = np.broadcast_to(masks, shape)
+    entries = slice(None) if masks.all() else np.flatnonzero(masks)
+
+    def picked(values: Any) -> np.ndarray:
+        return np.broadcast_to(values, shape).reshape(-1)[entries]
+
+    places = picked(np.arange(shape[1], dtype=np.int32))
+    terms = np.empty((len(places), 3), np.float32)
     for column, values in enumerate((targets, gains, ceilings)):
-        terms[:, column] = np.broadcast_to(values, shape).reshape(-1)[entries] if np.ndim(values) else values
-    rows = entries // shape[1]
-    starts = np.append(0, np.bincount(rows, minlength=shape[0]).cumsum())
-    places = entries - rows * shape[1]
-    return Loss(starts, places.astype(np.int32), terms, shape[1], soft, float(distance_weight), float(entropy))
+        terms[:, column] = picked(values) if np.ndim(values) else values
+    firsts = np.arange(shape[0] + 1) * shape[1]
+    starts = firsts if isinstance(entries, slice) else np.searchsorted(entries, firsts)
+    return Loss(starts, places.copy(), terms, shape[1], soft, float(distance_weight), float(entropy))
 
 
 @inner_kernel

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, pairwise
 from typing import Any
@@ -14,6 +15,10 @@ from surefoot.networks.losses import Loss, linear
 
 # A finite column with more values than this enters as a number only.
 MOST_CATEGORIES = 1_024
+# Work is counted in rows times weights. Training returns to Python after this much, which takes about 20 ms.
+CALL_WORK = 500_000_000
+# Less than this is over before a second thread has woken.
+SHARED_WORK = 80_000_000
 
 # One of `losses`. Or, far slower, a function from a minibatch's outputs and rows to the gradient of its mean loss.
 LossGradient = Loss | Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -190,41 +195,64 @@ class Network:
         return np.asarray(slopes @ numeric.T * self.scale)
 
     def train(
-        self, codes: np.ndarray, loss: LossGradient, rates: Rates, batch: int, generator: np.random.Generator
+        self,
+        codes: np.ndarray,
+        loss: LossGradient,
+        rates: Rates,
+        batch: int,
+        generator: np.random.Generator,
+        helper: Executor | None = None,
     ) -> Iterator[None]:
-        """One pass over `codes` for each of the `rates`. It yields now and then, so that the caller can stop it."""
+        """One pass over `codes` for each of the `rates`. It yields now and then, so that the caller can stop it.
+
+        A thread of the `helper` may share the work, which changes no result.
+        """
         if not self.moments.size:
             self.moments = np.zeros((2, len(self.weights)), np.float32)
         columns = self._columns(codes)
         packed = self.packed()
-        work = training.workspace(self.sizes, len(self.centre), int(self.repeats), len(packed))
+        work = training.workspaces(self.sizes, len(self.centre), int(self.repeats), len(packed), 2 if helper else 1)
+        step_work = min(batch, len(codes)) * len(self.weights) * int(self.repeats)
+        most_steps = max(1, CALL_WORK // max(1, step_work)) if isinstance(loss, Loss) else 1
 
-        def descend(columns: np.ndarray, loss: Loss, rows: np.ndarray, rate: float) -> None:
+        def descend(columns: np.ndarray, loss: Loss, rows: np.ndarray, rates: np.ndarray) -> None:
             shape = (len(columns) // int(self.repeats), self.output_count)
             if (len(loss.starts) - 1, loss.outputs) != shape:  # native code trusts it
                 raise ValueError(f"The loss does not fit outputs of the shape {shape}.")
-            steps = math.ceil(len(rows) / batch)
-            counts = range(int(self.updates) + 1, int(self.updates) + 1 + steps)
-            corrected = np.array([rate * math.sqrt(1 - 0.999**n) / (1 - 0.9**n) for n in counts], np.float32)
-            layers = len(self.sizes) - 1
-            training.descend(packed, layers, columns, loss, rows, corrected, self.weights, self.moments, work)
-            self.updates = np.array(self.updates + steps)
+            counts = self.updates + np.arange(1, len(rates) + 1)
+            corrected = (rates * np.sqrt(1 - 0.999**counts) / (1 - 0.9**counts)).astype(np.float32)
+            terms = (packed, len(self.sizes) - 1, columns, loss, rows, corrected, self.weights, self.moments)
+            training.descend(terms, work, helper if len(rates) * step_work >= SHARED_WORK else None)
+            self.updates = np.array(counts[-1])
 
-        parts = math.ceil(len(codes) / (16 * batch if isinstance(loss, Loss) else batch))
-        for turns in map(np.atleast_1d, rates):
-            for part, rows in enumerate(np.array_split(generator.permutation(len(codes)), parts)):
-                rate = float(turns[part * len(turns) // parts])
-                if isinstance(loss, Loss):
-                    descend(columns, loss, rows, rate)
-                else:
-                    slopes = linear(len(rows) * loss(self.outputs(codes[rows]), rows))
-                    descend(self._columns(codes[rows]), slopes, np.arange(len(rows)), rate)
-                yield
+        for rows, own_rates in _minibatches(len(codes), rates, batch, most_steps, generator):
+            if isinstance(loss, Loss):
+                descend(columns, loss, rows, own_rates)
+            else:
+                slopes = linear(len(rows) * loss(self.outputs(codes[rows]), rows))
+                descend(self._columns(codes[rows]), slopes, np.arange(len(rows)), own_rates)
+            yield
 
     def _columns(self, codes: np.ndarray) -> np.ndarray:
         """(batch × repeats, columns)"""
         used = np.require(codes[:, : int(self.repeats) * len(self.centre)], np.float64, ["C", "W"])
         return used.reshape(len(codes) * int(self.repeats), len(self.centre))
+
+
+def _minibatches(
+    count: int, rates: Rates, batch: int, most_steps: int, generator: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows and the rates of up to `most_steps` minibatches at a time, from shuffled passes over `count` rows."""
+    steps = math.ceil(count / batch)
+    turns = np.reshape(rates, (len(rates), -1))
+    table = turns[:, np.arange(steps) * turns.shape[1] // steps]
+    passes = max(1, most_steps // steps)
+    for first in range(0, len(table), passes):
+        own = table[first : first + passes]
+        rows = np.concatenate([generator.permutation(count) for _ in own])
+        for start in range(0, own.size, most_steps):
+            stop = start + most_steps
+            yield rows[start * count // steps : stop * count // steps], own.ravel()[start:stop]
 
 
 def spread(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,9 +4,12 @@ A job is finished exactly when its steps fit the allowance, in whatever order it
 """
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from itertools import pairwise
 from threading import Event
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +20,8 @@ from surefoot.spaces.interface import Interface
 
 # A step of native code is taken to cost more in proportion, once its observation is wider than this.
 _PLAIN_WIDTH = 32
+
+Work = TypeVar("Work")
 
 
 def chunk_count(pace: Pace, interface: Interface, episodes: int, steps: float) -> int:
@@ -47,11 +52,16 @@ def expected_steps(job: Job, mean_length: float) -> float:
 
 
 def in_order(simulator: Simulator, policy: Policy, chunks: list[Job], allowance: Allowance) -> list[Episodes]:
+    return in_turn(partial(simulator.play, policy), chunks, allowance)
+
+
+def in_turn(play: Callable[[Work, Allowance], Episodes], pieces: list[Work], allowance: Allowance) -> list[Episodes]:
+    """Each piece gets what those before it have left of the allowance."""
     parts = []
     spent = 0
-    for chunk in chunks:
+    for piece in pieces:
         try:
-            parts.append(simulator.play(policy, chunk, allowance.less(spent)))
+            parts.append(play(piece, allowance.less(spent)))
         except Unfinished as unfinished:
             raise Unfinished(spent + unfinished.args[0]) from None
         spent += parts[-1].steps

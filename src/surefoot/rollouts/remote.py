@@ -91,7 +91,7 @@ class Remote:
         """A task is submitted only when it can start, so that it is told what is left of the allowance."""
         self._discard(self._stored - set(self._keys.values()))
         native = self.simulator.pace(*(policy for policy, _ in shares)).native
-        chores = [meanwhile]
+        is_first = True
         parts: dict[int, Episodes] = {}
         running: dict[Future[tasks.Reply], int] = {}
         deaths = Counter[int]()
@@ -104,8 +104,9 @@ class Remote:
             unsent = sorted(set(range(len(shares))).difference(parts, running.values()))
             for place in unsent[: max(0, capacity - len(running))]:
                 running[self._submit(*shares[place], allowance.less(spent))] = place
-            if chores:
-                chores.pop()()
+            if is_first:
+                meanwhile()
+                is_first = False
             timeout = max(0.0, min(_POLL_SECONDS, allowance.deadline - time.time()))
             for future in wait(running, timeout, FIRST_COMPLETED).done:
                 place = running.pop(future)

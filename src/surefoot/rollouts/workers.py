@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from surefoot.errors import PolicyError, SimulatorError
 from surefoot.policies.policy import Policy
 from surefoot.rollouts import chunks
-from surefoot.simulators.episodes import Allowance, Episodes, Job, Unfinished, join
+from surefoot.simulators.episodes import Allowance, Episodes, Job, join
 from surefoot.simulators.protocol import Pace, Simulator
 
 if TYPE_CHECKING:
@@ -53,6 +53,13 @@ class Workers:
         # A bad address is then found at once, and processes do their imports while the checks run.
         if self._on_cluster or (self._may_leave and not simulator.capabilities.lockstep):
             self._start_remote()
+
+    @property
+    def helper(self) -> ThreadPoolExecutor | None:
+        """The other threads of this process, if it may use any."""
+        if self.threads is None and self._count > 1:
+            self.threads = ThreadPoolExecutor(self._count - 1, "surefoot")
+        return self.threads
 
     def play(self, orders: list[Order], allowance: Allowance, meanwhile: Callable[[], None]) -> list[Episodes]:
         """The episodes of each order. `meanwhile` is called while other processes play them, or else afterwards."""
@@ -113,24 +120,20 @@ class Workers:
         return shares if remote.is_worth_sending(sum(map(len, shares)), seconds) else []
 
     def _in_turn(self, orders: list[Order], allowance: Allowance, most_threads: int) -> list[Episodes]:
-        played = list[Episodes]()
-        for order in orders:
-            spent = sum(episodes.steps for episodes in played)
-            try:
-                played.append(join(self._here(order, allowance.less(spent), most_threads)))
-            except Unfinished as unfinished:
-                raise Unfinished(spent + unfinished.args[0]) from None
-        return played
+        def play(order: Order, left: Allowance) -> Episodes:
+            episodes: Episodes = join(self._here(order, left, most_threads))
+            return episodes
+
+        return chunks.in_turn(play, orders, allowance)
 
     def _here(self, order: Order, allowance: Allowance, most_threads: int) -> list[Episodes]:
         policy, job, plan, _ = order
         threads = min(most_threads, len(plan)) if self._simulator.pace(policy).native else 1
         merged = self._merged(policy, job, plan, threads)
-        if threads == 1:
+        if threads == 1 or self.helper is None:
             return chunks.in_order(self._simulator, policy, merged, allowance)
-        self.threads = self.threads or ThreadPoolExecutor(self._count - 1, "surefoot")
         with self._replaying_faults([order], allowance):
-            return chunks.on_threads(self.threads, threads - 1, self._simulator, policy, merged, allowance)
+            return chunks.on_threads(self.helper, threads - 1, self._simulator, policy, merged, allowance)
 
     def _merged(self, policy: Policy, job: Job, plan: list[Job], threads: int) -> list[Job]:
         """Native code plays an episode the same in any company, so each thread gets a few large chunks."""

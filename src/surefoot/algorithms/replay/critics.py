@@ -18,7 +18,7 @@ from surefoot.cpi.parts import Round
 from surefoot.networks.losses import squared_error_of_sum
 from surefoot.networks.network import Network, blend
 
-_ENDLESS, _END, _SCORES = range(3)
+_WHOLE, _END, _SCORES = range(3)
 # Rows whose slopes are computed together, so that their layers stay in the cache.
 _BLOCK = 256
 
@@ -67,7 +67,7 @@ class Critics:
         """(steps,) the lower of the values that these `outputs` give to the actions' unordered choices."""
         # NumPy is slow along a short last axis, so the steps go last.
         chosen = _places(actor, actions).T + outputs[0].shape[1] * np.arange(len(steps))
-        own = [each[:, _ENDLESS] - steps.clocks * each[:, _END] + each.take(chosen).sum(axis=0) for each in outputs]
+        own = [each[:, _WHOLE] - steps.clocks * each[:, _END] + each.take(chosen).sum(axis=0) for each in outputs]
         return np.asarray(self.centre * (1 - steps.clocks) + self.scale * reduce(np.minimum, own))
 
     def fitted(
@@ -149,7 +149,7 @@ def _terms(actor: Actor, steps: Steps, actions: np.ndarray) -> tuple[np.ndarray,
     """The outputs that add up to the value of these actions, and their factors. Both are (steps, terms)."""
     scores = _places(actor, actions)
     places = np.empty((len(steps), _SCORES + scores.shape[1]), np.int64)
-    places[:, :_SCORES] = _ENDLESS, _END
+    places[:, :_SCORES] = _WHOLE, _END
     places[:, _SCORES:] = scores
     factors = np.ones(places.shape, np.float32)
     factors[:, _END] = -steps.clocks

@@ -15,7 +15,7 @@ from numba.experimental import structref
 
 from surefoot import seeding
 from surefoot.native.draws import derive
-from surefoot.native.jit import kernel
+from surefoot.native.jit import kernel, pointed_kernel
 
 ROW = types.float64[::1]
 _GENERATOR = numba.typeof(np.random.default_rng(0))
@@ -165,33 +165,33 @@ def copy_action(given: Any, action: Any) -> None:
 # What stands in for the functions that a simulator leaves out.
 
 
-@kernel
+@pointed_kernel
 def observe_state(state: Any, observation: Any, parameters: Any) -> None:
     for column in range(len(observation)):
         observation[column] = state[column]
 
 
-@kernel
+@pointed_kernel
 def allow_all(state: Any, legal: Any, parameters: Any) -> None:
     pass
 
 
-@kernel
+@pointed_kernel
 def no_heuristic(observation: Any, parameters: Any) -> float:
     return np.nan
 
 
-@kernel
+@pointed_kernel
 def no_step(state: Any, action: Any, noise: Any, parameters: Any) -> tuple[float, bool]:
     return np.nan, True
 
 
-@kernel
+@pointed_kernel
 def no_step_row(state: Any, action: Any, noise: Any, parameters: Any) -> tuple[float, bool]:
     return np.nan, True
 
 
-@kernel
+@pointed_kernel
 def leave_action(observation: Any, action: Any, parameters: Any) -> None:
     pass
 

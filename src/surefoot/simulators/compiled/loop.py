@@ -22,7 +22,7 @@ from surefoot.simulators.batched import loop as batched
 from surefoot.simulators.compiled import vector_lanes
 from surefoot.simulators.compiled.action_cache import key_of, look_up, new_cache, store
 from surefoot.simulators.compiled.kernels import new_noise, reseed
-from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished
+from surefoot.simulators.episodes import Allowance, Episodes, Job, Trace, Unfinished, join
 from surefoot.simulators.tally import Tally, add_step, declared_reports
 from surefoot.spaces.validity import is_valid
 
@@ -108,11 +108,16 @@ def play(simulator: "CompiledSimulator", policy: Policy, job: Job, allowance: Al
 
 
 def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: np.ndarray, episodes: Episodes) -> Trace:
-    numbers, masks, vectors, bonuses = (np.concatenate(arrays) for arrays in zip(*pages, strict=True))
+    numbers, masks, vectors, bonuses = (join(arrays) for arrays in zip(*pages, strict=True))
     order = np.empty(len(numbers), np.int64)
     firsts = np.cumsum(episodes.lengths) - episodes.lengths
     order[firsts[numbers[:, 0].astype(np.int64)] + numbers[:, 1].astype(np.int64)] = np.arange(len(numbers))
-    actions = vectors[order] if simulator.interface.vectors else numbers[order, 2].astype(np.int64)
+
+    def ordered(array: np.ndarray) -> np.ndarray:
+        # `take` is several times quicker than indexing by an array.
+        return array.take(order, axis=0)
+
+    actions = ordered(vectors if simulator.interface.vectors else numbers[:, 2].astype(np.int64))
     end = _LOGGED + simulator.interface.width
     final_codes = np.zeros((len(job), simulator.interface.width))
     cut = np.flatnonzero(~episodes.ended)
@@ -120,9 +125,10 @@ def _trace(simulator: "CompiledSimulator", job: Job, pages: list[Any], states: n
         last_actions = actions[(firsts + episodes.lengths - 1)[cut]]
         last = batched.look(simulator, job, cut, states[cut], episodes.lengths[cut], last_actions, acting=False)
         final_codes[cut] = last.codes
-    kept = numbers[order, end:] if job.keep_states else None
-    priced = bonuses[order] if job.prices else None
-    return Trace(numbers[order, _LOGGED:end], masks[order], actions, numbers[order, 3], final_codes, kept, priced)
+    codes = ordered(numbers[:, _LOGGED:end])
+    kept = ordered(numbers[:, end:]) if job.keep_states else None
+    priced = ordered(bonuses) if job.prices else None
+    return Trace(codes, ordered(masks), actions, ordered(numbers[:, 3]), final_codes, kept, priced)
 
 
 @inner_kernel
