@@ -18,8 +18,12 @@ def test_the_rung_is_the_lowest_that_covers(base, reach):
 
 
 def test_the_shares_of_all_rungs_sum_to_one():
-    shares = [lowest_rung(1.0, 2.0**height).share for height in range(1_000)]
-    assert sum(shares) + 1 / 1_001 == pytest.approx(1)
+    rungs = {lowest_rung(1.0, reach) for reach in 2.0 ** np.arange(-1, 1_000, 1 / 16)}
+    assert sum(rung.share for rung in rungs) + 1 / (len(rungs) + 1) == pytest.approx(1)
+
+
+def test_a_sample_just_past_the_base_does_not_double_the_cap():
+    assert 1.01 <= lowest_rung(1.0, 1.01).cap < 1.5
 
 
 def test_on_heavy_tails_the_ladder_covers_where_one_cap_does_not():

@@ -24,7 +24,10 @@ PLANNED_PAIRS = 1_000
 
 @dataclass
 class Audit:
-    """Plain data, so that a stored run can carry it on. `risk`, `base` and `unseen` are fixed before the first pair."""
+    """Plain data, so that a stored run can carry it on.
+
+    `risk`, `base`, `unseen` and `planned` are fixed before the first pair.
+    """
 
     risk: float  # half of it on each side
     base: float  # the lowest cap
@@ -34,14 +37,11 @@ class Audit:
     exact: bool = False  # no noise is drawn, so every pair is the same
     pairs: Pairs | None = None
     scales: tuple[ClaimScales, ...] = ()  # of the claims about constraints
+    planned: int = PLANNED_PAIRS  # the pairs for which the bets are sized
 
     def bets(self, differences: np.ndarray, reach: float, risk: float) -> np.ndarray:
-        """Those of the adaptive gambler, sized for the planned number of pairs."""
-        return betting.interval_bets(differences, reach or 1.0, risk, self.planned_pairs)
-
-    @property
-    def planned_pairs(self) -> int:
-        return PLANNED_PAIRS
+        """Those of the adaptive gambler."""
+        return betting.interval_bets(differences, reach or 1.0, risk, self.planned)
 
     def __len__(self) -> int:
         return 0 if self.pairs is None else len(self.pairs)

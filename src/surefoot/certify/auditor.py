@@ -114,7 +114,10 @@ class Auditor:
         base = self.certifier.cap
         with runner.budget.at_most(0.25 * runner.budget.left):
             base = self.certifier.audit_base(self.policies, self.stream.child("hazards"))
-        return Audit(self.risk, base, runner.return_range is not None, unseen, scales=self._scales(pilot))
+        cost = join(pilot).cost if pilot else (2 * runner.mean_length, 0.0)
+        planned = int(np.clip(runner.budget.affords(*cost), 1, PLANNED_PAIRS))
+        known = runner.return_range is not None
+        return Audit(self.risk, base, known, unseen, scales=self._scales(pilot), planned=planned)
 
     def _scales(self, pilot: list[Pairs]) -> tuple[ClaimScales, ...]:
         if not (constraints := self.runner.constraints):

@@ -1,7 +1,7 @@
 """The audit on a finite history: once, on scenarios that nothing else has touched, with the scenario as the unit."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,17 +18,6 @@ from surefoot.simulators.episodes import join
 
 # The latest so many of the earlier scenarios fix the lowest cap.
 MOST_PILOT_SCENARIOS = 500
-
-
-@dataclass
-class _FixedAudit(Audit):
-    """One whose number of pairs is known before the first."""
-
-    planned: int = 1
-
-    @property
-    def planned_pairs(self) -> int:
-        return self.planned
 
 
 class ScenarioAuditor(Auditor):
@@ -76,7 +65,7 @@ class ScenarioAuditor(Auditor):
         known = runner.return_range is not None
         base = float(np.abs(seen.differences).max()) if seen is not None and not known else 0.0
         terms = (self.risk, base or self.certifier.cap, known, largest_tail(runner, seen))
-        return _FixedAudit(*terms, scales=self._scales(pilot), planned=len(split.audit))
+        return Audit(*terms, scales=self._scales(pilot), planned=len(split.audit))
 
     def _answer_outliers(self, share: float) -> None:
         """A scenario's pair is a mean over its replays, which an outcome in one of them moves by its share."""

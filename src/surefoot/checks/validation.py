@@ -1,7 +1,7 @@
 """A wrapper that names the episode, step and action at which an env misbehaves under the checks' random play."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -29,6 +29,17 @@ class Validated(gym.Wrapper):
         return self._validator.step(self.env, action)
 
 
+class _Place(NamedTuple):
+    """It is put into words only for an error, since printing an array takes longer than most steps."""
+
+    episode: int
+    step: int
+    action: Any
+
+    def __str__(self) -> str:
+        return f"episode {self.episode}, step {self.step}, action {self.action}"
+
+
 class _Validator:
     """Its counters are kept out of the wrapper, or the search for an env's memory would take them for the env's."""
 
@@ -52,7 +63,7 @@ class _Validator:
 
     def step(self, env: gym.Env, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self.steps += 1
-        place = f"episode {self.episode}, step {self.steps}, action {action}"
+        place = _Place(self.episode, self.steps, action)
         observation, reward, terminated, truncated, info = stepping.step(env, action, place)
         if not math.isfinite(reward):
             raise stepping.fault(f"gave the reward {reward}, which is not finite", place)
@@ -61,7 +72,7 @@ class _Validator:
             self._validate(env, observation, info, place)
         return observation, reward, terminated, truncated, info
 
-    def _validate(self, env: gym.Env, observation: Any, info: dict[str, Any], place: str) -> None:
+    def _validate(self, env: gym.Env, observation: Any, info: dict[str, Any], place: object) -> None:
         if fault := observation_fault(self.simulator.interface.observations, observation):
             raise stepping.fault(f"gave {fault}", place)
         try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from surefoot.constraints.constraint import linearised
 from surefoot.constraints.prices import step_prices
-from surefoot.cpi.line_search import is_last_call, weigh_test
+from surefoot.cpi.line_search import weigh_test
 from surefoot.cpi.mixing import LEAST_WEIGHT, best_mixing, blend, nearest_mixing
 from surefoot.cpi.panel import Panel
 from surefoot.cpi.parts import Decision, Round, Search
@@ -177,7 +177,7 @@ def _step_to(round: Round, trials: Trials, best: Policy) -> Decision:
         return replace(refusal, reason="no gain within the constraints", doubtful=doubtful)
     # Only the returns of a policy that is tested widen the cap.
     round.runner.note(np.append(pairs.new.values, pairs.old.values))
-    return weigh_test(round, best, replace(refusal, alpha=1.0), pairs, is_last_call(round))
+    return weigh_test(round, best, replace(refusal, alpha=1.0), pairs)
 
 
 def _mixable(round: Round, policies: list[Policy]) -> list[Policy]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from surefoot.certify.evidence import PairedRollouts
+from surefoot.cpi.one_proof import OneProof
 from surefoot.cpi.parts import Decision, Leader, Round, Search
 from surefoot.cpi.pilot import FEWEST_PAIRS, Pilot
 from surefoot.estimation.paired import Pairs
@@ -25,7 +26,9 @@ class Certified:
         leader = round.search.leader
         # A candidate is compared with the leader on the very same episodes.
         pilot = Pilot(round, candidate, held if held is None or leader else held.renewed(FEWEST_PAIRS))
-        if not (pilot.is_cheap or is_last_call(round)) and (waiting := _waiting(round, pilot)):
+        proof = OneProof.of(round, pilot.first_look)
+        is_urgent = round.is_last_call or (proof is not None and proof.is_due)
+        if not (pilot.is_cheap or is_urgent) and (waiting := _waiting(round, pilot)):
             return waiting
         # The leader has had less learning, so it takes over only if the candidate has clearly fallen back.
         doubt = round.schedule.test_errors * pilot.first_look.error
@@ -35,15 +38,14 @@ class Certified:
         return replace(decision, candidate=pilot.candidate, search=Search(held=pilot.held))
 
     def _searched(self, round: Round, pilot: Pilot, advantage: float | None) -> Decision:
-        last_call = is_last_call(round)
         full = pilot.sharpen(1.0, pilot.full)
         alpha, pairs = _best_step(round, pilot, full, advantage)
         refusal = Decision(None, gain=pairs.mean, current_return=float(pairs.old.values.mean()))
-        is_late = (last_call or round.second_last_chance) and alpha == 1
+        is_late = (round.is_last_call or round.second_last_chance) and alpha == 1
         errors = round.schedule.late_test_errors if is_late else round.schedule.test_errors
         if pairs.mean <= max(round.epsilon, errors * pairs.error):
             return _without_gain(round, refusal, full)
-        return weigh_test(round, pilot.candidate, replace(refusal, alpha=alpha), pairs, last_call)
+        return weigh_test(round, pilot.candidate, replace(refusal, alpha=alpha), pairs)
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,6 @@ class Fixed:
         pairs = Pilot(round, candidate, None).trial(self.alpha)
         stalled = pairs.mean <= max(self.alpha * round.epsilon, pairs.error)
         return Decision(self.alpha, "fixed step", 0, pairs.mean, float(pairs.new.values.mean()), stalled=stalled)
-
-
-def is_last_call(round: Round) -> bool:
-    """Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ."""
-    budget = round.runner.budget
-    return round.last_chance or round.settled or budget.left < round.schedule.last_call_share * budget.ceiling
 
 
 def _waiting(round: Round, pilot: Pilot) -> Decision | None:
@@ -121,24 +117,31 @@ def _without_gain(round: Round, refusal: Decision, full: Pairs) -> Decision:
     return replace(refusal, reason="no clear gain" if doubtful else "no gain", doubtful=doubtful, lost=lost)
 
 
-def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs, last_call: bool) -> Decision:
+def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs) -> Decision:
     """Ask for a test of a step that seems to gain, unless that test is out of reach or a better step may soon come."""
-    assert round.pairs_needed is not None and step.alpha is not None
+    assert step.alpha is not None
     runner = round.runner
     schedule = round.schedule
     pace = runner.pace(round.policy, candidate)
-    needed = round.pairs_needed(pairs.mean - pairs.error / 2, pairs.deviation, pairs.low)
+    needed = round.pairs_to_prove(pairs)
     evidence = PairedRollouts(runner, round.policy.mix(candidate, step.alpha), round.policy, round.stream)
     if needed > schedule.least_test_pairs and evidence.is_exact(pairs):
         return replace(step, reason="worth a test", test_pairs=schedule.least_test_pairs)
+    proof = OneProof.of(round, pairs)
+    if proof is not None and proof.is_needed:
+        if not proof.is_due:
+            return replace(step, alpha=None, reason=NOT_YET, doubtful=True)
+        now = float(pairs.new.values.mean())
+        return replace(step, reason="left to the audit", current_return=now, provisional=True, last=True)
     budget = runner.budget
     borrowed = budget.max_steps / pairs.cost[0] if round.may_stretch else 0
     affordable = min(pace.most_pairs, budget.affords(*pairs.cost) + borrowed)
     if needed > affordable:
         return replace(step, alpha=None, reason="too small a gain to prove on this budget", doubtful=True)
     # The pilot stopped on a good result, so its mean is biased upward. Waiting is weighed against a lower one.
-    feared = min(round.pairs_needed(pairs.mean - pairs.error, pairs.deviation, pairs.low), schedule.test_slack * needed)
-    if not last_call and _can_wait(round, pairs, feared * pairs.cost[0], pace.work_steps):
+    feared = min(round.pairs_to_prove(pairs, doubt=1.0), schedule.test_slack * needed)
+    is_urgent = round.is_last_call or (proof is not None and proof.is_due)
+    if not is_urgent and _can_wait(round, pairs, feared * pairs.cost[0], pace.work_steps):
         return replace(step, alpha=None, reason=NOT_YET, doubtful=True)
     most_pairs = math.ceil(min(affordable, max(schedule.least_test_pairs, schedule.test_slack * needed)))
     return replace(step, reason="worth a test", test_pairs=most_pairs, pilot_low=pairs.low)

@@ -85,6 +85,8 @@ class Loop:
         # 4. Mix.
         state = replace(state, policy=mixture).counting(accepted=state.ledger.accepted + 1)
         accepted = Accepted(alpha, proposed.advantage, test, self._shown_return(state), decision.provisional)
+        if decision.last:
+            state = state.counting(stop_reason="out_of_budget")
         gained = test is not None or proposal.progress or not decision.stalled
         yield halting.after_round(state, round, gained), [accepted] if test else [proposed, accepted]
 
@@ -118,6 +120,7 @@ class Loop:
             doublings=max(stalls, SETTLED_DOUBLINGS * proposal.settled),
             settled=proposal.settled,
             search=state.search,
+            began=began,
             learning_steps=budget.steps - first_step,
             reuses_steps=proposal.learns_from_judged,
             is_gaining=proposal.progress,

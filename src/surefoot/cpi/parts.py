@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from surefoot.cpi.schedule import Schedule
+from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
 from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
@@ -87,6 +88,7 @@ class Round:
     repriced: bool = False  # the prices in the rewards have moved so far that what was learned from them misleads
     judged: tuple[Episodes, ...] = ()  # of the last pilot and test, if the last proposal asked for them
     # Only a step rule is told these.
+    began: float = 0.0  # the share of the budget that was used before its chooser began
     learning_steps: int = 0  # that this round's chooser took
     reuses_steps: bool = False  # it learns from the pilot's episodes too, and from each step many times
     is_gaining: bool = False  # see `Proposal.progress`
@@ -115,6 +117,12 @@ class Round:
         return self.stalls == self.schedule.patience - 2
 
     @property
+    def is_last_call(self) -> bool:
+        """Near the end a hint of a gain is enough: a failed test costs only steps and a little of δ."""
+        budget = self.runner.budget
+        return self.last_chance or self.settled or budget.left < self.schedule.last_call_share * budget.ceiling
+
+    @property
     def explore_now(self) -> bool:
         """Learning has stalled for long enough that broader restarts are worth looking for."""
         return self.last_chance or self.stalls == self.schedule.patience - 3
@@ -133,6 +141,11 @@ class Round:
         """The steps that the chooser's share of the budget still buys."""
         budget = self.runner.budget
         return self.runner.affordable_steps(max(0.0, self.until - budget.used) / max(budget.left, 1e-12))
+
+    def pairs_to_prove(self, pilot: Pairs, doubt: float = 0.5) -> float:
+        """About how many pairs a test would take, if the pilot flatters the gain by `doubt` standard errors."""
+        assert self.pairs_needed is not None, "only a step rule is told this"
+        return self.pairs_needed(pilot.mean - doubt * pilot.error, pilot.deviation, pilot.low)
 
     def starts(self, count: int) -> np.ndarray:
         """States from μ."""
@@ -179,6 +192,7 @@ class Decision:
     advantage: float | None = None  # the rule's own estimate of 𝔸, which then replaces the chooser's
     candidate: Policy | None = None  # what the rule has made of the chooser's, which it then replaces
     provisional: bool = False  # an untested step, after which only the audit can hand a policy over
+    last: bool = False  # the audit needs all that is left of the budget
     search: Search = Search()
 
 

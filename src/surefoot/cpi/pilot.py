@@ -102,10 +102,7 @@ class Pilot:
 
     def _is_slight(self, pairs: Pairs) -> bool:
         """Whether these are too few to show their own spread, and far fewer than a test on their word would play."""
-        needed = self.round.pairs_needed
-        return needed is not None and len(pairs) < min(
-            4 * FEWEST_PAIRS, needed(pairs.mean, pairs.deviation, pairs.low) / 4
-        )
+        return len(pairs) < min(4 * FEWEST_PAIRS, self.round.pairs_to_prove(pairs, doubt=0.0) / 4)
 
     def _can_play(self, steps: float, last_step: float) -> bool:
         affordable = self.runner.affordable_steps(self.round.schedule.pilot_share)

@@ -45,6 +45,8 @@ class Schedule:
     best_yet_share: float = 0.001  # of the span: a return this near the best seen is as good
     test_slack: float = 4.0  # a test may run this many times the pairs that it should need
     least_test_pairs: int = 64
+    audit_slack: float = 1.8  # an audit needs about this many times the pairs of a test of the same gain
+    few_pairs: int = 24  # a gain that needs no more is over a third of the cap
 
     # The check that the target is reached.
     target_work: int = 8  # times the pace's `work_steps`

@@ -19,11 +19,14 @@ _MOST_VARIABLES = 5000
 # Objects of these packages are searched, but their code is not: it keeps nothing of the user's.
 _LIBRARIES = sys.stdlib_module_names | {
     "_pytest",  # which writes itself into every function that has an `assert`
+    "Box2D",
     "ciw",
     "gymnasium",
+    "mujoco",
     "numba",
     "numpy",
     "pandas",
+    "pygame",
     "salabim",
     "scipy",
     "simpy",

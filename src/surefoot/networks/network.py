@@ -140,6 +140,10 @@ class Network:
         bias += (((centre - self.centre) * self.scale) @ numeric).astype(np.float32)
         if self.updates:
             numeric *= np.divide(self.scale, scale, out=np.zeros_like(scale), where=varies)[:, None]
+        elif varies.any() and not self.scale.any():
+            # The first weights were sized for every column. Among many constant ones, the rest would hardly be heard.
+            one_hots = np.count_nonzero(self.categories)
+            numeric *= math.sqrt((len(scale) + one_hots) / (varies.sum() + one_hots))
         self.centre = centre
         self.scale = scale
 
@@ -180,18 +184,21 @@ class Network:
         columns = self._columns(codes)
         (matrix, bias), *later = self.layers()
         numeric = matrix[: len(self.scale)]
-        values = ((columns - self.centre) * self.scale).astype(np.float32) @ numeric + bias
+        values = ((columns - self.centre) * self.scale).astype(np.float32) @ numeric
+        values += bias
         first = len(numeric)
         for column in np.flatnonzero(self.categories):
             values += matrix[first + (columns[:, column] - self.lows[column]).astype(np.int64)]
             first += self.categories[column]
         gates = [values > 0]
         for matrix, bias in later[:-1]:
-            values = (values * gates[-1]) @ matrix + bias
+            values = np.maximum(values, 0, out=values) @ matrix
+            values += bias
             gates.append(values > 0)
         slopes = output_weights.astype(np.float32)
         for (matrix, _), gate in zip(reversed(later), reversed(gates), strict=False):
-            slopes = (slopes @ matrix.T) * gate
+            slopes = slopes @ matrix.T
+            slopes *= gate
         return np.asarray(slopes @ numeric.T * self.scale)
 
     def train(

@@ -36,7 +36,7 @@ class Step:
     test: StepTest | None  # against the step before; None if the step rule does not certify
     seconds: float
     simulator_steps: int
-    provisional: bool = False  # it was judged on scenarios, or came nearer to a constraint, and only the audit tests it
+    provisional: bool = False  # only the audit tests it: on scenarios, on the way to a constraint, or on a small budget
 
 
 @dataclass(frozen=True)

@@ -58,17 +58,21 @@ class Critics:
         networks, targets = zip(*pairs, strict=True)
         return replace(self, networks=networks, targets=targets)
 
-    def outputs(self, actor: Actor, steps: Steps, actions: np.ndarray) -> list[np.ndarray]:
-        """Those of each target, at these actions' ordered values."""
+    def values(self, actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
+        """(steps,) the lower of the values that the targets give to these actions."""
         inputs = _inputs(actor, steps, actions)
-        return [target.outputs(inputs) for target in self.targets]
-
-    def values(self, actor: Actor, steps: Steps, outputs: list[np.ndarray], actions: np.ndarray) -> np.ndarray:
-        """(steps,) the lower of the values that these `outputs` give to the actions' unordered choices."""
         # NumPy is slow along a short last axis, so the steps go last.
-        chosen = _places(actor, actions).T + outputs[0].shape[1] * np.arange(len(steps))
-        own = [each[:, _WHOLE] - steps.clocks * each[:, _END] + each.take(chosen).sum(axis=0) for each in outputs]
-        return np.asarray(self.centre * (1 - steps.clocks) + self.scale * reduce(np.minimum, own))
+        chosen = _places(actor, actions).T + self.targets[0].output_count * np.arange(len(steps))
+        outputs = (target.outputs(inputs) for target in self.targets)
+        return reduce(np.minimum, (self._value(steps, each, each.take(chosen).sum(axis=0)) for each in outputs))
+
+    def best_values(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+        """(steps,) each: the value of the best listed action, and how far the action taken falls short of that."""
+        outputs = self.targets[0].outputs(steps.features)
+        scores = np.ascontiguousarray(outputs[:, _SCORES:].T)
+        best = scores.max(axis=0, where=steps.masks.T, initial=-np.inf)
+        taken = scores.take(steps.actions[:, 0].astype(np.int64) * len(steps) + np.arange(len(steps)))
+        return self._value(steps, outputs, best), self.scale * (best - taken).astype(np.float64)
 
     def fitted(
         self, round: Round, actor: Actor, steps: Steps, returns: np.ndarray, rate: float, batch: int
@@ -100,12 +104,17 @@ class Critics:
 
     def scores(self, actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:
         """(steps, scores) what each value of each unordered choice adds to Q, beside these actions' ordered values."""
-        return scores_among(self.networks[0].outputs(_inputs(actor, steps, actions)))
+        return self.networks[0].outputs(_inputs(actor, steps, actions))[:, _SCORES:]
 
     def scorer(self) -> Network:
         """A network of the scores alone, in the rewards' units. It needs actions with no ordered values."""
         scorer = self.networks[0].with_outputs(slice(_SCORES, None))
         return replace(scorer.in_units(np.array(self.scale), np.array(0.0)), updates=self.networks[0].updates)
+
+    def _value(self, steps: Steps, outputs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Q, from a network's outputs and the sum of the scores of the choices."""
+        own = outputs[:, _WHOLE] - steps.clocks * outputs[:, _END] + chosen
+        return np.asarray(self.centre * (1 - steps.clocks) + self.scale * own)
 
     def _rescaled(self, returns: np.ndarray, lasting: np.ndarray) -> "Critics":
         """The centre and the scale follow the returns. The last layers move against them, so Q does not change."""
@@ -121,10 +130,6 @@ class Critics:
             bias *= self.scale / scale
             bias[:_SCORES] += (self.centre - centre) / scale
         return replace(self, centre=centre, scale=scale)
-
-
-def scores_among(outputs: np.ndarray) -> np.ndarray:
-    return outputs[:, _SCORES:]
 
 
 def _inputs(actor: Actor, steps: Steps, actions: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from surefoot.algorithms import learning
 from surefoot.algorithms.replay.buffer import Buffer, Steps, lambda_returns
-from surefoot.algorithms.replay.critics import Critics, scores_among
+from surefoot.algorithms.replay.critics import Critics
 from surefoot.algorithms.vector.actor import Actor, standardised
 from surefoot.cpi.parts import Round
 from surefoot.networks.losses import squared_error
@@ -86,13 +86,11 @@ class Fitting:
     ) -> np.ndarray:
         critics = networks.critics
         if actor.is_listed:
-            outputs = critics.outputs(actor, steps, steps.actions)
-            best = np.where(steps.masks, scores_among(outputs[0]), -np.inf).argmax(axis=1)[:, None]
-            values = critics.values(actor, steps, outputs, best)
-            strays = regrets = values - critics.values(actor, steps, outputs, steps.actions)
+            values, regrets = critics.best_values(steps)
+            strays = regrets
         else:
             best = self._next_actions(networks, actor, steps, generator)
-            values = critics.values(actor, steps, critics.outputs(actor, steps, best), best)
+            values = critics.values(actor, steps, best)
             strays = actor.distances(best, steps.actions)
             regrets = np.zeros(len(steps))
         # What followed an action that the policy would not take says little about the policy.

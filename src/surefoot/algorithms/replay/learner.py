@@ -55,6 +55,7 @@ class Replay:
     ample_steps: float = 60_000.0
     most_dearness: float = 4.0
     usual_numbers: int = 128  # in an observation and the outputs. More make each update slower, so there are fewer.
+    most_slowness: float = 32.0
     most_judged: float = 3.0  # the steps of a pilot and a test earn updates up to this multiple of a round's own
     most_narrow_numbers: int = 20  # in an observation and the outputs, for the narrower networks
     offset_spreads: float = 30.0  # a mean reward that is this many deviations in size would drown the rest
@@ -173,9 +174,12 @@ class Replay:
         return replace(state, networks=self.fitting.fit(state.networks, round, actor, buffer, state.owed), owed=0.0)
 
     def _updates_a_step(self, round: Round, played: int) -> float:
-        dearness = np.clip(self.ample_steps / max(1.0, round.runner.whole_steps), 1.0, self.most_dearness)
+        steps = max(1.0, round.runner.whole_steps)
+        dearness = np.clip(self.ample_steps / steps, 1.0, self.most_dearness)
         staleness = max(1.0, played / self.fresh_steps)
-        slowness = np.clip(_numbers(round) / self.usual_numbers, 1.0, 32.0)
+        # A short run has time for slow updates, and would find nothing without them.
+        length = min(1.0, steps / round.runner.pace(round.policy).default_steps)
+        slowness = np.clip(math.sqrt(length) * _numbers(round) / self.usual_numbers, 1.0, self.most_slowness)
         return float(self.updates_a_step * math.sqrt(dearness / staleness) / slowness)
 
 

@@ -108,6 +108,7 @@ class Audit(Pinned, frozen=True):
     exact: bool
     pairs: None
     scales: tuple[ClaimScales, ...] = ()
+    planned: int = 1_000
 
 
 class Accounts(Pinned, frozen=True):

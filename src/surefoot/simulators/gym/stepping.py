@@ -30,19 +30,19 @@ def reset(env: Any, seed: int, scenario: int | None = None) -> tuple[Any, dict[s
     return outcome
 
 
-def step(env: Any, action: Any, place: str) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+def step(env: Any, action: Any, place: object) -> tuple[Any, float, bool, bool, dict[str, Any]]:
     """As `env.step`, with the reward as a float. `place` says which episode and step this is."""
     with reporting(place):
         observation, reward, terminated, truncated, info = env.step(action)
         return observation, read_reward(reward), bool(terminated), bool(truncated), info
 
 
-def fault(what: str, place: str) -> SimulatorError:
+def fault(what: str, place: object) -> SimulatorError:
     return SimulatorError(f"The environment {what} ({place}).")
 
 
 @contextmanager
-def reporting(place: str) -> Iterator[None]:
+def reporting(place: object) -> Iterator[None]:
     """Turn whatever the env raises into a fault at this place."""
     try:
         yield
