@@ -79,7 +79,7 @@ def _share_for_one(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
     examining = OUTLIER_SHARE * outliers
     scripts = min(AUDIT_SHARE, budget.share(0, OUTLIER_SECONDS * outliers))
     usual = min(AUDIT_SHARE, LEAST_RESERVED + examining + 2 * USUAL_PAIRS * last_share / last_test.episodes)
-    return min(max(usual, needed, least) + scripts, MOST_RESERVED if audit is None else 1.0)
+    return min(max(usual, needed, least) + scripts + certifier.inquiry_share, MOST_RESERVED if audit is None else 1.0)
 
 
 class Auditor:

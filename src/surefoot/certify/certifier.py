@@ -11,7 +11,7 @@ import numpy as np
 from surefoot.certify.audit import Audit
 from surefoot.certify.claims import claim_risk, provable_margin, spread_of
 from surefoot.certify.evidence import Evidence
-from surefoot.certify.hazards import largest_hazard
+from surefoot.certify.hazards import inquiry_steps, largest_hazard
 from surefoot.certify.outliers import FAR, Outliers
 from surefoot.certify.step_test import certify_step
 from surefoot.confidence.betting import samples_needed
@@ -77,6 +77,13 @@ class Certifier:
         if self.runner.scenarios is not None:
             return scenario_stake(self.delta, self.audits_planned)
         return audit_stake(self.delta, self._audits + 1)
+
+    @property
+    def inquiry_share(self) -> float:
+        """About how much of the budget an audit would spend on the outliers met so far."""
+        runner = self.runner
+        steps = sum(inquiry_steps(outlier, runner) for outlier in self.accounts.outliers.beyond(self.cap))
+        return runner.budget.share(steps, 0.0)
 
     def book(self, records: Sequence[AnyRecord]) -> None:
         """Take the δ accounts from all of the run's records. A test counts as failed from its stake until it passes."""

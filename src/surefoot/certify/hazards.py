@@ -54,6 +54,11 @@ def largest_hazard(runner: Runner, outliers: Outliers, cap: float, policies: lis
     return 0.0
 
 
+def inquiry_steps(outlier: Outlier, runner: Runner) -> float:
+    """About what it takes to clear an outlier that exploration met, with the further ones that its replays meet."""
+    return 2 * (COMMON + 1) * (len(outlier.actions) or runner.mean_length)
+
+
 class _Inquiry:
     def __init__(
         self, runner: Runner, outliers: Outliers, outlier: Outlier, policies: list[Policy], stream: Stream
@@ -75,18 +80,19 @@ class _Inquiry:
         return self.outlier.finding
 
     def _examine(self) -> Finding:
-        if self.outlier.kind == "reward" and any(map(self._meets_it_often, self.policies)):
-            return "routine"
         self._recover_actions()
         if self._is_made_of_explored_rewards():
             return "explored"
-        if self._follows_from_the_actions():
-            return "explored" if self._new_policy_avoids_it() else "rare"
-        stops = self._stops_under_the_new_policy()
-        # Scripts are slow, and trying the last step takes the most. So it is left out where it could change nothing.
+        # The tests go from the cheapest to the dearest.
         avoids = cache(self._new_policy_avoids_it)
-        if stops and avoids():
+        follows = self._follows_from_the_actions()
+        stops = not follows and self._stops_under_the_new_policy()
+        if (follows or stops) and avoids():
             return "explored"
+        if self.outlier.kind == "reward" and any(map(self._meets_it_often, self.policies)):
+            return "routine"
+        if follows:
+            return "rare"
         if self._follows_from_the_last_step():
             return "explored" if avoids() else "rare"
         if stops:
@@ -108,11 +114,17 @@ class _Inquiry:
         return _Inquiry(self.runner, self.outliers, part, self.policies, self.stream).finding() == "explored"
 
     def _meets_it_often(self, policy: Policy) -> bool:
-        """Then so does the audit."""
+        """Then so does the audit. The same episodes serve for every outlier."""
+        extremes = self.outliers.usual_extremes.setdefault(policy, [])
+        met = list(map(self.outlier.recurs, extremes))
 
         def meets(count: int) -> np.ndarray:
-            episodes = self.runner.play(policy, self.stream.keys(count), record=True)
-            return self._met(episodes)
+            if not met:
+                episodes = self.runner.play(policy, self.stream.keys(count), record=True)
+                for rewards in np.split(episodes.recorded.rewards, np.cumsum(episodes.lengths)[:-1]):
+                    extremes.append(np.array([rewards.min(), rewards.max()]))
+                    met.append(self.outlier.recurs(extremes[-1]))
+            return np.array([met.pop(0).any() for _ in met[:count]])
 
         return self._happens(meets, COMMON, self.runner.objective.steps)
 

@@ -62,6 +62,8 @@ class Outliers:
         self._groups = {outlier.group: outlier for outlier in self.kept}
         # A stored run cannot hold a policy's job or an env's snapshot. Without them an outlier is harder to clear.
         self.sources: dict[tuple[Kind, int, int], tuple[Policy, Job]] = {}
+        # The least and the greatest reward of each episode that the audited policies have played for an inquiry.
+        self.usual_extremes: dict[Policy, list[np.ndarray]] = {}
 
     def beyond(self, cap: float) -> list[Outlier]:
         """Those that this cap does not answer, the largest first."""
@@ -76,6 +78,7 @@ class Outliers:
 
     def reopen(self) -> None:
         """What was harmless to one policy need not be to the next."""
+        self.usual_extremes.clear()
         for outlier in self.kept:
             outlier.finding = "unexamined"
 

@@ -35,7 +35,8 @@ class Certified:
         if leader is not None and _is_ahead(round, leader.gain, pilot.first_look.mean + doubt):
             pilot = Pilot(round, leader.candidate, None)  # it may owe its lead to the luck of those episodes
         decision = self._searched(round, pilot, advantage if pilot.candidate is candidate else None)
-        return replace(decision, candidate=pilot.candidate, search=Search(held=pilot.held))
+        search = Search(held=pilot.held, is_waiting=decision.reason == NOT_YET)
+        return replace(decision, candidate=pilot.candidate, search=search)
 
     def _searched(self, round: Round, pilot: Pilot, advantage: float | None) -> Decision:
         full = pilot.sharpen(1.0, pilot.full)
@@ -70,7 +71,8 @@ def _waiting(round: Round, pilot: Pilot) -> Decision | None:
         if _is_best_yet(round, pairs.new):
             return None
         if leader is None or _is_ahead(round, pairs.mean, leader.gain):
-            search = Search(held=pilot.held, leader=Leader(pilot.candidate, pairs.mean, round.untested_steps))
+            ahead = Leader(pilot.candidate, pairs.mean, round.untested_steps)
+            search = replace(waiting.search, leader=ahead, is_waiting=True)
             return replace(waiting, gaining=leader is not None, search=search)
         # A level stretch may be only a pause, and the likelier the more there is left to gain.
         share = min(1.0, schedule.room_patience * _room(round, pairs))

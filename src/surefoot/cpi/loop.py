@@ -121,6 +121,7 @@ class Loop:
             settled=proposal.settled,
             search=state.search,
             began=began,
+            inquiry_share=self.certifier.inquiry_share,
             learning_steps=budget.steps - first_step,
             reuses_steps=proposal.learns_from_judged,
             is_gaining=proposal.progress,
@@ -153,6 +154,7 @@ class Loop:
             rule=self.rule,
             repriced=state.search.repriced,
             margins=self.certifier.margins,
+            is_waiting=state.search.is_waiting,
             judged=state.judged,
         )
 

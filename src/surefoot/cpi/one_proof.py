@@ -48,4 +48,4 @@ class OneProof:
 
     @property
     def _audit(self) -> float:
-        return self.round.schedule.audit_slack * self.test
+        return self.round.schedule.audit_slack * self.test + self.round.inquiry_share

@@ -62,6 +62,7 @@ class Search:
     # These serve the usual pilots.
     held: HeldReturns | None = None
     leader: Leader | None = None
+    is_waiting: bool = False  # a candidate that gains is waiting for its test
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,11 @@ class Round:
     # From (episodes, constraints) slacks, how far inside each limit a policy must be for the audit to prove it.
     margins: Callable[[np.ndarray], np.ndarray] | None = None
     repriced: bool = False  # the prices in the rewards have moved so far that what was learned from them misleads
+    is_waiting: bool = False  # see `Search`
     judged: tuple[Episodes, ...] = ()  # of the last pilot and test, if the last proposal asked for them
     # Only a step rule is told these.
     began: float = 0.0  # the share of the budget that was used before its chooser began
+    inquiry_share: float = 0.0  # see `Certifier.inquiry_share`
     learning_steps: int = 0  # that this round's chooser took
     reuses_steps: bool = False  # it learns from the pilot's episodes too, and from each step many times
     is_gaining: bool = False  # see `Proposal.progress`
@@ -125,7 +128,7 @@ class Round:
     @property
     def explore_now(self) -> bool:
         """Learning has stalled for long enough that broader restarts are worth looking for."""
-        return self.last_chance or self.stalls == self.schedule.patience - 3
+        return self.last_chance or (self.stalls == self.schedule.patience - 3 and not self.is_waiting)
 
     @property
     def may_stretch(self) -> bool:
