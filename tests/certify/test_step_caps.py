@@ -5,6 +5,7 @@ import pytest
 
 import surefoot
 from surefoot.certify import certifier
+from surefoot.records import Accepted, Finished, Optimality, StepTest
 
 STEPS = 50
 
@@ -36,3 +37,15 @@ def test_the_climb_from_the_baseline_leaves_a_later_cap_unless_it_was_one_reward
     result = surefoot.improve(wasteful(sudden), **options)
     assert len(result.steps) == steps
     assert result.certificate.cap >= 1_000
+
+
+def test_steps_that_an_audit_took_back_are_no_part_of_the_climb():
+    def step(gain):
+        return Accepted(1.0, None, StepTest(True, 0.005, 100.0, 10, 6.0, gain), None)
+
+    def verdict(kept_steps, reverts):
+        return Finished(None, Optimality(), kept_steps, reverts)
+
+    assert certifier._climb([step(1), step(20), verdict(0, False), step(300)]) == 321
+    assert certifier._climb([step(1), step(20), verdict(0, True), step(300)]) == 300
+    assert certifier._climb([step(1), verdict(1, False), step(20), verdict(1, True), step(300)]) == 301

@@ -1,6 +1,8 @@
 """The hand-written gradients, against finite differences of losses that are written out again here."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import get_ident
 
 import numpy as np
 import pytest
@@ -9,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from surefoot.algorithms.learning import annealed
-from surefoot.networks import losses
-from surefoot.networks.network import Network
+from surefoot.networks import losses, training
+from surefoot.networks.network import Network, _minibatches
 
 ROWS, ACTIONS = 70, 4  # more rows than go through the layers together
 EVERY_ROW = np.arange(ROWS)
@@ -149,3 +151,46 @@ def test_rates_that_fall_within_a_pass_leave_less_noise_in_the_weights():
         return np.mean(network.outputs(codes) ** 2)
 
     assert error(rates) < error(rates[:, 0]) / 3
+
+
+def test_a_second_thread_shares_the_work_and_changes_no_weight(monkeypatch):
+    generator = np.random.default_rng(0)
+    codes = generator.normal(size=(20_000, 8))
+    loss = losses.policy_advantage(generator.normal(size=(len(codes), 5)), generator.random((len(codes), 5)) < 0.6, 0.1)
+    take_tasks, threads = training._take_tasks, set()
+
+    def noting(*terms):
+        take_tasks(*terms)
+        threads.add(get_ident())
+
+    def weights(helper):
+        network = Network.new(np.zeros(8), np.zeros(8, np.int64), (64, 64, 5), np.random.default_rng(1))
+        network.standardise(codes)
+        list(network.train(codes, loss, [0.01] * 20, 255, np.random.default_rng(2), helper))
+        return network.weights
+
+    alone = weights(None)
+    monkeypatch.setattr(training, "_take_tasks", noting)
+    with ThreadPoolExecutor(1) as helper:
+        assert np.array_equal(weights(helper), alone)
+    assert len(threads) == 2
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(st.integers(1, 300), st.integers(1, 64), st.integers(1, 4), st.integers(1, 9))
+def test_each_pass_shows_every_row_once_however_the_work_is_cut(count, batch, passes, most_steps):
+    calls = list(_minibatches(count, [0.1] * passes, batch, most_steps, np.random.default_rng(0)))
+    rows = np.concatenate([rows for rows, _ in calls]).reshape(passes, count)
+    assert (np.sort(rows) == np.arange(count)).all()
+    assert all(0 < len(rates) <= min(most_steps, len(rows)) for rows, rates in calls)
+    assert sum(len(rates) for _, rates in calls) == passes * -(-count // batch)
+
+
+def test_constant_columns_do_not_mute_the_others():
+    def variation(width):
+        codes = np.pad(np.random.default_rng(0).normal(size=(500, 4)), ((0, 0), (0, width - 4)))
+        network = Network.new(np.zeros(width), np.zeros(width, np.int64), (256, 1), np.random.default_rng(1))
+        network.standardise(codes)
+        return ((codes * network.scale) @ network.layers()[0][0]).std()
+
+    assert variation(2_000) == pytest.approx(variation(4), rel=0.1)

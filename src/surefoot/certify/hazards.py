@@ -130,15 +130,30 @@ class _Inquiry:
 
     def _follows_from_the_actions(self) -> bool:
         """Whether the same actions on fresh noise mostly bring it again, and at the same point."""
-        actions = self.outlier.actions
-        if not actions:  # it came from the checks' random play, or from a job that is lost
-            steps = self.runner.objective.steps
-            return self._happens(lambda count: self._met(self._replay([], self.stream.keys(count))), TRIES // 2, steps)
+        if not self.outlier.actions and self._follows_from_random_play():
+            return True
+        if not (actions := self.outlier.actions):
+            return False
 
         def recurs(count: int) -> np.ndarray:
             return self._met(self._replay(actions, self.stream.keys(count)), after=len(actions) - SLACK)
 
         return self._happens(recurs, TRIES // 2, len(actions))
+
+    def _follows_from_random_play(self) -> bool:
+        """For an outlier from the checks, or from a job that is lost. An episode that meets it lends it its actions."""
+        outlier = self.outlier
+
+        def meets(count: int) -> np.ndarray:
+            keys = self.stream.keys(count)
+            episodes = self._replay([], keys)
+            met = self._met(episodes)
+            if met.any() and not outlier.actions:
+                outlier.key = int(keys[met.argmax()])
+                self.outliers.locate(outlier, episodes, int(met.argmax()), self.runner.objective.step_weight)
+            return met
+
+        return self._happens(meets, TRIES // 2, self.runner.objective.steps)
 
     def _follows_from_the_last_step(self) -> bool:
         """Whether its action often brings it from like observations, and another action would have avoided it."""

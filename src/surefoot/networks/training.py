@@ -106,9 +106,10 @@ def _take_tasks(
                 _adam(network, layers, front, halves, at(weights, 0), at(moments, 0), len(weights), rate)
             _transpose(network, layers, at(network, front), transposed)
         else:
-            size = len(rows) * (step + 1) // steps - len(rows) * step // steps
-            done = len(rows) * step // steps + size * half // 2
-            end = len(rows) * step // steps + size * (half + 1) // 2
+            start = (len(rows) * step + steps - 1) // steps
+            size = (len(rows) * (step + 1) + steps - 1) // steps - start
+            done = start + size * half // 2
+            end = start + size * (half + 1) // 2
             gradient = at(halves[half], len(packed))
             while done < end:
                 first, units = done, np.int64(0)  # a literal would have the callees compiled twice

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from surefoot.native.jit import kernel
+from surefoot.native.jit import pointed_kernel
 from surefoot.objective import Objective
 from surefoot.simulators.compiled.simulator import CompiledSimulator
 from surefoot.simulators.protocol import Capabilities
@@ -56,7 +56,7 @@ class MDPSimulator(CompiledSimulator):
         return return_bounds(self.mdp, objective.gamma, objective.steps)
 
 
-@kernel
+@pointed_kernel
 def _running_totals(probabilities: Any, rows: Any) -> Any:
     totals = probabilities.copy()
     for row in range(len(rows) - 1):
@@ -65,7 +65,7 @@ def _running_totals(probabilities: Any, rows: Any) -> Any:
     return totals
 
 
-@kernel
+@pointed_kernel
 def _draw(totals: Any, first: int, last: int, uniform: float) -> int:
     """The first place from `first` to `last` whose running total exceeds the draw."""
     goal = uniform * totals[last]
@@ -75,25 +75,25 @@ def _draw(totals: Any, first: int, last: int, uniform: float) -> int:
     return first
 
 
-@kernel
+@pointed_kernel
 def _start(state: Any, noise: Any, table: Any) -> None:
     first = int(table[_START])
     state[0] = _draw(table, first, first + int(table[_STATES]) - 1, noise.random()) - first
 
 
-@kernel
+@pointed_kernel
 def _sample_state(state: Any, noise: Any, table: Any) -> None:
     state[0] = int(noise.random() * table[_STATES])
 
 
-@kernel
+@pointed_kernel
 def _mask(state: Any, legal: Any, table: Any) -> None:
     row = int(table[_ROWS] + state[0] * table[_ACTIONS])
     for action in range(len(legal)):
         legal[action] = table[row + action + 1] > table[row + action]
 
 
-@kernel
+@pointed_kernel
 def _step(state: Any, action: int, noise: Any, table: Any) -> tuple[float, bool]:
     row = int(table[_ROWS] + state[0] * table[_ACTIONS]) + action
     totals = int(table[_TOTALS])
