@@ -24,7 +24,8 @@ from speed_trial import Trial, gymnasium_problem
 import surefoot
 from surefoot.api.options import Settings
 from surefoot.api.session import session
-from surefoot.networks.network import Network
+from surefoot.networks import training
+from surefoot.networks.network import SHARED_WORK, Network
 from surefoot.policies.neural import Neural
 from surefoot.policies.policy import Policy
 from surefoot.problems import LostSales, Tetris
@@ -148,7 +149,10 @@ def serial(scale: float) -> None:
             whole_run(name, scale / 20, 1)
             list(pool.map(whole_run, [name] * 2, [scale / 20] * 2, [1] * 2))
             jobs = []
-            with mock.patch.object(Workers, "play", noting(Workers.play, jobs)):
+            with (
+                mock.patch.object(Workers, "play", noting(Workers.play, jobs)),
+                mock.patch.object(training, "descend", noting_fits(training.descend, jobs)),
+            ):
                 total = whole_run(name, scale, 1)
             shared = total / whole_run(name, scale, 2)
             apart = 2 * total / statistics.mean(pool.map(whole_run, [name] * 2, [scale] * 2, [1] * 2))
@@ -174,6 +178,19 @@ def noting(original, jobs: list):
         return played
 
     return play
+
+
+def noting_fits(original, jobs: list):
+    """`training.descend`, noting each fit that two threads could share."""
+
+    def descend(terms, work, helper):
+        _, _, codes, loss, rows, _, weights, _ = terms
+        began = time.perf_counter()
+        original(terms, work, helper)
+        if len(rows) * len(weights) * len(codes) / (len(loss.starts) - 1) >= SHARED_WORK:
+            jobs.append((time.perf_counter() - began, 2))
+
+    return descend
 
 
 def seeds(scale: float, client) -> None:

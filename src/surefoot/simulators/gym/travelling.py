@@ -35,16 +35,18 @@ class Arriving(ByReplay):
         return 0 if isinstance(snapshot, bytes) else super().cost(snapshot)
 
 
-class _ByPickle(Arriving):
+class _ByPickle(Restorable):
     def __init__(self, env: gym.Env, dumps: Dumps) -> None:
         super().__init__(env)
         self._dumps = dumps
 
-    def save(self) -> Any:
+    def save(self) -> bytes:
         return self._dumps(self.env)
 
-    def renew_noise(self, seed: int) -> None:
-        Restorable.renew_noise(self, seed)
+    def restore(self, snapshot: bytes, seed: int) -> int:
+        self.env = pickle.loads(snapshot)
+        self.renew_noise(seed)
+        return 0
 
 
 def can_travel(restorable: Restorable, dumps: Dumps, agent: RandomAgent) -> bool:
