@@ -37,6 +37,11 @@ def chunk_count(pace: Pace, interface: Interface, episodes: int, steps: float) -
     return _power_of_two(max(by_steps, min(batches, 2 * math.sqrt(batches))))
 
 
+def fewest_chunks(interface: Interface, episodes: int) -> int:
+    """With fewer, one step of a chunk's episodes would take too much memory."""
+    return math.ceil(episodes / max(1, 2**22 // interface.step_width))
+
+
 def spans(length: int, count: int) -> list[tuple[int, int]]:
     """At most `count` even stretches that cover `length` places."""
     count = min(count, length)

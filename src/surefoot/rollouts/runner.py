@@ -310,8 +310,7 @@ class Runner:
         interface = self.simulator.interface
         pace = self.pace(policy)
         count = 1 if policy.is_local else chunks.chunk_count(pace, interface, len(job), steps)
-        most_rows = max(1, 2**22 // interface.step_width)
-        return chunks.cut(job, max(count, math.ceil(len(job) / most_rows)))
+        return chunks.cut(job, max(count, chunks.fewest_chunks(interface, len(job))))
 
     def _trial_job(self) -> Job:
         """A few episodes, whole if a small share of the budget buys that. They are not counted against it."""

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 
 # Until a kind of job has been timed, a step is taken to last this long.
 _SECONDS_A_STEP = 1e-4
-# The most native chunks that a thread plays as one.
+# The native chunks that a thread plays as one, and the most that it then has. Each costs a trip through Python.
 _MERGED = 4
+_MOST_CHUNKS_A_THREAD = 8
 
 
 class Order(NamedTuple):
@@ -139,7 +140,9 @@ class Workers:
         """Native code plays an episode the same in any company, so each thread gets a few large chunks."""
         if len(plan) == 1 or not self._simulator.pace(policy).native:
             return plan
-        return chunks.cut(job, threads * math.ceil(len(plan) / threads / _MERGED))
+        fewest = chunks.fewest_chunks(self._simulator.interface, len(job))
+        count = min(len(plan), max(fewest, _MERGED * _MOST_CHUNKS_A_THREAD * threads))
+        return chunks.cut(job, threads * math.ceil(count / threads / _MERGED))
 
     @contextmanager
     def _replaying_faults(self, orders: list[Order], allowance: Allowance) -> Iterator[None]:
