@@ -76,7 +76,8 @@ def test_the_seed_decides_the_future_along_a_chain_of_restores(make):
     futures = []
     for seed in (7, 8, 7):
         env.reset(seed=2)
-        assert env.restore(snapshot, seed) == env.cost(snapshot) == (6 if env.method == "replay" else 0)
+        env.restore(snapshot, seed)
+        assert env.cost(snapshot) == (6 if env.method == "replay" else 0)
         assert env.env.stock == stock
         futures.append(rewards(env))
     assert futures[0] == futures[2] != futures[1]

@@ -196,10 +196,10 @@ class Examination:
         limit = self.runner.simulator.time_limit
         figures = {"time_limit": limit, "horizon": objective.horizon}
         found = "The simulator has no time limit." if limit is None else f"Episodes stop at {limit:,} steps."
-        if self._is_callback and objective.open_ended and objective.kind == "total":
+        by_default = objective.open_ended and objective.kind == "total"
+        if self._is_callback and by_default:
             found = "Every episode is played until the model returns."
         meaning = f"The objective is the {objective}."
-        by_default = objective.open_ended and objective.kind == "total"
         if by_default and self.old is not None and self.old.at_horizon.any():
             found += f" The horizon cut off {self.old.at_horizon.mean():.0%} of the baseline's episodes."
             return Finding("warning", found, meaning, "Make sure that it is the one you want: horizon=.", figures)

@@ -14,8 +14,9 @@ from surefoot.policies.rules import Heuristic, Rule
 from surefoot.rollouts.runner import Returns, Runner
 from surefoot.seeding import Stream
 
-# Among the first number of episodes, a history of a few years all but surely repeats one. The second counts them.
+# Among this many episodes, a history of a few years all but surely repeats one.
 FIRST_LOOK = 128
+# Where only a few repeat, this many are played in all, so that the repeats can be counted.
 SECOND_LOOK = 512
 # It takes this many pairs of equal episodes to tell how many there are.
 FEWEST_MATCHES = 8
@@ -26,8 +27,8 @@ MOST_RECORDED_NUMBERS = 2**22
 
 def count_distinct(runner: Runner, returns: Sequence[Returns], policies: Sequence[Policy]) -> int | None:
     """About how many episodes there are, or None if there seem to be many. `returns` are those of `policies`."""
-    can = runner.simulator.capabilities
-    if can.table is not None or can.model or runner.scenarios is not None:
+    capabilities = runner.simulator.capabilities
+    if capabilities.table is not None or capabilities.model or runner.scenarios is not None:
         return None
     steady = {
         policy: len(np.unique(each.values))

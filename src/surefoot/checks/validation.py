@@ -12,7 +12,7 @@ from surefoot.simulators.gym.simulator import Environment
 from surefoot.spaces.faults import UnusableValue, observation_fault
 
 
-def validated(simulator: Environment, env: gym.Env, horizon: float = math.inf) -> gym.Env:
+def validated(simulator: Environment, env: gym.Env, horizon: float) -> gym.Env:
     """Its episodes are cut off at `horizon`, since the env may have no data past that."""
     return Validated(env, _Validator(simulator, horizon))
 

@@ -7,7 +7,8 @@ import numpy as np
 from surefoot.confidence import betting
 from surefoot.confidence.ladder import Rung, lowest_rung
 
-# Samples are rounded, against the bound, to this many levels on each side. A million then cost as little as these few.
+# Samples are rounded to this many levels on each side, since a bound's cost grows with the number of distinct values.
+# They are rounded down for the lower bound and up for the upper, so both still hold.
 _LEVELS = 2**16
 
 

@@ -151,6 +151,7 @@ def _open_value(value: Any, contents: SavedState) -> Iterable[Any]:
 
 
 def _open_constant(value: Any, contents: SavedState) -> Iterable[Any]:
+    """It is kept apart from `_open_value`, since a search of variables must be told of functions and classes."""
     return ()
 
 

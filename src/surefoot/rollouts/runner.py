@@ -163,7 +163,7 @@ class Runner:
             self._prices = earlier
 
     @contextmanager
-    def keeping(self, kept: "Kept | None") -> Iterator[None]:
+    def keeping(self, kept: Kept | None) -> Iterator[None]:
         """Inside, the episodes behind `Returns` are recorded in `kept`, for as long as it has room."""
         self._kept = kept
         try:
@@ -207,7 +207,7 @@ class Runner:
         if objective.kind == "discounted":
             tails = cut * objective.gamma**episodes.lengths / (1 - objective.gamma)
         if objective.kind == "average" and (cut & (episodes.lengths < objective.steps)).any():
-            objective.within(int(episodes.lengths[cut].min()))
+            objective.within(int(episodes.lengths[cut].min()))  # raises, since the average lacks some of its steps
         seconds = np.full(len(episodes), seconds_a_step * self.mean_length)
         returns = Returns(values, tails, cut & (episodes.lengths == objective.steps), episodes.lengths, seconds)
         if episodes.signals is not None and episodes.reports is not None:

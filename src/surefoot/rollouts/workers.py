@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 # Until a kind of job has been timed, a step is taken to last this long.
 _SECONDS_A_STEP = 1e-4
-# The native chunks that a thread plays as one, and the most that it then has. Each costs a trip through Python.
+# Each native chunk costs a trip through Python, so a thread plays this many planned ones as one.
 _MERGED = 4
-_MOST_CHUNKS_A_THREAD = 8
+_MOST_CHUNKS_A_THREAD = 8  # after merging
 
 
 class Order(NamedTuple):
@@ -105,7 +105,7 @@ class Workers:
             self.threads.shutdown(cancel_futures=True)
 
     def _shares(self, orders: list[Order], seconds_a_step: float) -> list[list[list[Job]]]:
-        """For each order, the chunks of each of its tasks. None at all if they are better played here."""
+        """For each order, the chunks of each of its tasks. Empty if they are better played here."""
         for policy, job, _, _ in orders:
             leaves = self._may_leave and (self._on_cluster or not self._simulator.pace(policy).native)
             if not leaves or policy.is_local or not self._start_remote().accepts(policy, job):

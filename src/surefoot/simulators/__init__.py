@@ -1,1 +1,1 @@
-"""The kinds of simulator that Surefoot runs, and how it reads their observations and actions."""
+"""The kinds of simulator that Surefoot runs, each with its own loop over steps."""

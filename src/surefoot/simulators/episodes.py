@@ -169,7 +169,7 @@ class Episodes:
 
 
 def join(parts: Sequence[Any]) -> Any:
-    """Episodes, or traces, end to end."""
+    """Arrays or tuples end to end, or counts summed. Dataclasses, such as `Episodes`, are joined field by field."""
     first = parts[0]
     if len(parts) == 1 or first is None:
         return first

@@ -117,13 +117,12 @@ class InGreenlet(Call):
         return [value for frame in frames for value in frame.f_locals.values()] if self._root else []
 
     def close(self) -> None:
-        was_paused = not self._root.dead
-        if self._thread == threading.get_ident():  # a greenlet can be entered only from its own thread
-            if was_paused:
-                self._claim_generators()
-            self.is_over = True
-            self._unwind()
+        can_enter = self._thread == threading.get_ident()  # a greenlet can be entered only from its own thread
+        if can_enter and not self._root.dead:
+            self._claim_generators()
         self.is_over = True
+        if can_enter:
+            self._unwind()
 
     def _run(self, _: None) -> Returned:
         try:

@@ -199,9 +199,8 @@ class Episode:
             elif (action := actor.choose(row)) == DEFERRED:
                 draw = actor.draws[row]
                 action = actor.policy.anchor_action(self._observation, block[row], self._mask, draw, self.answers)
-            if (
-                self._rollout.listed and action < 0
-            ):  # the observation is outside its space, as the block's check will say
+            if self._rollout.listed and action < 0:
+                # The observation is outside its space, as the block's check will say.
                 self._stopped = True
                 break
             self.take(action)

@@ -41,8 +41,8 @@ class Restorable(ABC):
         """A snapshot of the present state, to be restored any number of times."""
 
     @abstractmethod
-    def restore(self, snapshot: Any, seed: int) -> int:
-        """Go back to the snapshot and `renew_noise`. Gives the simulator steps that this took."""
+    def restore(self, snapshot: Any, seed: int) -> None:
+        """Go back to the snapshot and `renew_noise`."""
 
     def cost(self, snapshot: Any) -> int:
         """The simulator steps that restoring the snapshot will take."""
@@ -69,10 +69,9 @@ class ByUser(Restorable):
         # Copied both ways, as the user's functions may well hand over the env's own arrays.
         return deepcopy(self._get_state(as_given(self.env)))
 
-    def restore(self, snapshot: Any, seed: int) -> int:
+    def restore(self, snapshot: Any, seed: int) -> None:
         self._set_state(as_given(self.env), deepcopy(snapshot))
         self.renew_noise(seed)
-        return 0
 
 
 class ByAttributes(Restorable):
@@ -84,7 +83,7 @@ class ByAttributes(Restorable):
         self._check_tables()
         return self.contents(), self._tables
 
-    def restore(self, snapshot: Any, seed: int) -> int:
+    def restore(self, snapshot: Any, seed: int) -> None:
         self._check_tables()
         contents, left_out = snapshot
         if left_out is not self._tables:
@@ -93,7 +92,6 @@ class ByAttributes(Restorable):
                     table.original.restore()
         contents.restore()
         _renew_noise(self.env, contents.generators, seed)
-        return 0
 
     def _check_tables(self) -> None:
         """Check at growing intervals that the tables are constant. One that has changed is saved from then on."""
@@ -111,10 +109,9 @@ class ByCopy(Restorable):
     def save(self) -> Any:
         return deepcopy(self.env)
 
-    def restore(self, snapshot: Any, seed: int) -> int:
+    def restore(self, snapshot: Any, seed: int) -> None:
         self.env = deepcopy(snapshot)
         self.renew_noise(seed)
-        return 0
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -170,7 +167,7 @@ class ByReplay(Restorable):
             self._actions = []
         return self._segment
 
-    def restore(self, snapshot: _Segment, seed: int) -> int:
+    def restore(self, snapshot: _Segment, seed: int) -> None:
         first, *later = snapshot.since_reset()
         self.env.reset(seed=first.seed, **(first.options or {}))
         for segment in later:
@@ -181,7 +178,6 @@ class ByReplay(Restorable):
         self._segment = snapshot
         self._actions = []
         self.renew_noise(seed)
-        return snapshot.steps
 
     def cost(self, snapshot: _Segment) -> int:
         return snapshot.steps

@@ -23,13 +23,13 @@ MOST_BYTES = 2**18
 class Arriving(ByReplay):
     """A worker's env, which restores snapshots of both kinds."""
 
-    def restore(self, snapshot: Any, seed: int) -> int:
+    def restore(self, snapshot: Any, seed: int) -> None:
         if not isinstance(snapshot, bytes):
-            return super().restore(snapshot, seed)
+            super().restore(snapshot, seed)
+            return
         self.env = pickle.loads(snapshot)
         self._actions.clear()
         Restorable.renew_noise(self, seed)
-        return 0
 
     def cost(self, snapshot: Any) -> int:
         return 0 if isinstance(snapshot, bytes) else super().cost(snapshot)
@@ -43,10 +43,9 @@ class _ByPickle(Restorable):
     def save(self) -> bytes:
         return self._dumps(self.env)
 
-    def restore(self, snapshot: bytes, seed: int) -> int:
+    def restore(self, snapshot: bytes, seed: int) -> None:
         self.env = pickle.loads(snapshot)
         self.renew_noise(seed)
-        return 0
 
 
 def can_travel(restorable: Restorable, dumps: Dumps, agent: RandomAgent) -> bool:
