@@ -45,7 +45,7 @@ _HOMES = {
     "Theorem": "cpi.theorem",
     "theorem_plan": "cpi.theorem",
     "Round": "cpi.parts",
-    "Restarts": "restarts.distributions",
+    "Restarts": "simulators.protocol",
     "SurefootError": "errors",
 }
 __all__ = list(_HOMES)

@@ -1,4 +1,8 @@
-"""The sizes past which input is refused, before any work is done on it."""
+"""The sizes and numbers for which input is refused, before any work is done on it."""
+
+import math
+from numbers import Real
+from typing import Any
 
 from surefoot.errors import SurefootError
 
@@ -19,3 +23,7 @@ def require_at_most(size: int, limit: int, what: str, advice: str) -> None:
     """Refuse `size` of `what` (a plural noun phrase) if it is past `limit`."""
     if size > limit:
         raise UnsupportedError(f"{size:,} {what} are more than the limit of {limit:,}. {advice}")
+
+
+def is_finite_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

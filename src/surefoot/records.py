@@ -336,7 +336,7 @@ class Staked(Record, frozen=True):
 
 
 class Accepted(Record, frozen=True):
-    """The policy moved. `test` is None under a rule that does not certify its steps."""
+    """The policy moved. `test` is None if the step is `provisional`, or its rule tests nothing."""
 
     alpha: float
     advantage: float | None

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 from surefoot.errors import SurefootError
+from surefoot.limits import is_finite_number
 
 HELD_OUT_SHARE = 1 / 3
 VALIDATION_SHARE = 0.3  # of those that are not held out
@@ -50,8 +51,9 @@ def _require_enough(count: int) -> None:
 
 
 def _held_out(given: Any, count: int) -> int:
-    is_number = isinstance(given, Real) and not isinstance(given, bool) and math.isfinite(given)
-    held = (int(given) if isinstance(given, Integral) or given >= 1 else round(given * count)) if is_number else 0
+    held = 0
+    if is_finite_number(given):
+        held = int(given) if isinstance(given, Integral) or given >= 1 else round(given * count)
     if not 1 <= held <= count - 3:
         raise SurefootError(
             f"held_out must be a share or a number of the {count:,} scenarios, and must leave at least 3 to learn on; "

@@ -25,7 +25,7 @@ from surefoot.policies.tabulating import table_obstacle
 from surefoot.records import Certificate
 from surefoot.runs.distilled import Distilled
 from surefoot.runs.files import require_free, write_whole
-from surefoot.runs.result import WHY, Result
+from surefoot.runs.result import WHY, Result, all_tested
 from surefoot.spaces.naming import Naming
 from surefoot.wording import summary
 
@@ -155,10 +155,9 @@ def _require_sensible(held: Any, deterministic: bool, distilling: dict[str, Any]
 def _require_audited(result: Result) -> None:
     """A run's file must hold what its audit confirmed, and must not pass the baseline off as the new policy."""
     certificate = result.certificate
-    tested = all(step.test is not None or step.provisional for step in result.steps)
     if result.steps and not (certificate.discarded or certificate).episodes:
         why = "has had no audit"
-    elif certificate.verdict == "inconclusive" and tested:
+    elif certificate.verdict == "inconclusive" and all_tested(result.steps):
         why = "was not confirmed by its audit"
     else:
         return

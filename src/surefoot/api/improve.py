@@ -83,9 +83,9 @@ def improve(
     """A better policy than `baseline` with a certificate of the gain, or the baseline back.
 
     Args:
-        problem: a Gymnasium id or env, a function that makes one, an `MDP`, a bundled problem, a `BatchedSimulator`
-            or a `CompiledSimulator`. Or logs alone: a DataFrame, `Transitions` or "logs:FILE". Their gain is estimated
-            on held-out episodes, and certified if they have a propensity column.
+        problem: a Gymnasium id or env, a function that makes one, an `MDP`, a bundled problem, a `CallbackSimulator`,
+            a `BatchedSimulator` or a `CompiledSimulator`. Or logs alone: a DataFrame, `Transitions` or "logs:FILE".
+            Their gain is estimated on held-out episodes, and certified if they have a propensity column.
         baseline: a function of the observation, an object with `predict`, a `Policy`, or a finite problem's table.
             Default: the problem's own heuristic, or else uniform over the legal actions.
         tune: ranges for keyword arguments of the baseline, whose defaults are today's values, as in `{"low": (0, 40)}`.
@@ -101,7 +101,7 @@ def improve(
         step: "certified", another name, a `StepRule`, or a fixed α that is taken without a test.
         objective: what to maximise. `gamma`, `horizon` and `warmup` change single parts of it.
         delta: the chance, over the whole run, that any of its claims is false.
-        epsilon: the smallest gain worth chasing. Default: 0.05% of the span of the returns seen.
+        epsilon: the smallest gain worth chasing. Default: at most 0.05% of the span of the returns seen.
         return_range: (low, high) that no return can leave. It makes the certificate hold for rare outcomes too.
         target: stop once the return is at least this, or the cost at most this.
         max_steps, max_seconds: the budget, final audit included. An audit may go past the default one.

@@ -1,16 +1,16 @@
 """A call's arguments, checked before any work is done."""
 
-import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 from surefoot.api.tuning import Bounds, read_bounds
 from surefoot.api.types import ChooserLike, Logs, Regressor, RestartsLike, StepLike, Workers
 from surefoot.constraints.syntax import constraint_texts
 from surefoot.errors import SurefootError
+from surefoot.limits import is_finite_number
 from surefoot.names import Names
 from surefoot.objective import Objective
 from surefoot.runs.result import Terms
@@ -74,7 +74,7 @@ class Settings:
     constraints: Sequence[str] | None = _data(None)
     scenarios: Sequence[Any] | None = _setting(None)
     held_out: float | None = _setting(None)
-    learning: bool = True  # on the earlier scenarios; else nearly all of them are measured
+    learning: bool = True  # false in `compare` and `evaluate`, which can measure on nearly all the scenarios
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any], **others: Any) -> "Settings":
@@ -100,7 +100,7 @@ class Settings:
             require("workers", self.workers, wanted, _is_count)
         if self.return_range is not None:
             ends = tuple(self.return_range) if hasattr(self.return_range, "__iter__") else ()
-            if len(ends) != 2 or not all(map(_is_finite, ends)) or ends[0] >= ends[1]:
+            if len(ends) != 2 or not all(map(is_finite_number, ends)) or ends[0] >= ends[1]:
                 raise SurefootError(
                     f"return_range must be two finite numbers, low then high; got {self.return_range!r}."
                 )
@@ -147,7 +147,7 @@ class Settings:
 
 
 def require(name: str, value: Any, wanted: str, holds: Callable[[Any], bool] = lambda value: True) -> None:
-    if not _is_finite(value) or not holds(value):
+    if not is_finite_number(value) or not holds(value):
         raise SurefootError(f"{name} must be {wanted}; got {value!r}.")
 
 
@@ -163,10 +163,6 @@ def _is_cluster(workers: Any) -> bool:
     # Whoever holds a client has imported Dask.
     client = getattr(sys.modules.get("distributed"), "Client", ())
     return ":" in workers if isinstance(workers, str) else isinstance(workers, client)
-
-
-def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def look_up(argument: str, name: Any, named: Mapping[str, Any], others: str) -> Any:

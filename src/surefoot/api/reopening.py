@@ -74,7 +74,7 @@ class Past:
     def with_code(self, runner: Runner | None) -> Result:
         """The result, with whatever stood in for the user's code replaced by what they have passed again."""
         result = self.result
-        folder = Path(self.result.out or "")
+        folder = Path(result.out or "")
         if self.manifest is None and self.baseline is not None:
             if not any(getattr(part, "owner", None) is self.baseline for part in result.baseline.components):
                 raise SurefootError("The result holds its own baseline, and no other can take its place. Leave it out.")

@@ -1,12 +1,11 @@
 """The argument `tune`: its ranges, and whether the baseline takes them."""
 
-import math
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 from surefoot.errors import SurefootError
-from surefoot.limits import require_at_most
+from surefoot.limits import is_finite_number, require_at_most
 from surefoot.policies.policy import Policy
 from surefoot.policies.tunable import Tunable
 
@@ -22,7 +21,7 @@ def read_bounds(given: Any) -> Bounds:
     require_at_most(len(given), MOST_PARAMETERS, "parameters to tune", "Let a network learn so many.")
     bounds: Bounds = {}
     for name, ends in given.items():
-        is_pair = isinstance(ends, tuple | list) and len(ends) == 2 and all(map(_is_number, ends))
+        is_pair = isinstance(ends, tuple | list) and len(ends) == 2 and all(map(is_finite_number, ends))
         if not is_pair or ends[0] >= ends[1]:
             raise SurefootError(f"The range of {name!r} must be two finite numbers, low then high; got {ends!r}.")
         kind = int if all(isinstance(end, Integral) for end in ends) else float
@@ -41,15 +40,11 @@ def todays_values(baseline: Policy, bounds: Bounds) -> dict[str, int | float]:
     values = {**rule.defaults(), **rule.keywords}
     for name in bounds:
         if name not in values:
-            others = ", ".join(other for other, value in values.items() if _is_number(value)) or "none"
+            others = ", ".join(other for other, value in values.items() if is_finite_number(value)) or "none"
             raise SurefootError(
                 f"tune names {name!r}, but {rule.name} has no such keyword argument with today's value as its default. "
                 f"Those that it has: {others}."
             )
-        if not _is_number(values[name]):
+        if not is_finite_number(values[name]):
             raise SurefootError(f"The default of {name!r} must be today's value, a number; got {values[name]!r}.")
     return {name: int(values[name]) if isinstance(values[name], Integral) else float(values[name]) for name in bounds}
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -11,15 +11,13 @@ from typing import Any
 import numpy as np
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-BLUE, ORANGE, GREEN, RED, PINK, SKY, YELLOW = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#d55e00",
-    "#cc79a7",
-    "#56b4e9",
-    "#f0e442",
-)
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+RED = "#d55e00"
+PINK = "#cc79a7"
+SKY = "#56b4e9"
+YELLOW = "#f0e442"
 GREY, INK = "#9aa3ad", "#1c2530"
 
 

@@ -5,7 +5,16 @@ from dataclasses import replace
 from surefoot.display import counted, number
 from surefoot.reports import states
 from surefoot.reports.charts import BLUE, GREY, Bar, Section, Table, percent
-from surefoot.reports.verdict import Answer, Verdict, audited, change_in_words, policy_name, return_name
+from surefoot.reports.verdict import (
+    Answer,
+    Verdict,
+    audited,
+    capitalised,
+    change_in_words,
+    meaning_of_better,
+    policy_name,
+    return_name,
+)
 from surefoot.runs.attachments import StateSample
 from surefoot.runs.result import Result
 from surefoot.spaces.naming import Naming
@@ -63,13 +72,11 @@ def sections(result: Result, naming: Naming, sample: StateSample | None) -> list
 
 def assumptions(result: Result) -> list[str]:
     certificate = result.certificate
-    objective = certificate.objective
     return [
-        f"“Better” means a {'lower' if objective.costs else 'higher'} {objective}. That is on average: a single "
-        "episode can still go worse.",
+        meaning_of_better(certificate),
         "Every figure comes from logged episodes. It holds for the future only as far as the system stays as it was.",
         *audited(certificate).limits(),
-        *(note[:1].upper() + note[1:] for note in certificate.notes),
+        *map(capitalised, certificate.notes),
     ]
 
 

@@ -10,8 +10,10 @@ from surefoot.runs.attachments import StateSample
 from surefoot.spaces.naming import Naming
 
 _FEW = (charts.BLUE, charts.ORANGE, charts.GREEN, charts.PINK, charts.SKY, charts.YELLOW, charts.RED)
-MANY, HEAT = ("#f3e55b", "#3fb68b", "#2a6f97", "#3b1a66"), ("#e9ecef", "#f4a259", "#a4161a")
-_UNSURE, _PALE = "#c5cbd3", "#a9d3ec"
+MANY = ("#f3e55b", "#3fb68b", "#2a6f97", "#3b1a66")
+HEAT = ("#e9ecef", "#f4a259", "#a4161a")
+_UNSURE = "#c5cbd3"
+_PALE = "#a9d3ec"
 
 
 def column_names(naming: Naming, columns: np.ndarray) -> list[str]:

@@ -10,7 +10,8 @@ from surefoot.reports.charts import BLUE, GREEN, GREY, INK, RED, Axis, Bar, Char
 from surefoot.reports.verdict import audited, return_name
 from surefoot.runs.result import Result
 
-DESCRIPTIVE, _PALE_GREEN = "two standard errors, descriptive", "#8fd4c1"
+DESCRIPTIVE = "two standard errors, descriptive"
+_PALE_GREEN = "#8fd4c1"
 
 
 def progress(result: Result) -> Section:

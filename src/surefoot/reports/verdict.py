@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from surefoot.display import counted, number
-from surefoot.records import Certificate, Stopped, StopReason
-from surefoot.runs.result import WHY, Result
+from surefoot.records import Certificate, Optimality, Stopped, StopReason
+from surefoot.runs.result import WHY, Result, all_tested
 
 _MEANING: dict[StopReason, str] = {
     "no_gain_found": "Several more rounds of search turned up nothing better. That does not show that nothing is.",
@@ -136,7 +136,7 @@ def answers(result: Result) -> list[Answer]:
     why = WHY[result.stop_reason]
     meaning = _MEANING[result.stop_reason]
     if result.stop_reason == "too_noisy":
-        why, meaning = "too noisy to go on", f"{_sentence(why)}. {meaning}"
+        why, meaning = "too noisy to go on", f"{capitalised(why)}. {meaning}"
     if result.certificate.scenarios is not None:
         meaning = "The audit has spent the held-out scenarios, so the run cannot go on."
     if result.stop_reason == "interrupted" and not (result.records and isinstance(result.records[-1], Stopped)):
@@ -148,23 +148,21 @@ def answers(result: Result) -> list[Answer]:
         distance = f"{number(optimality.gap, 3)} away" if optimality.gap > 0 else "It is optimal"
     elif optimality.loose_bound is not None:
         distance = f"At most {number(optimality.loose_bound)} away"
-    summary = _sentence(optimality.summary)
-    if optimality.summary == type(optimality)().summary:
+    summary = capitalised(optimality.summary)
+    if optimality.summary == Optimality().summary:
         summary = "The run compares the policy with the baseline, not with the best possible one. Better may exist."
     return [
         Answer("Did it improve?", found.short, found.detail),
-        Answer("Why did it stop?", _sentence(why).removesuffix("."), f"{meaning} {spent}"),
+        Answer("Why did it stop?", capitalised(why).removesuffix("."), f"{meaning} {spent}"),
         Answer("How far from optimal is it?", distance, summary),
     ]
 
 
 def assumptions(result: Result) -> list[str]:
     certificate = result.certificate
-    audit = audited(result.certificate)
-    objective = certificate.objective
+    audit = audited(certificate)
     lines = [
-        f"“Better” means a {'lower' if objective.costs else 'higher'} {objective}. That is on average: a single "
-        "episode can still go worse.",
+        meaning_of_better(certificate),
         "Every figure comes from simulated episodes. It holds for the real system only as far as the simulator does.",
     ]
     if certificate.verdict != "uncertified":
@@ -173,9 +171,17 @@ def assumptions(result: Result) -> list[str]:
         lines += audit.limits()
     elif result.improved and not certificate.range_known:
         lines.append("The steps' tests capped large differences, and may have missed a rare outcome that undoes them.")
-    if any(step.test is None and not step.provisional for step in result.steps):
+    if not all_tested(result.steps):
         lines.append("Steps were taken without a test, so none of them is certified.")
-    return [*lines, *map(_sentence, certificate.notes)]
+    return [*lines, *map(capitalised, certificate.notes)]
+
+
+def meaning_of_better(certificate: Certificate) -> str:
+    objective = certificate.objective
+    return (
+        f"“Better” means a {'lower' if objective.costs else 'higher'} {objective}. That is on average: a single "
+        "episode can still go worse."
+    )
 
 
 def _infeasible(result: Result, found: str) -> Verdict:
@@ -219,5 +225,5 @@ def _findings(result: Result, audit: Certificate) -> str:
     )
 
 
-def _sentence(text: str) -> str:
+def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]

@@ -33,7 +33,7 @@ def checkpoint_bytes(checkpoint: Checkpoint, memory: Mapping[str, np.ndarray], f
     arrays = {name: array for name, array in memory.items() if name not in files}
     arrays |= {f"file.{name}": np.array(file) for name, file in files.items()}
     accounts = checkpoint.accounts
-    audit = checkpoint.accounts.open_audit
+    audit = accounts.open_audit
     if audit is not None:
         for side in _SIDES:
             arrays |= {f"audit.{side}.{name}": getattr(getattr(audit.pairs, side), name) for name in RETURNS_ARRAYS}

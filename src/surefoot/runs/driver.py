@@ -161,7 +161,7 @@ class Run:
             with self.runner.budget.frozen():
                 finished = self._judge.reviewed(finished)
             raise
-        finally:  # an audit that is done stands, above all one that reverts
+        finally:  # a finished audit is recorded whatever follows it, above all one that refutes the policy
             self._conclude(finished)
 
     def _audit_share(self) -> float:
@@ -193,7 +193,7 @@ class Run:
         if earlier is None or earlier.obstacle:
             history = self.recorder.history
             policies = (history.baseline, history.described_by(finished))
-            with suppress(Exception):  # no part of a report is worth a run
+            with suppress(Exception):  # the sample serves only the report, so its failure must not end the run
                 self._states = sample_states(self.guard, *policies, self.loop.restarts, self.recorder.stream("sample"))
 
     def _conclude(self, finished: Finished) -> None:

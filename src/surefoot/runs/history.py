@@ -10,7 +10,7 @@ from surefoot.objective import Objective
 from surefoot.policies.policy import Policy
 from surefoot.policies.tunable import Tunable
 from surefoot.records import Accepted, AnyRecord, Certificate, Finished, Optimality, TunedVerdict
-from surefoot.runs.result import Result, Step, Terms, Tuned
+from surefoot.runs.result import Result, Step, Terms, Tuned, all_tested
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class History:
 
     @property
     def tested(self) -> bool:
-        """A step rule that tests nothing promises nothing, so its policy is handed over whatever the audit finds."""
-        return all(step.test is not None or step.provisional for step in self.steps)
+        """False under a step rule that tests nothing, whose policy is handed over whatever the audit finds."""
+        return all_tested(self.steps)
 
     def standing(self, unaudited: Certificate) -> Finished:
         """The verdict as it is without another audit."""

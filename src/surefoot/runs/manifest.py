@@ -25,9 +25,8 @@ class ProblemEntry(Struct, frozen=True):
     kind: Literal["gymnasium", "bundled", "own", "logs"]
     name: str
     arguments: dict[str, Any]
-    probes: list[
-        float
-    ]  # what a few fixed episodes gave; empty if the problem does not repeat itself. Of logs, a checksum
+    # What a few fixed episodes gave, or nothing if the problem does not repeat itself. For logs it is their checksum.
+    probes: list[float]
 
 
 class Manifest(Struct, frozen=True):

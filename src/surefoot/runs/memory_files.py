@@ -22,7 +22,7 @@ _FILE_NAME = re.compile(r"[0-9a-f]{24}\.npz(\.part)?")
 
 
 class MemoryFiles:
-    """A writer's part. A memory is never changed in place, so an array that it has met before is stored already."""
+    """Stores each large array once. A memory is never changed in place, so an array met before is stored already."""
 
     def __init__(self) -> None:
         # By `id`. Holding the array keeps another from getting the same one.

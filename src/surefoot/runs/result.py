@@ -1,5 +1,6 @@
 """What a run gives back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,10 +34,15 @@ class Step:
     candidate: Policy
     alpha: float
     advantage: float | None  # the estimate of 𝔸, in plain rewards
-    test: StepTest | None  # against the step before; None if the step rule does not certify
+    test: StepTest | None  # against the step before; None if it is provisional, or its rule tests nothing
     seconds: float
     simulator_steps: int
     provisional: bool = False  # only the audit tests it: on scenarios, on the way to a constraint, or on a small budget
+
+
+def all_tested(steps: Iterable[Step]) -> bool:
+    """Whether each step passed a test of its own, or was left to the audit."""
+    return all(step.test is not None or step.provisional for step in steps)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ class _Sampler:
 
     def play(self, policy: Policy) -> None:
         runner = self.runner
-        budget = self.runner.budget
+        budget = runner.budget
         parts = list[Episodes]()
         room = _MOST_NUMBERS / self.interface.step_width
         steps = min(np.clip(budget.steps / 20, FEWEST_STEPS, MOST_STEPS), room, budget.affords(1, 0, share=0.9))
@@ -98,7 +98,7 @@ class _Sampler:
         with budget.at_most(budget.left / 2 if budget.max_seconds < np.inf else 1):  # asking the rules takes time too
             while count > 0 and played < MOST_STATES:
                 parts.append(runner.play(policy, self.stream.keys(count), limits=limit, record=True))
-                played = played + count
+                played += count
                 spent = budget.steps - began
                 count = int(min(4 * played, (steps - spent) * played / spent))
         if not parts:
