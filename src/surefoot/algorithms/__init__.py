@@ -1,1 +1,1 @@
-"""The loop of Conservative Policy Iteration, and the parts that plug into it."""
+"""The learners that propose candidates, and the fitting of deterministic policies and small trees."""

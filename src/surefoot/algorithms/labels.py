@@ -14,8 +14,6 @@ from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import action_flags
 
-# Branching and regression share the numbers below.
-
 # A branch never looks further ahead than this.
 LONGEST_LOOKAHEAD = 1_024
 # Where episodes are endless, it stops here until the data have doubled twice.

@@ -26,6 +26,7 @@ IMITATION_RATE = 0.01
 IMITATION_UPDATES = 600
 # An annealed learning rate falls this many times in a pass.
 TURNS_A_PASS = 32
+MINIBATCH_ROWS = 256
 
 
 def collect(
@@ -90,7 +91,7 @@ def new_value_network(round: Round) -> Network:
 
 
 def train(
-    round: Round, network: Network, codes: np.ndarray, loss: LossGradient, rates: Rates, batch: int = 256
+    round: Round, network: Network, codes: np.ndarray, loss: LossGradient, rates: Rates, batch: int = MINIBATCH_ROWS
 ) -> None:
     for _ in network.train(codes, loss, rates, batch, round.stream.generator(), round.runner.workers.helper):
         round.runner.budget.spend()
@@ -108,12 +109,12 @@ def with_log_barrier(loss: Loss, weight: float) -> Loss:
     return loss._replace(terms=terms, distance_weight=weight)
 
 
-def annealed(rate: float, rows: int, updates: float, batch: int = 256) -> np.ndarray:
+def annealed(rate: float, rows: int, updates: float) -> np.ndarray:
     """(passes, turns) learning rates for about `updates` updates.
 
     They fall towards zero within a pass too. Many rows make few passes, and the last rate sets the weights' noise.
     """
-    passes = int(np.clip(updates * batch / max(rows, batch), 2, 300))
+    passes = int(np.clip(updates * MINIBATCH_ROWS / max(rows, MINIBATCH_ROWS), 2, 300))
     return np.reshape(falling(rate, passes * TURNS_A_PASS), (passes, TURNS_A_PASS))
 
 
@@ -127,16 +128,11 @@ def imitate(round: Round, softening: float) -> Network:
     held = round.policy
     if held.components == (Uniform(),):
         return network
-    view = states_to_imitate(round, soften(held, softening))
+    softened = soften(held, softening)
+    view = states_to_imitate(round, softened)
     network.standardise(view.codes)
-    targets = soften(held, softening).distribution(view).astype(np.float32)
-    train(
-        round,
-        network,
-        view.codes,
-        imitation(targets, view.masks),
-        annealed(IMITATION_RATE, len(view), IMITATION_UPDATES),
-    )
+    loss = imitation(softened.distribution(view).astype(np.float32), view.masks)
+    train(round, network, view.codes, loss, annealed(IMITATION_RATE, len(view), IMITATION_UPDATES))
     return network
 
 

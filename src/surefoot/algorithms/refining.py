@@ -22,6 +22,10 @@ from surefoot.policies.rules import Rule
 from surefoot.simulators.episodes import join
 from surefoot.spaces.actions import greedy
 
+# A rule is compared with a copy that takes this share of its actions at random, on at most this many pairs.
+RANDOM_SHARE = 0.2
+MOST_PAIRS = 16
+
 
 @dataclass(frozen=True)
 class RefiningState:
@@ -171,7 +175,7 @@ def can_refine(round: Round) -> bool:
     return not _is_no_better_than_chance(round)
 
 
-def _is_no_better_than_chance(round: Round, random_share: float = 0.2, most_pairs: int = 16) -> bool:
+def _is_no_better_than_chance(round: Round) -> bool:
     """Whether some random actions help the rule, or change nothing. There is then more to find than to mend."""
     runner = round.runner
     limit = (
@@ -180,8 +184,8 @@ def _is_no_better_than_chance(round: Round, random_share: float = 0.2, most_pair
         else min(runner.objective.steps, learning.SHORTEST_CUT)
     )
     affordable = runner.affordable_steps(BUDGET_SHARE) / (2 * min(limit, runner.mean_length))
-    keys = round.stream.keys(int(np.clip(affordable, 2, most_pairs)))
-    policies = (learning.soften(round.policy, random_share), round.policy)
+    keys = round.stream.keys(int(np.clip(affordable, 2, MOST_PAIRS)))
+    policies = (learning.soften(round.policy, RANDOM_SHARE), round.policy)
     softened, own = (runner.play(policy, keys, limits=limit).totals for policy in policies)
     gain = Estimate.of(softened - own)
     return gain.mean >= gain.error

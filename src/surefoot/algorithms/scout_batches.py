@@ -15,6 +15,7 @@ from surefoot.policies.policy import Policy
 from surefoot.simulators.episodes import Episodes
 
 KL_WEIGHT_RANGE = (0.1, 100.0)
+MOST_ANCHOR_STEPS = 4_096
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class Anchor:
     answers: np.ndarray | None = None  # see `Trace`
 
     @classmethod
-    def of(cls, batch: Batch, advantages: np.ndarray, held: Policy, most_steps: int = 4_096) -> "Anchor":
+    def of(cls, batch: Batch, advantages: np.ndarray, held: Policy) -> "Anchor":
         trace = batch.episodes.recorded
-        rows = np.arange(0, len(advantages), -(-len(advantages) // most_steps))
+        rows = np.arange(0, len(advantages), -(-len(advantages) // MOST_ANCHOR_STEPS))
         gains = np.zeros((len(rows), trace.masks.shape[1]), np.float32)
         weighted = (advantages - advantages.mean()) / np.maximum(batch.behaviour_probs, 1e-3)
         gains[np.arange(len(rows)), trace.actions[rows]] = weighted[rows]

@@ -132,7 +132,7 @@ def _lies_far_below(difference: float, returns: np.ndarray) -> bool:
 
 
 def branched_advantage(round: Round, candidate: Policy, labelling: Labelling, steps: float) -> Estimate:
-    """𝔸 from fresh states, so that fitting has not flattered it. Only the lookahead biases it."""
+    """𝔸 from fresh states, since those of the fit would bias it upward. Only the lookahead still biases it."""
 
     def advantages(visits: Visits) -> np.ndarray:
         theirs = candidate.choose(visits.view, *round.stream.generator().random((2, len(visits))))

@@ -1,1 +1,1 @@
-"""Estimates from rollouts: advantages, headroom, and the paired tests behind every certificate."""
+"""Estimates from rollouts: advantages, branches, paired differences and side measures."""

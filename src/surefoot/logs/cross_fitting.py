@@ -80,7 +80,7 @@ class CrossFit:
         return len(merits) - 1 - int(merits[::-1].argmax())
 
     def estimate(self) -> Estimate:
-        """Each fold scores the plan that the other folds pick, since the best of several on one sample flatters."""
+        """Each fold scores the plan that the other folds pick, since picking on the same sample is biased upward."""
         choices = np.array([self.best_plan(fold) for fold in range(self._folds.max() + 1)])[self._folds]
         units = (choices, np.arange(len(choices)))
         steps = (choices[self._units], np.arange(len(self._units)))

@@ -48,8 +48,6 @@ class Exploring:
         self.rate = float(rate)
         self.out = Path(out).expanduser()
         self._interface = Interface.of(spaces.Discrete(1), _as_space(actions))
-        if not self._interface.actions.count:
-            raise SurefootError(f"Exploring needs actions that can be listed; got {actions!r}.")
         self._generator = np.random.default_rng(seed)
         self._header: list[str] | None = None
         self._pending: tuple[dict[str, Cell], Cell, float] | None = None

@@ -12,6 +12,7 @@ from surefoot.models.log import Log, Variables
 from surefoot.simulators.batched.simulator import unbounded
 from surefoot.spaces.choices import Choice, Choices
 from surefoot.spaces.encoding import Encoding
+from surefoot.spaces.naming import leaf_of_each
 
 # Networks compute in 32-bit floats, which hold whole numbers up to here.
 _LARGEST_CODE = 2**24
@@ -67,7 +68,7 @@ def codes_in(space: Space, numbers: np.ndarray, variables: Variables, what: str,
 
 def recoded(codes: np.ndarray, logged: Encoding, wanted: Encoding, what: str) -> np.ndarray:
     """A log's codes as those of another space that holds the same values."""
-    variables = Variables((logged.size,), tuple(leaf.values for leaf in logged.leaves() for _ in range(leaf.size)))
+    variables = Variables((logged.size,), tuple(leaf.values for leaf in leaf_of_each(logged)))
     moved = _as_codes(codes, variables, wanted)
     for step in np.flatnonzero(wanted.invalid(moved)).tolist():
         raise SurefootError(
@@ -81,7 +82,7 @@ def _as_codes(numbers: np.ndarray, variables: Variables, encoding: Encoding) -> 
     """(steps, size) codes, which are not finite where the space lacks the value."""
     if numbers.shape[1] != encoding.size:
         return np.full((len(numbers), encoding.size), np.nan)
-    choices = [leaf.values for leaf in encoding.leaves() for _ in range(leaf.size)]
+    choices = [leaf.values for leaf in leaf_of_each(encoding)]
     if not any(choices) and not any(variables.words):
         return numbers
     codes = numbers.copy()

@@ -20,7 +20,7 @@ from surefoot.simulators.protocol import Restarts
 
 STATES = 4_096
 MOST_REPEATS = 256
-# The work that is spent if the budget allows, in quanta of about a tenth of a second.
+# The work that is spent if the budget allows, as a multiple of the pace's `work_steps`.
 QUANTA = 32
 _PILOT_STATES = 32
 # A discounted rollout stops where this share of its weight is left.
@@ -31,8 +31,6 @@ _MOST_DRAWS = 2**20
 @dataclass(frozen=True)
 class Headroom:
     upper: float  # in plain rewards
-    states: int
-    repeats: int  # rollouts of each action from each state
     cap: float  # the most that one state's gain counts for
     range_known: bool  # whether no gain can pass the cap
 
@@ -60,7 +58,7 @@ def headroom(
         return None
     gains = np.concatenate(parts)
     upper = cap / 2 + betting.upper_bound(gains - cap / 2, cap / 2, risk)
-    return Headroom(upper + sampler.truncation_bias(), len(gains), repeats, cap, range_known)
+    return Headroom(upper + sampler.truncation_bias(), cap, range_known)
 
 
 def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: float) -> float:
@@ -72,7 +70,7 @@ def mismatch_bound(runner: Runner, restarts: Restarts, stream: Stream, risk: flo
     from scipy.special import betaincinv
 
     simulator = runner.simulator
-    encoding = runner.simulator.interface.observations
+    encoding = simulator.interface.observations
     if not 0 < encoding.count <= _MOST_DRAWS // 64 or not simulator.capabilities.lockstep:
         return math.inf
     draws = min(1_024 * encoding.count, _MOST_DRAWS)

@@ -1,1 +1,1 @@
-"""Policies: per-step mixtures of components, each of which scores (state, action)."""
+"""Policies: per-step mixtures of components, such as the user's rule, a table, a network or a tree."""

@@ -60,8 +60,9 @@ class Correction(Component):
         """Its outputs are `alpha` of these, and the rest those of `start`. A network that both hold appears once."""
         if start is None:
             return replace(self, shares=tuple(alpha * share for share in self.shares))
-        alike = isinstance(start, Correction) and start.defers == self.defers and start.noise is self.noise is None
-        if not (isinstance(start, Correction) and alike and np.array_equal(start.ordered, self.ordered)):
+        if not isinstance(start, Correction) or start.noise is not None or self.noise is not None:
+            return None
+        if start.defers != self.defers or not np.array_equal(start.ordered, self.ordered):
             return None
         networks = dict[bytes, Network]()
         shares = dict[bytes, float]()

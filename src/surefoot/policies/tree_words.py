@@ -9,7 +9,7 @@ from surefoot.policies.tree_nodes import Among, AtMost, Formula, Leaf, Node, Pat
 from surefoot.spaces.naming import Naming
 
 
-def tree_lines(root: Node, naming: Naming, rule: str = "your rule") -> list[str]:
+def tree_lines(root: Node, naming: Naming, rule: str) -> list[str]:
     """Where some leaves only follow the `rule`, the others are its exceptions. Else the first line that fits counts."""
     leaves = list(_in_order(root))
     if isinstance(root, Leaf):

@@ -25,7 +25,7 @@ DEFERRING_SHARE = 0.03
 # Under constraints the pilot also adjusts trees. It has this share of what is left, and plans for so many trials.
 ADJUSTING_SHARE = 0.6
 ADJUSTING_TRIALS = 150
-# It adjusts the most promising trees first. For the first a leaf costs this much, as few numbers are soon tried.
+# A small tree is quick to adjust, so in picking the first one to adjust, a leaf must buy this share of the gain.
 FIRST_LEAF_SHARE = 0.03
 
 

@@ -75,7 +75,7 @@ def _like_columns(interface: Interface, columns: set[int]) -> Iterator[list[int]
 
 
 def _most_telling(values: np.ndarray, actions: np.ndarray, wanted: int, seed: int) -> list[int]:
-    """The columns of `values`, by their importance in a small forest. No more than are `wanted` keep their order."""
+    """The columns of `values`, by their importance in a small forest. If at most `wanted`, they keep their order."""
     if values.shape[1] <= wanted:
         return list(range(values.shape[1]))
     from sklearn.ensemble import ExtraTreesRegressor

@@ -40,9 +40,6 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
-        return Inputs(self.features[rows], self.offsets[rows], self.masks[rows])
-
 
 @dataclass(frozen=True)
 class Actor:

@@ -16,7 +16,8 @@ from surefoot.simulators.protocol import Simulator
 def default_vector_learner(simulator: Simulator) -> Learner[Any]:
     """Shared noise cancels between twins, while it hides an action's effect from a critic.
 
-    Without noise, replay learns more from each step. That decides where steps are dear, and else only who opens.
+    Without noise, replay learns more from each step. So it then learns alone in an env, and by turns with twins in an
+    array simulator, where steps are cheap.
     """
     if simulator.capabilities.lockstep:
         partner = Either(Evolving(), Replay(), first_suits=settles_slowly)
