@@ -305,3 +305,29 @@ def test_the_check_of_restoring_meets_no_outcome_past_the_horizon():
 
     # Random orders pile stock up, so that a late step costs far more than any early one.
     assert worst_reward(100) < -300 < -100 < worst_reward(5)
+
+
+def test_a_rare_breakdown_that_repeats_an_ordinary_loss_is_a_hazard(monkeypatch):
+    """A third of all steps lose 1 whatever is done. After a breakdown every step does."""
+
+    def step(states, actions, noise):
+        broken = np.maximum(states[:, 0], (actions == 1) & (noise.random() < 1e-5))
+        return broken[:, None], -np.maximum(broken, noise.random() < 1 / 3), False
+
+    machine = surefoot.BatchedSimulator(start=lambda noise: 0 * noise.random(), step=step, actions=2)
+
+    def hazard():
+        with a_round(machine, objective=surefoot.Objective.total(1_000)) as round:
+            runner = round.runner
+            old, new = (as_policy(lambda seen, action=action: action, runner.simulator) for action in (0, 1))
+            keys = round.stream.keys(500)
+            worst = runner.play(new, keys).totals.argmin()
+            certifier = Certifier(runner, 0.05)
+            runner.play(old, keys[:2], record=True)
+            runner.returns(old, keys[:32])
+            runner.play(new, keys[worst : worst + 1], record=True)
+            return certifier.hazard(certifier.cap, [new, old], round.stream)
+
+    assert hazard() > 300
+    monkeypatch.setattr("surefoot.certify.hazards._Inquiry._is_routine", lambda _: False)
+    assert hazard() == 0

@@ -60,6 +60,16 @@ def test_an_audit_that_fell_short_is_carried_on_with_its_own_bets(tmp_path, monk
     assert [record.stake for record in of_kind(resumed, "staked")][1:] == [0]
 
 
+def test_a_resumed_run_keeps_what_that_audit_still_needs(tmp_path, monkeypatch):
+    gamble = noisy([[0, 0.05]], 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Certified, "decide", lambda *_: LEFT)
+        first = improve_on(gamble, [1], max_steps=1_500, out=tmp_path)
+    resumed = surefoot.resume(tmp_path, problem=gamble.problem, chooser=Offer([1]), max_steps=2_000)
+    assert len(of_kind(resumed, "proposed")) == 1
+    assert resumed.certificate.discarded.episodes > first.certificate.discarded.episodes
+
+
 def test_the_stock_that_random_play_piles_up_does_not_use_up_the_audit():
     def up_to(level):
         return lambda seen: int(max(0, level - seen.sum()))

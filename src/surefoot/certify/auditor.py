@@ -64,11 +64,12 @@ def _share_for_one(certifier: Certifier, records: Sequence[AnyRecord]) -> float:
     if budget.elastic:  # it stretches for the audit
         return LEAST_RESERVED
     least = CONSTRAINED_SHARE if runner.constraints else 0.0
-    if not passed:
-        return max(AUDIT_SHARE, least)
+    needed = 0.0
     if audit is not None and audit.pairs is not None:
         needed = 2 * audit.missing_pairs(runner) * budget.share(*audit.pairs.cost)
-    else:
+    if not passed:
+        return min(max(AUDIT_SHARE, least, needed), 1.0)
+    if audit is None or audit.pairs is None:
         # The whole gain is no harder to prove than its easiest step, but a test that passes has often been lucky.
         needed = 2.5 * min(share * max(1.0, certifier.cap / test.cap) for test, share in passed)
     if runner.objective.open_ended and runner.mean_length >= runner.objective.steps:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surefoot.confidence import betting
+from surefoot.confidence.ladder import lowest_rung
 from surefoot.confidence.scale import Scale
 from surefoot.constraints.constraint import Constraint, Constraints, linearised, value_of
 from surefoot.records import ConstraintCheck
@@ -168,7 +169,7 @@ class Claims:
 
 def provable_margin(slacks: np.ndarray, spread: float, pairs: float, risk: float) -> float:
     """About how far inside a limit a policy must be, for an audit of so many pairs to be all but sure to show it."""
-    nats = math.log(len(betting.BETS) * 6 / risk)  # a sixth is the share of the ladder's second rung
+    nats = math.log(len(betting.BETS) / (risk * lowest_rung(1.0, 2.0).share))  # the cap may double
     cap = 2 * max(spread, float(np.abs(slacks - slacks.mean()).max()))
     deviation = float(slacks.std())
     return float((math.sqrt(2 * nats) + 1) * deviation / math.sqrt(pairs) + nats * cap / betting.BETS[0] / pairs)

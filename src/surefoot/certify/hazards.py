@@ -89,7 +89,7 @@ class _Inquiry:
         stops = not follows and self._stops_under_the_new_policy()
         if (follows or stops) and avoids():
             return "explored"
-        if self.outlier.kind == "reward" and any(map(self._meets_it_often, self.policies)):
+        if self._is_routine():
             return "routine"
         if follows:
             return "rare"
@@ -107,24 +107,27 @@ class _Inquiry:
             self.outliers.locate(self.outlier, episodes, 0, self.runner.objective.step_weight)
 
     def _is_made_of_explored_rewards(self) -> bool:
-        """As when exploration walks off the same cliff many times in one episode."""
+        """As when exploration walks off the same cliff many times in one episode.
+
+        A routine reward explains nothing: a breakdown may make it come at every step.
+        """
         part = self.outliers.part_of(self.outlier)
         if part is None:
             return False
-        return _Inquiry(self.runner, self.outliers, part, self.policies, self.stream).finding() == "explored"
+        inquiry = _Inquiry(self.runner, self.outliers, part, self.policies, self.stream)
+        return inquiry.finding() == "explored" and not inquiry._is_routine()
+
+    def _is_routine(self) -> bool:
+        return self.outlier.kind == "reward" and any(map(self._meets_it_often, self.policies))
 
     def _meets_it_often(self, policy: Policy) -> bool:
-        """Then so does the audit. The same episodes serve for every outlier."""
-        extremes = self.outliers.usual_extremes.setdefault(policy, [])
-        met = list(map(self.outlier.recurs, extremes))
+        """Then so does the audit."""
+        played, *extremes = self.outliers.reward_ranges.get(policy, (0, 0.0, 0.0))
+        if played > TRIES - COMMON and not self.outlier.recurs(np.array(extremes)).any():
+            return False
 
         def meets(count: int) -> np.ndarray:
-            if not met:
-                episodes = self.runner.play(policy, self.stream.keys(count), record=True)
-                for rewards in np.split(episodes.recorded.rewards, np.cumsum(episodes.lengths)[:-1]):
-                    extremes.append(np.array([rewards.min(), rewards.max()]))
-                    met.append(self.outlier.recurs(extremes[-1]))
-            return np.array([met.pop(0).any() for _ in met[:count]])
+            return self._met(self.runner.play(policy, self.stream.keys(count), record=True))
 
         return self._happens(meets, COMMON, self.runner.objective.steps)
 

@@ -7,6 +7,7 @@ which of them a certificate must cover.
 import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -62,8 +63,8 @@ class Outliers:
         self._groups = {outlier.group: outlier for outlier in self.kept}
         # A stored run cannot hold a policy's job or an env's snapshot. Without them an outlier is harder to clear.
         self.sources: dict[tuple[Kind, int, int], tuple[Policy, Job]] = {}
-        # The least and the greatest reward of each episode that the audited policies have played for an inquiry.
-        self.usual_extremes: dict[Policy, list[np.ndarray]] = {}
+        # How many whole episodes each policy has played from real starts, and their least and greatest reward.
+        self.reward_ranges: WeakKeyDictionary[Policy, tuple[int, float, float]] = WeakKeyDictionary()
 
     def beyond(self, cap: float) -> list[Outlier]:
         """Those that this cap does not answer, the largest first."""
@@ -78,7 +79,6 @@ class Outliers:
 
     def reopen(self) -> None:
         """What was harmless to one policy need not be to the next."""
-        self.usual_extremes.clear()
         for outlier in self.kept:
             outlier.finding = "unexamined"
 
@@ -86,6 +86,11 @@ class Outliers:
         """Look through a job's episodes, before their returns have widened the cap."""
         if self.typical_reward is None and episodes.trace is not None:
             self.typical_reward = float(np.median(episodes.trace.rewards))
+        if job.starts is None and job.limits.min() == runner.objective.steps:
+            played, *extremes = self.reward_ranges.get(policy, (0, math.inf, -math.inf))
+            least = min(extremes[0], float(episodes.reward_ranges.min()))
+            greatest = max(extremes[1], float(episodes.reward_ranges.max()))
+            self.reward_ranges[policy] = (played + len(episodes), least, greatest)
         weight = runner.objective.step_weight
         found = self._odd_rewards(episodes, weight, FAR * cap)
         # A return that one reward explains needs no entry of its own.

@@ -21,8 +21,9 @@ class OneProof:
     @classmethod
     def of(cls, round: Round, pilot: Pairs) -> "OneProof | None":
         """None where the step could not be left to the audit, or where even the audit would fall short."""
-        budget = round.runner.budget
-        if round.accepted or budget.elastic or round.runner.constraints:
+        runner = round.runner
+        budget = runner.budget
+        if round.accepted or budget.elastic or runner.constraints or runner.simulator.capabilities.model:
             return None
         pairs = round.pairs_to_prove(pilot)
         test = pairs * budget.share(*pilot.cost)

@@ -156,7 +156,7 @@ class Network:
         return origins, (self.centre.astype(np.float64) - origins).astype(np.float32)
 
     def packed(self) -> np.ndarray:
-        """The network as native code reads it; see `passes`."""
+        """The network as native code reads it; see `forward`."""
         origins, remainders = self.split_centre()
         front = np.concatenate([self.sizes, origins, self.categories, remainders, self.scale])
         packed = aligned_zeros(len(front) + int((self.sizes[:-1] + 1) @ padded(self.sizes[1:])), len(front))

@@ -25,7 +25,7 @@ class Exploring:
 
     def unsettled(self, played: int, stalls: int) -> float:
         """From 1 to 0, how widely to explore. A stall may be a poor optimum, so it widens the search again."""
-        return max(1 / (1 + played / self.settling_steps), self.revival * stalls)
+        return max(1 / (1 + played / self.settling_steps), min(1.0, self.revival * stalls))
 
     def policy(
         self,
