@@ -221,3 +221,9 @@ def test_words_beside_numbers_follow_a_given_space():
     assert (steps.codes.tolist(), steps.actions.tolist()) == ([[0, 2], [1, 1]], [2, 0])
     with pytest.raises(SurefootError, match=r"action of step 1 \('go'\) is not in the space"):
         Transitions.from_arrays(*arrays, action_space=spaces.Discrete(2))
+
+
+def test_an_episode_whose_first_row_is_followed_by_a_gap_stays_an_episode():
+    steps = [1, *range(3, 12)] * 2
+    rows = {"episode": np.repeat([0, 1], 10), "step": steps, "state": steps, "action": [0, 1] * 10, "reward": 1.0}
+    assert Transitions.from_csv(pd.DataFrame(rows)).first.sum() == 2

@@ -81,3 +81,9 @@ def test_acting_runs_one_component_however_many_there_are():
 def test_an_observation_outside_the_space_is_refused(observation):
     with pytest.raises(SurefootError, match="not in the policy's space"):
         table_policy(SMALL, [0, 1])(observation)
+
+
+def test_predict_gives_listed_actions_whose_parts_differ_in_shape():
+    space = spaces.Tuple((spaces.Discrete(2), spaces.MultiBinary(3)))
+    actions, _ = Policy(Interface.of(spaces.Discrete(2), space), [Uniform()]).predict(np.array([0, 1]))
+    assert [space.contains(tuple(action)) for action in actions] == [True, True]

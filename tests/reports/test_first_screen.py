@@ -76,3 +76,7 @@ def test_a_finite_history_or_a_few_episodes_qualify_the_verdict(first_screen):
     assert "tested on 40 later scenarios" in first_screen(scenarios=OnScenarios(80, 1), episodes=40)[1]
     tone, words = first_screen(distinct_episodes=12)
     assert (tone, "only the 12 or so distinct episodes" in words) == ("unsure", True)
+
+
+def test_a_verdict_that_a_later_disaster_withdraws_still_has_a_page(first_screen):
+    assert "puts the earlier audit in doubt" in str(first_screen(withheld=True, episodes=0, verdict="unaudited"))

@@ -16,6 +16,7 @@ from vector_problems import MIXED
 
 import surefoot
 from surefoot import Choices, Distilled, Names, SurefootError
+from surefoot.cli import names as cli_names
 from surefoot.exports.lookup import named_leaves
 from surefoot.exports.python_code import python_code
 from surefoot.exports.rule_source import rule_source
@@ -264,6 +265,7 @@ def test_a_tree_that_defers_takes_a_plain_rule_along_and_asks_for_any_other(tmp_
         surefoot.export(tree, tmp_path / "rule.onnx")
     path = surefoot.export(tree, tmp_path / "tree.npz").out
     assert Distilled.load(path, baseline=with_numpy).policy([3, 0]) == 4
+    assert cli_names.policy(str(path), baseline=with_numpy)([3, 0]) == 4
     with pytest.raises(SurefootError, match="Pass it again"):
         Distilled.load(path).policy([3, 0])
     with pytest.raises(SurefootError, match="does not act as with_numpy did"):

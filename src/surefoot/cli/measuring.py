@@ -1,6 +1,5 @@
 """`surefoot evaluate` and `surefoot compare`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -81,7 +80,7 @@ def compare(
         built = names.problem_or_logs(problem, gamma, column)
         old = names.policy(given[0] if len(given) == 2 else None)
         # A stored run may lean on the very baseline that it is compared with.
-        new = names.policy(given[-1], baseline=old) if Path(given[-1]).is_dir() else names.policy(given[-1])
+        new = names.policy(given[-1], baseline=old)
         limits = {"constraints": constraint, "scenarios": values.scenarios(scenarios)}
         results.append(surefoot.compare(baseline=old, candidate=new, **built, **limits, **shared))
 

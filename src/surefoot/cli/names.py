@@ -93,7 +93,7 @@ def policy(name: str | None, **again: Any) -> Any:
     if name.lower().endswith(".npz"):
         from surefoot.runs.distilled import Distilled
 
-        return Distilled.load(name).policy
+        return Distilled.load(name, again.get("baseline")).policy
     if ":" not in name and name.lower().endswith((".onnx", ".csv")):
         raise SurefootError(f"Surefoot does not read an exported policy such as {name}. Name the run's folder.")
     if ":" not in name and not name.endswith(".py"):

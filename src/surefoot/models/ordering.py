@@ -55,7 +55,9 @@ def with_beginnings(log: Log) -> tuple[Log, np.ndarray]:
     whole = np.flatnonzero(log.ended | np.append(~last & ~skips, False))
     if not whole.size:
         raise SurefootError(f"No row of {log.source} has a next observation, or a later row in its episode.")
-    return replace(log, next_observations=following).take(whole), np.append(True, last)[whole]
+    # An episode whose first row is left out begins with the first that stays.
+    episodes = np.append(0, last.cumsum())[whole]
+    return replace(log, next_observations=following).take(whole), np.diff(episodes, prepend=-1) > 0
 
 
 def require_unlinked(log: Log) -> None:

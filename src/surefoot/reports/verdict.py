@@ -95,7 +95,8 @@ def _verdict(result: Result) -> Verdict:
     if certificate.verdict == "infeasible":
         return _infeasible(result, found)
     if certificate.discarded is not None:
-        detail = f"For the unconfirmed policy, {found[0].lower()}{found[1:]}"
+        earlier = "An outcome that the run met later puts the earlier audit in doubt."
+        detail = f"For the unconfirmed policy, {found[0].lower()}{found[1:]}" if found else earlier
         if unmet := _unmet(certificate.discarded):
             sentence = f"The baseline stays: the final audit could not show that the new policy keeps {unmet}."
             return Verdict("bad" if certificate.verdict == "reverted" else "unsure", sentence, "Not confirmed", detail)
@@ -169,7 +170,7 @@ def assumptions(result: Result) -> list[str]:
         lines.append(f"The chance that a certified claim of this run is false is at most {100 * certificate.delta:g}%.")
     if audit.episodes:
         lines += audit.limits()
-    elif result.improved and not certificate.range_known:
+    elif result.improved and not certificate.range_known and all_tested(result.steps):
         lines.append("The steps' tests capped large differences, and may have missed a rare outcome that undoes them.")
     if not all_tested(result.steps):
         lines.append("Steps were taken without a test, so none of them is certified.")
