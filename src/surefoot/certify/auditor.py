@@ -12,6 +12,7 @@ from surefoot.certify.audit import PLANNED_PAIRS, USUAL_PAIRS, Audit, in_blocks,
 from surefoot.certify.certifier import PLANNED_SHARE, Certifier
 from surefoot.certify.claims import ClaimScales, scales_for
 from surefoot.certify.evidence import FEW_PAIRS, Evidence, PairedRollouts
+from surefoot.certify.hazards import TRIES
 from surefoot.checks.few_episodes import count_distinct
 from surefoot.estimation.paired import Pairs
 from surefoot.policies.policy import Policy
@@ -142,6 +143,7 @@ class Auditor:
                 needs_scale = runner.return_range is None or runner.constraints
                 self.audit = self._open(max(PILOT_PAIRS, pairs // 20) if needs_scale else FEW_PAIRS)
             audit = self.audit
+            self._show_usual_rewards(audit, pairs)
             # An outlier that stays open widens the cap, and then no number of pairs may do.
             self._answer_outliers(0.75)
             audit.play(runner, self.evidence, min(pairs, FEW_PAIRS))
@@ -183,6 +185,15 @@ class Auditor:
             with self.runner.budget.stretched():
                 self._answer_outliers(1.0)
         return self.certificate()
+
+    def _show_usual_rewards(self, audit: Audit, most: int) -> None:
+        """Clearing an outlier takes some ordinary episodes of both policies. As pairs, they count for the gain too."""
+        self.certifier.note_checks()
+        outliers = self.certifier.accounts.outliers
+        played = min(outliers.reward_ranges.get(policy, (0,))[0] for policy in self.policies)
+        if played < TRIES and outliers.beyond(audit.base):
+            with self.runner.budget.at_most(0.5 * self.runner.budget.left):
+                audit.play(self.runner, self.evidence, min(most, len(audit) + TRIES - played))
 
     def _play_between(self, audit: Audit, fewest: float, most: float) -> None:
         """Fewer than the `most` pairs do where the gain is so large that only a vast unseen loss could undo it."""
