@@ -76,7 +76,8 @@ class LongRun:
     episodes: int  # pairs played; 0 if the budget did not buy them
     estimate: float
     margin: float
-    holds: bool  # the estimate is above its margin
+    holds: bool  # the estimate is above its margin, and does not fade
+    fades: bool = False  # at the rate of the last steps, it is not clear that the gain would last
 
     def __str__(self) -> str:
         if not self.episodes:
@@ -85,6 +86,8 @@ class LongRun:
                 "Raise the budget, or give the horizon that you care about."
             )
         found = f"{self.estimate:.4g} ± {self.margin:.2g} ({self.episodes:,} pairs)"
+        if self.fades:
+            return f"Over episodes of {self.horizon:,} steps the gain is {found}, but it may not last beyond them."
         outcome = "also holds" if self.holds else "was not borne out"
         return f"Over episodes of up to {self.horizon:,} steps the gain {outcome}: {found}."
 

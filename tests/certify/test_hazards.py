@@ -3,6 +3,7 @@
 from dataclasses import replace
 from unittest.mock import Mock
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hostile import rare
@@ -331,3 +332,38 @@ def test_a_rare_breakdown_that_repeats_an_ordinary_loss_is_a_hazard(monkeypatch)
     assert hazard() > 300
     monkeypatch.setattr("surefoot.certify.hazards._Inquiry._is_routine", lambda _: False)
     assert hazard() == 0
+
+
+class Yard(gym.Env):
+    """Action 1 adds a unit of stock and action 0 clears it all. With `luck`, a rare delivery adds forty."""
+
+    observation_space = gym.spaces.Box(0, np.inf, (1,))
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self, luck):
+        self.luck = luck
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stock = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        delivered = 40 * (self.np_random.random() < self.luck)
+        self.stock = 0 if action == 0 else self.stock + (action == 1) + delivered
+        return np.float32([self.stock]), -float(self.stock if self.stock >= 40 else 0), False, False, {}
+
+
+@pytest.mark.parametrize(("luck", "action"), [(0, 1), (1e-4, 2)], ids=["piled up by actions", "brought by luck"])
+def test_a_restart_state_is_a_hazard_only_if_luck_led_to_it(luck, action):
+    with a_round(lambda: Yard(luck), horizon=60) as round:
+        runner = round.runner
+        old, filling, new = (as_policy(lambda seen, own=own: own, runner.simulator) for own in (0, action, 2))
+        assert runner.simulator.can_restore()
+        keys = round.stream.keys(1_500 if luck else 1)
+        worst = runner.play(filling, keys, limits=45).totals.argmin()
+        start = runner.play(filling, keys[worst : worst + 1], limits=45, keep_states=True).recorded.states[-1:]
+        certifier = Certifier(runner, 0.05)
+        runner.play(old, keys[:1], record=True)
+        runner.play(new, keys[:1], starts=start, limits=1, record=True)
+        assert (certifier.hazard(1.0, [new, old], round.stream) > 0) == bool(luck)

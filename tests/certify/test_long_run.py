@@ -40,6 +40,23 @@ def test_a_queue_that_grows_for_ever_is_not_confirmed():
     assert offer(truth, slow, max_steps=150_000, horizon=1_000).certificate.verdict == "confirmed"
 
 
+def test_a_gain_that_is_fading_by_the_end_of_a_short_long_run_is_not_confirmed(monkeypatch):
+    def step(states, actions, noise):
+        backlog = states + (actions == 0)[:, None]
+        return backlog, 0.1 * noise.random() - actions - backlog[:, 0] / 9_000, False
+
+    def attempt():
+        growing = surefoot.BatchedSimulator(start=lambda noise: 0 * noise.random(), step=step, actions=2)
+        return surefoot.compare(growing, lambda seen: 1, lambda seen: 0, episodes=30, max_steps=190_000)
+
+    certificate = attempt()
+    assert certificate.long_run.estimate > certificate.long_run.margin
+    assert certificate.verdict == "inconclusive"
+    assert "may not last" in str(certificate)
+    monkeypatch.setattr("surefoot.certify.long_run._projected", lambda episodes, *_: episodes.totals)
+    assert attempt().verdict == "confirmed"
+
+
 class Endless(Upkeep):
     horizon = None
 

@@ -84,7 +84,7 @@ class _Inquiry:
         if self._is_made_of_explored_rewards():
             return "explored"
         # The tests go from the cheapest to the dearest.
-        avoids = cache(self._new_policy_avoids_it)
+        avoids = cache(lambda: self._follows_from_a_real_start() or self._new_policy_avoids_it())
         follows = self._follows_from_the_actions()
         stops = not follows and self._stops_under_the_new_policy()
         if (follows or stops) and avoids():
@@ -183,6 +183,22 @@ class _Inquiry:
                 return True
         return False
 
+    def _follows_from_a_real_start(self) -> bool:
+        """Whether the actions that led to its restart state bring it too. That state then holds no bad luck."""
+        outlier = self.outlier
+        route = None if self.start is None else self.runner.simulator.actions_to(self.start[0])
+        room = self.runner.objective.steps - len(outlier.actions)
+        if not route or room <= 0 or (outlier.kind == "return" and outlier.gamma < 1):
+            return False
+        lead_in = np.asarray(route[-room:]).tolist()
+        actions = [*lead_in, *outlier.actions]
+
+        def recurs(count: int) -> np.ndarray:
+            episodes = self._replay(actions, self.stream.keys(count), restart=False, uncounted=len(lead_in))
+            return self._met(episodes, after=len(actions) - SLACK) & (episodes.lengths > len(actions) - SLACK)
+
+        return self._happens(recurs, TRIES // 2, len(actions))
+
     def _new_policy_avoids_it(self) -> bool:
         """A restart state may itself hold the bad luck, and the audit may never start there."""
         if self.start is None or len(self.policies) == 1:
@@ -256,11 +272,16 @@ class _Inquiry:
         return np.logical_or.reduceat(hits, np.cumsum(episodes.lengths) - episodes.lengths)
 
     def _replay(
-        self, actions: list[Any], keys: np.ndarray, restart: bool = True, handover: int | None = None
+        self,
+        actions: list[Any],
+        keys: np.ndarray,
+        restart: bool = True,
+        handover: int | None = None,
+        uncounted: int = 0,
     ) -> Episodes:
         """One episode for each key that takes these actions in turn. With no actions it plays at random.
 
-        The new policy takes over after `handover` steps, if that is given.
+        The new policy takes over after `handover` steps, if that is given. Totals leave out `uncounted` more steps.
         """
         runner = self.runner
         outlier = self.outlier
@@ -273,7 +294,7 @@ class _Inquiry:
             script = Policy(
                 runner.simulator.interface, [Script(actions[:handover], self.policies[0] if handover else None)]
             )
-            options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup}
+            options = {"limits": len(actions) or None, "gamma": outlier.gamma, "warmup": outlier.warmup + uncounted}
             parts.append(runner.play(script, some, starts=starts, record=True, **options))
         episodes: Episodes = join(parts)
         return episodes

@@ -107,7 +107,7 @@ class Policy:
         )
         actions = [self._for_env(seen, action, project) for seen, action in chosen]
         # The parts of a Tuple may differ in shape and type.
-        is_ragged = isinstance(actions[0], tuple) and len({np.shape(part) for part in actions[0]}) > 1
+        is_ragged = isinstance(actions[0], tuple) and len({np.asarray(part).shape for part in actions[0]}) > 1
         dtype = object if is_ragged or (self.interface.vectors and self.interface.actions.parts) else None
         return np.asarray(actions if is_batch else actions[0], dtype), memories
 

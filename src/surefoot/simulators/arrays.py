@@ -141,6 +141,9 @@ class ArraySimulator(ABC):
     def view(self, states: np.ndarray) -> View:
         return View(*self.observe(np.asarray(states, np.float64)))
 
+    def actions_to(self, state: Any) -> None:
+        return None
+
     def return_range(self, objective: Objective) -> tuple[float, float] | None:
         return None
 

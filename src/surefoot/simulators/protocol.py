@@ -109,6 +109,9 @@ class Simulator(Protocol):
     def view(self, states: np.ndarray) -> View:
         """What a policy sees in these states. The codes are NaN where that is known only after a reset."""
 
+    def actions_to(self, state: Any) -> list[Any] | None:
+        """Those that led from a real start to a kept state, if they are known."""
+
     def return_range(self, objective: Objective) -> tuple[float, float] | None:
         """What a return can be, if that is known."""
 

@@ -44,6 +44,7 @@ class LongRun(Pinned, frozen=True):
     estimate: float
     margin: float
     holds: bool
+    fades: bool = False
 
 
 class FromLogs(Pinned, frozen=True):

@@ -16,7 +16,7 @@ from surefoot.seeding import reset_seed
 from surefoot.simulators.episodes import Allowance, Job, Unfinished, placed
 from surefoot.simulators.gym.actor import BLOCK, Actor
 from surefoot.simulators.gym.signals import SignalReader
-from surefoot.simulators.gym.snapshots import Snapshot
+from surefoot.simulators.gym.snapshots import Route, Snapshot, actions_to
 from surefoot.spaces.faults import codes_fault, observation_fault, read_reward, what_happened
 from surefoot.spaces.validity import first_invalid
 
@@ -74,6 +74,7 @@ class Episode:
         self._limit = int(job.limits[number])
         self.forced = job.first_actions[number] if rollout.is_forced[number] else None  # replaces the next action
         self._start = None if job.starts is None else job.starts[number]
+        self._earlier = actions_to(self._start) if job.keep_states else None
         self._actions: list[Any] = []
         self._rewards: list[float] = []
         self._blocks: list[np.ndarray] = []
@@ -267,7 +268,8 @@ class Episode:
             memory.last_action = self._actions[-1]
         if rollout.job.keep_states:
             remembered = None if memory is None else memory.copy()
-            self._states.append(Snapshot(self.env.save(), deepcopy(self._observation), self._mask, remembered))
+            route = None if self._earlier is None else Route(self._earlier, self._actions, len(self._actions))
+            self._states.append(Snapshot(self.env.save(), deepcopy(self._observation), self._mask, remembered, route))
         if memory is not None:
             self.answers = memory.ask(self._observation, self._mask)
             if rollout.job.record:

@@ -30,6 +30,7 @@ from surefoot.simulators.gym.pool import EnvPool
 from surefoot.simulators.gym.renewing import Renewing
 from surefoot.simulators.gym.replay import RandomAgent, RewardTracker
 from surefoot.simulators.gym.restoring import Restoring, find_restorer
+from surefoot.simulators.gym.snapshots import actions_to
 from surefoot.simulators.gym.user_states import snapshot_at
 from surefoot.simulators.protocol import Capabilities, Pace, Recipes
 from surefoot.spaces.interface import Interface
@@ -206,6 +207,9 @@ class Environment:
                 view.codes[row] = encoding.flatten(snapshot.observation)
                 view.masks[row] = snapshot.mask
         return view
+
+    def actions_to(self, state: Any) -> list[Any] | None:
+        return actions_to(state)
 
     def return_range(self, objective: Objective) -> None:
         return None

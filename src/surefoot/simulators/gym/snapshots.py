@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -223,6 +223,18 @@ def _renew_noise(env: gym.Env, generators: list[Any], seed: int) -> None:
             layer._elapsed_steps = 0
 
 
+class Route(NamedTuple):
+    """The actions from a reset to a state. The snapshots of one episode share their lists."""
+
+    earlier: list[Any]  # those that led to the episode's own start
+    taken: list[Any]
+    steps: int  # of those taken
+
+    @property
+    def actions(self) -> list[Any]:
+        return self.earlier + self.taken[: self.steps]
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Snapshot:
     """A state to restart from, with what the env showed there, since restoring shows nothing."""
@@ -231,3 +243,11 @@ class Snapshot:
     observation: Any
     mask: np.ndarray
     memory: Memory | None = None  # of the rules that were playing, before they saw this observation
+    route: Route | None = None  # None if it began with a state of the user's
+
+
+def actions_to(start: Snapshot | None) -> list[Any] | None:
+    """Those that led from a reset to this start, if they are known. A start of None is a reset."""
+    if start is None:
+        return []
+    return None if start.route is None else start.route.actions
