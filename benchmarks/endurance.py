@@ -1,4 +1,4 @@
-"""A stored run of ten times the usual number of rounds: memory must stay flat, and the time of a round steady.
+"""A stored run of many times the usual number of rounds: memory must stay flat, and the time of a round steady.
 
     python benchmarks/endurance.py [--rounds 200]
 
@@ -45,7 +45,9 @@ def endure(problem: str, rounds: int) -> bool:
             raise KeyboardInterrupt  # the audit is no round, and would only add minutes
 
     with tempfile.TemporaryDirectory() as out:
-        surefoot.improve(built, step=Tireless(), max_steps=1e12, workers=1, out=out, callback=mark)
+        # Replay's rounds grow with the steps played, so it has no fixed effort.
+        chooser = "auto" if problem == "random MDP" else "scout"
+        surefoot.improve(built, chooser=chooser, step=Tireless(), max_steps=1e12, workers=1, out=out, callback=mark)
     clock, memory = np.array(marks).T
     # The first tenth compiles and warms up, so the second is the yardstick.
     seconds = [np.median(tenth) for tenth in np.array_split(np.diff(clock), 10)]

@@ -81,7 +81,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             path, steps = Path(folder, "policy.onnx"), arguments.share * PROBLEMS.get(problem, 3e5)
             result = surefoot.improve(problem, step=step, max_steps=steps, workers=1, out=Path(folder, "run"))
-            print(f"{problem}, step {step}: {result.policy}, {result.certificate.findings()[0]}")
+            print(f"{problem}, step {step}: {result.policy}, {result.certificate.verdict}")
             print(f"  ONNX: {agreement(problem, result.policy, path, arguments.observations)}")
             began = time.process_time()
             distilled = distill(result, max_steps=steps, workers=1)
