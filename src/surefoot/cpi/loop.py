@@ -81,6 +81,8 @@ class Loop:
                 yield _halted_if(proposal.last, state), [Refused(alpha, test)]
                 return
             state = state.counting(current_return=mean)
+        elif not decision.provisional:  # no test will come, and pilots must not grow for ever while they wait for one
+            state = state.counting(tested_at=self.runner.budget.steps)
 
         # 4. Mix.
         state = replace(state, policy=mixture).counting(accepted=state.ledger.accepted + 1)
