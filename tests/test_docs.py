@@ -31,10 +31,8 @@ OPTIONAL_PACKAGES = ("stable_baselines3",)
 # These need a cluster, a screen, or minutes.
 ONLY_PARSED = {"--cluster", "--render", "reproduce"}
 # Most examples need only run. These must also find and certify a gain, or afford one of the theorem's updates.
-MOST_STEPS, MORE_STEPS = (
-    2_000,
-    {"README": 50_000, "deploying": 12_000, "distilling": 12_000, "trees": 12_000, "theory": 1_200_000},
-)
+MOST_STEPS = 2_000
+MORE_STEPS = {"README": 50_000, "deploying": 12_000, "distilling": 12_000, "trees": 12_000, "theory": 1_200_000}
 VERBS = {
     "surefoot": ("improve", "resume", "compare", "check", "distill"),
     "surefoot.api.check": ("check",),

@@ -48,11 +48,16 @@ def test_a_step_that_is_left_to_the_audit_is_withheld_unless_the_audit_confirms_
     assert result.stop_reason == "out_of_budget"
 
 
-def test_an_audit_that_fell_short_is_carried_on_with_its_own_bets(tmp_path, monkeypatch):
+def fallen_short(out, monkeypatch):
+    """A small gain, and a run that left it to an audit too short to confirm it."""
     gamble = noisy([[0, 0.05]], 1)
     with monkeypatch.context() as patch:
         patch.setattr(Certified, "decide", lambda *_: LEFT)
-        first = improve_on(gamble, [1], max_steps=1_500, out=tmp_path)
+        return gamble, improve_on(gamble, [1], max_steps=1_500, out=out)
+
+
+def test_an_audit_that_fell_short_is_carried_on_with_its_own_bets(tmp_path, monkeypatch):
+    gamble, first = fallen_short(tmp_path, monkeypatch)
     assert first.certificate.verdict == "inconclusive"
     assert surefoot.load(tmp_path).accounts.open_audit.planned == first.accounts.open_audit.planned < 750
     resumed = surefoot.resume(tmp_path, problem=gamble.problem, chooser=Offer([1]), max_steps=200_000)
@@ -61,10 +66,7 @@ def test_an_audit_that_fell_short_is_carried_on_with_its_own_bets(tmp_path, monk
 
 
 def test_a_resumed_run_keeps_what_that_audit_still_needs(tmp_path, monkeypatch):
-    gamble = noisy([[0, 0.05]], 1)
-    with monkeypatch.context() as patch:
-        patch.setattr(Certified, "decide", lambda *_: LEFT)
-        first = improve_on(gamble, [1], max_steps=1_500, out=tmp_path)
+    gamble, first = fallen_short(tmp_path, monkeypatch)
     resumed = surefoot.resume(tmp_path, problem=gamble.problem, chooser=Offer([1]), max_steps=2_000)
     assert len(of_kind(resumed, "proposed")) == 1
     assert resumed.certificate.discarded.episodes > first.certificate.discarded.episodes

@@ -112,11 +112,12 @@ class Auditor:
 
         with runner.budget.at_most(runner.budget.left * (0.001 if runner.budget.elastic else 0.05)):
             in_blocks(runner, self.evidence, 0, pilot_pairs, keep)
-        unseen = largest_tail(runner, join(pilot) if pilot else None)
+        played: Pairs | None = join(pilot) if pilot else None
+        unseen = largest_tail(runner, played)
         base = self.certifier.cap
         with runner.budget.at_most(0.25 * runner.budget.left):
             base = self.certifier.audit_base(self.policies, self.stream.child("hazards"))
-        cost = join(pilot).cost if pilot else (2 * runner.mean_length, 0.0)
+        cost = (2 * runner.mean_length, 0.0) if played is None else played.cost
         planned = int(np.clip(runner.budget.affords(*cost), 1, PLANNED_PAIRS))
         known = runner.return_range is not None
         return Audit(self.risk, base, known, unseen, scales=self._scales(pilot), planned=planned)

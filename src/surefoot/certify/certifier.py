@@ -156,7 +156,7 @@ class Certifier:
     def _note(self, policy: Policy, job: Job, episodes: Episodes) -> None:
         if self.runner.return_range is None:
             self.accounts.outliers.note(self.runner, self.accounts.tested_cap or self.cap, policy, job, episodes)
-        is_whole = job.starts is None and job.limits.min() == self.runner.objective.steps
+        is_whole = job.is_whole(self.runner.objective.steps)
         if episodes.signals is not None and job.signals == self.runner.constraints.signals and is_whole:
             self._note_spreads(self.runner.constraints.parts(episodes.signals))
 

@@ -86,7 +86,7 @@ class Outliers:
         """Look through a job's episodes, before their returns have widened the cap."""
         if self.typical_reward is None and episodes.trace is not None:
             self.typical_reward = float(np.median(episodes.trace.rewards))
-        if job.starts is None and job.limits.min() == runner.objective.steps:
+        if job.is_whole(runner.objective.steps):
             played, *extremes = self.reward_ranges.get(policy, (0, math.inf, -math.inf))
             least = min(extremes[0], float(episodes.reward_ranges.min()))
             greatest = max(extremes[1], float(episodes.reward_ranges.max()))

@@ -26,8 +26,7 @@ class Certified:
         leader = round.search.leader
         # A candidate is compared with the leader on the very same episodes.
         pilot = Pilot(round, candidate, held if held is None or leader else held.renewed(FEWEST_PAIRS))
-        proof = OneProof.of(round, pilot.first_look)
-        is_urgent = round.is_last_call or (proof is not None and proof.is_due)
+        is_urgent = _is_urgent(round, OneProof.of(round, pilot.first_look))
         if not (pilot.is_cheap or is_urgent) and (waiting := _waiting(round, pilot)):
             return waiting
         # The leader has had less learning, so it takes over only if the candidate has clearly fallen back.
@@ -59,6 +58,11 @@ class Fixed:
         pairs = Pilot(round, candidate, None).trial(self.alpha)
         stalled = pairs.mean <= max(self.alpha * round.epsilon, pairs.error)
         return Decision(self.alpha, "fixed step", 0, pairs.mean, float(pairs.new.values.mean()), stalled=stalled)
+
+
+def _is_urgent(round: Round, proof: OneProof | None) -> bool:
+    """Whether there is no time left to wait for a better candidate."""
+    return round.is_last_call or (proof is not None and proof.is_due)
 
 
 def _waiting(round: Round, pilot: Pilot) -> Decision | None:
@@ -142,8 +146,7 @@ def weigh_test(round: Round, candidate: Policy, step: Decision, pairs: Pairs) ->
         return replace(step, alpha=None, reason="too small a gain to prove on this budget", doubtful=True)
     # The pilot stopped on a good result, so its mean is biased upward. Waiting is weighed against a lower one.
     feared = min(round.pairs_to_prove(pairs, doubt=1.0), schedule.test_slack * needed)
-    is_urgent = round.is_last_call or (proof is not None and proof.is_due)
-    if not is_urgent and _can_wait(round, pairs, feared * pairs.cost[0], pace.work_steps):
+    if not _is_urgent(round, proof) and _can_wait(round, pairs, feared * pairs.cost[0], pace.work_steps):
         return replace(step, alpha=None, reason=NOT_YET, doubtful=True)
     most_pairs = math.ceil(min(affordable, max(schedule.least_test_pairs, schedule.test_slack * needed)))
     return replace(step, reason="worth a test", test_pairs=most_pairs, pilot_low=pairs.low)

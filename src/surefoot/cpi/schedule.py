@@ -40,7 +40,7 @@ class Schedule:
     early_work: int = 10  # or this many times the pace's `work_steps`
     lead_share: float = 0.03  # a candidate waits while each round adds this share to its gain
     room_patience: float = 2.5  # replay then learns on, by this multiple of the share of its gain still in sight
-    judging_multiple: float = 4.0  # steps that only play cost about as much as one that trains a network
+    judging_multiple: float = 4.0  # this many steps that only play cost as much as one that trains a network
     replay_waiting: float = 2.0  # times as long as others, for a learner that reuses its steps
     best_yet_share: float = 0.001  # of the span: a return this near the best seen is as good
     test_slack: float = 4.0  # a test may run this many times the pairs that it should need

@@ -46,6 +46,10 @@ class Job:
         """Whether it keeps states, or starts an episode from one. For a Gymnasium env, None is a real reset."""
         return self.keep_states or (self.starts is not None and any(start is not None for start in self.starts))
 
+    def is_whole(self, horizon: int) -> bool:
+        """Whether every episode runs from a real start to the horizon, unless it ends before."""
+        return self.starts is None and bool(self.limits.min() == horizon)
+
     def part(self, start: int, stop: int) -> "Job":
         arrays = {name: value[start:stop] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, first_number=self.first_number + start, **arrays)  # type: ignore[arg-type]
